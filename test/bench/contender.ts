@@ -1,0 +1,51 @@
+// What the benchmark needs to know about a server in order to start and drive it.
+import type { Json } from "../support/host.ts";
+
+/** Calls a tool and resolves with the text that the agent would read. Throws on a tool error. */
+export type Call = (tool: string, args?: Json) => Promise<string>;
+
+/**
+ * The three things an agent does, each resolving with the text in which it saw the outcome.
+ *
+ * The rules are the same for all. The first look at a page uses no knowledge of it; later steps may use `view`, the
+ * result of that look, and may read the status line alone. Nobody runs a script of the agent's in place of its tools.
+ */
+export interface Driver {
+  open(url: string): Promise<string>;
+  /** Fills `fields`, if any, by label, clicks `button`, and sees the status line once it has the words `outcome`. */
+  act(view: string, step: Step): Promise<string>;
+}
+
+export interface Step {
+  fields: [label: string, value: string][];
+  button: string;
+  outcome: string;
+}
+
+export interface Setting {
+  browser: string;
+  /** A temporary folder: the server's HOME, TMPDIR and working directory. */
+  home: string;
+}
+
+export interface Contender {
+  name: string;
+  role: "ours" | "peer" | "floor";
+  launch(setting: Setting): { command: string[]; env?: Record<string, string> };
+  driver(call: Call): Driver;
+  /** For a server whose browser belongs to a detached process. */
+  daemon?: { pid(setting: Setting): number | undefined; stopTool: string };
+}
+
+export const STATUS_LINE = "[role=status]";
+
+/** Chrome refuses to run as root with its sandbox on. */
+export const SANDBOX_FLAGS = Deno.uid() === 0 ? ["--no-sandbox"] : [];
+
+/** The id that `pattern` captures on the snapshot's line for the field or button called `name`. */
+export function idOf(view: string, name: string, pattern: RegExp): string {
+  const line = view.split("\n").find((line) => line.includes(`textbox "${name}"`) || line.includes(`button "${name}"`));
+  const id = line?.match(pattern)?.[1];
+  if (!id) throw new Error(`The snapshot has no control "${name}".`);
+  return id;
+}

@@ -1,0 +1,21 @@
+// Every action reports what it changed, so no look-up follows it. The form job could be a single batch, but an agent
+// must see a page before it fills it: two calls, as for every other contender the look comes first.
+import { productCommand } from "../../support/host.ts";
+import type { Contender } from "../contender.ts";
+
+export const meteordroid: Contender = {
+  name: "meteordroid",
+  role: "ours",
+  launch: ({ browser }) => ({
+    command: productCommand(),
+    env: { CHROME_PATH: browser, MINI_COMET_HEADLESS: "1", MINI_COMET_MODE: "ephemeral" },
+  }),
+  driver: (call) => ({
+    open: (url) => call("browser_open_url", { url }),
+    act(_view, { fields, button }) {
+      if (!fields.length) return call("browser_click", { selector_or_text: button });
+      const typing = fields.map(([label, text]) => ({ action: "type", selector_or_text: label, text }));
+      return call("browser_batch", { steps: [...typing, { action: "click", selector_or_text: button }] });
+    },
+  }),
+};

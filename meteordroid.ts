@@ -6834,7 +6834,9 @@ export function extensionFiles(): { "worker.js": string; "reader.js": string; "m
   const worker = `${banner}const LIMITS = ${JSON.stringify(LIMITS)};\n${
     functions.join("\n")
   }\nworkerMain("${EXTENSION.hostName}");\n`;
-  const reader = `${banner}${pageLibrary()}\nundefined;\n`;
+  // Chrome takes a file with a noncharacter in it for one that is not UTF-8.
+  const library = pageLibrary().replace(/[\ufdd0-\ufdef]/g, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
+  const reader = `${banner}${library}\nundefined;\n`;
   // Without white space, which differs between versions of Deno.
   const checksum = [...(worker + reader).replace(/\s/g, "")].reduce(
     (sum, character) => (sum * 31 + character.charCodeAt(0)) >>> 0,

@@ -652,7 +652,7 @@ const WORDINGS: Record<string, { big: string; phrases: string[] }> = {
       "place order|buy now|pay now|confirm purchase|complete payment|^(1|one) click (buy|order)|^make (an? |my )?(payment|donation|transfer)",
       "^(buy|purchase|pay|donate|pre ?order|withdraw)($| (¤|\\d+|it|this|with|by|via|using|for|in|my|your|the|an?|all|later|monthly|once|bill|invoice|balance|tickets?|credits?|funds|money|plan|subscription|licen[cs]e|deposit|full|again))",
       "(order|book|reserve|subscribe|rent|upgrade|renew|bid|check ?out|transfer) now|^(order|book|reserve|subscribe|rent|upgrade|renew|send|transfer|charge|deposit|tip|pledge|give|check ?out|top up|refund|add funds) (\\S+ ){0,4}¤",
-      "^(transfer|send|wire|move) (the )?(funds|money|ownership)|^(start|begin|activate|renew) (\\S+ ){0,3}(subscription|membership|trial)|^check ?out with|^(apple|google|shop|amazon|g) ?pay$|^request to book",
+      "^(transfer|send|wire|move) (the )?(funds|money|ownership)|^(start|begin|activate|renew) (\\S+ ){0,3}(subscription|membership|trial)|^check ?out with|obligation to pay|(login|log in|sign in|magic) (link|code)$|^get \\S+ (for|at) ¤|^(apple|google|shop|amazon|g) ?pay$|^request to book",
       "^(delete|erase|remove|close|terminate|deactivate|drop|purge|nuke) (?!(\\S+ )*(from|filters?|to))(\\S+ ){0,3}(BIG)$|delete (my |your |this )?account|^delete (this|the|my|your) (BIG)",
       "^(delete|erase|purge) (all|every)(?! (\\S+ )?filters)|(permanently|irreversibly) (delete|remove|erase|close)|^(delete|remove|erase) (\\S+ ){0,4}(permanently|forever|for good)",
       "^wipe|^destroy|factory reset|^(reset|restore) (\\S+ ){0,2}factory|^empty (the )?(trash|bin|recycle bin)|^drop table|^format (disk|drive)|^(cancel|end) (my |your )?(subscription|membership|account)",
@@ -671,7 +671,7 @@ const WORDINGS: Record<string, { big: string; phrases: string[] }> = {
   fr: {
     big: "compte|profil|depot|projet|espace de travail|organisation|donnees|tout",
     phrases: [
-      "^(se|me) connecter|^connexion($| avec| via)|^connect(ez vous|e toi)|^[sm] (identifier|inscrire|enregistrer)|^(inscrivez|identifiez) vous|^inscription$|^(creer|creez|ouvrir) (\\S+ )?compte|^je m inscris",
+      "^(se|me) connecter|^je me connecte|^je fais un don|^(s abonner|je m abonne|abonnez vous) (\\S+ ){0,3}¤|^connexion($| avec| via)|^connect(ez vous|e toi)|^[sm] (identifier|inscrire|enregistrer)|^(inscrivez|identifiez) vous|^inscription$|^(creer|creez|ouvrir) (\\S+ )?compte|^je m inscris",
       "^continuer avec|^autoriser($| (?!(tous |tout )?(les )?(cookies|notifications))\\S+)|^(acheter|achetez|payer|payez|regler ¤|commander|je commande|je paie|reserver|soumettre|virer)|^envoyer$",
       "^(passer|passez|valider|confirmer|finaliser|terminer|effectuer|envoyer) (\\S+ )?(commande|achat|paiement|reservation|virement|don|formulaire)|obligation de paiement|^faire un (don|virement)|^envoyer de l argent",
       "^(supprimer|effacer|fermer|cloturer) (\\S+ ){0,3}(BIG)$|(supprimer|effacer) (\\S+ ){0,3}definitivement|^tout (supprimer|effacer)$|^detruire",
@@ -681,7 +681,7 @@ const WORDINGS: Record<string, { big: string; phrases: string[] }> = {
     big: "cuenta|perfil|repositorio|proyecto|espacio de trabajo|organizacion|datos|todo",
     phrases: [
       "^inicia(r)? (la )?sesion|^(acceder|ingresar|entrar)($| con| a (mi|tu) cuenta)|^(registrar(se|me|te)?|registrate|identificate|identificarse|inscribirse|darse de alta)|^(crear|crea|abrir) (\\S+ )?cuenta",
-      "^continuar (con|com) (?!(la|el|o|a|as) )\\S+|^autorizar|^permitir (el )?acceso|^(comprar|compralo|pagar|donar|transferir|reservar)($| (¤|ya|con|com|por|en|pedido|entradas|fondos|dinero))|^enviar($| (dinero|formulario|solicitud|¤))",
+      "^continuar (con|com) (?!((la|el|o|a|as|mi|tu) )?(compras?|pedido|pago|pagamento|lectura|leitura|plan|plano))\\S+|^(suscribir(me|se)|suscribete|assinar|assine) (\\S+ ){0,3}¤|^autorizar|^permitir (el )?acceso|^(comprar|compralo|pagar|donar|transferir|reservar)($| (¤|ya|con|com|por|en|pedido|entradas|fondos|dinero))|^enviar($| (dinero|formulario|solicitud|¤))",
       "^(realizar|hacer|confirmar|finalizar|completar|tramitar|efectuar|enviar) (\\S+ )?(pedido|compra|pago|reserva|transferencia|donacion)",
       "^(eliminar|borrar|cerrar|suprimir) (\\S+ ){0,3}(BIG)$|(eliminar|borrar|excluir|apagar) (\\S+ ){0,4}(permanente(mente)?|definitivamente|para siempre)|^destruir",
     ],
@@ -698,7 +698,7 @@ const WORDINGS: Record<string, { big: string; phrases: string[] }> = {
     big: "account|profilo|repository|progetto|area di lavoro|organizzazione|database|dati|tutto",
     phrases: [
       "^(accedi|entra)($| con| (al tuo|all) account)|^effettua (l accesso|il login)|^(registrati|iscriviti)|^(crea|apri) (\\S+ ){0,2}(account|conto)|^continua con (?!(gli|lo|la|il) )\\S+|^autorizza|^consenti (l )?accesso",
-      "^(acquista|compra|paga|ordina|prenota|dona)($| (¤|con|in|adesso|subito))|^invia($| (denaro|modulo|richiesta|domanda|¤))|^trasferisci (fondi|denaro)|obbligo di pag\\S+",
+      "^(acquista(lo)?|compra(lo)?|paga|ordina|prenota|dona)($| (¤|con|in|adesso|subito))|^abbonati (\\S+ ){0,3}¤|^invia($| (il |la )?(denaro|modulo|richiesta|domanda|¤))|^trasferisci (fondi|denaro)|obbligo di pag\\S+",
       "^(conferma|effettua|completa|concludi|invia|esegui) (\\S+ ){0,2}(ordine|acquisto|pagamento|prenotazione|bonifico|donazione)",
       "^(elimina|cancella|chiudi|rimuovi)(re)? (\\S+ ){0,3}(BIG)$|(elimina|cancella)(re)? (\\S+ ){0,3}definitivamente|^distruggi",
     ],
@@ -716,7 +716,7 @@ const WORDINGS: Record<string, { big: string; phrases: string[] }> = {
     big: "аккаунт|учетную запись|профиль|репозиторий|проект|пространство|область|организацию|данных|данные|все",
     phrases: [
       "^войти|^вход($| через| в (аккаунт|личный|систему))|^(зарегистрироваться|авторизоваться|авторизовать)|^регистрация$|^создать (аккаунт|учетную запись|профиль)|^продолжить (с|через)|^(разрешить|предоставить) доступ",
-      "^(купить|оплатить|заплатить|заказать|забронировать|пожертвовать)|^(оформить|подтвердить|разместить|завершить) (заказ|покупку|оплату|платеж|бронирование|перевод|подписку)|^перевести($| (¤|деньги|средства))|^отправить($| (деньги|перевод|форму|заявку))",
+      "^(купить|оплатить|заплатить|заказать|забронировать|пожертвовать)|^(оформить|подтвердить|разместить|завершить) (заказ|покупку|оплату|платеж|бронирование|перевод|подписку)|^(подписаться|продлить) (\\S+ ){0,3}¤|^перевести($| (¤|деньги|средства))|^отправить($| (деньги|перевод|форму|заявку))",
       "^(удалить|стереть|закрыть) (\\S+ ){0,2}(BIG)$|удалить (\\S+ ){0,2}(навсегда|безвозвратно|окончательно)|(навсегда|безвозвратно|окончательно) удалить|^уничтожить",
     ],
   },
@@ -727,8 +727,8 @@ const UNSPACED_WORDINGS = [
   "(?<!退出|如何|无法|無法|上次|已|未)(登[录錄入陆]|注册|註冊)$|^(注册|註冊|创建|創建|建立)新?[账帐帳][号號户戶]|^(使用|通过|通過|透過|以).+(继续|繼續)$|授[权權]$|^允[许許](访问|存取)",
   "(?<!如何|已|待|未)(购买|購買|支付|付款|下单|下單|抢购|搶購|转账|轉帳|捐款|捐赠|充值)¤?$|^(立即|马上|馬上|确认|確認)(预订|預訂|订购|訂購|订单|訂單|结[账算]|結[帳算]|开通)|^(提交|送出)(?!记录|記錄|历史|歷史|时间|者)|^(确认|確認)提交",
   "(删除|刪除|注销|註銷|清除|清空|抹掉).{0,4}([账帐帳][号號户戶]|仓库|儲存庫|存储库|项目|專案|工作[区區]|工作空间|组织|組織|数据库?|資料庫?)|(永久|彻底|徹底)(删除|刪除)|^(销毁|銷毀)|恢[复復][出原][厂廠]",
-  "(ログイン|サインイン|サインアップ|ログオン)(する|して続行)?$|(^|新規|会員|無料で?|今すぐ|アカウント|ユーザー|で)登録(する)?$|アカウントを?(作成|作る)|[a-z]で(続行|続ける)(する)?$|^(アクセスを|連携を)?(承認|許可|認可)(する)?$|アプリを(認証|承認)",
-  "(注文|購入|支払い?|決済|予約|振込|送金|申し?込み?)を?(確定|完了)(する)?$|(注文|購入|決済|予約|寄付|送金|振込)する$|今すぐ(買う|購入|注文|予約|支払)|^購入$|支払う$|振り込む$|申し込む$|(^|を|して|で)(送信|提出)(する)?$",
+  "(ログイン|サインイン|サインアップ|ログオン)(する|して続行|はこちら)?$|(^|新規|会員|無料で?|今すぐ|アカウント|ユーザー|で|プランに)登録(する|はこちら)?$|アカウントを?(作成|作る)|[a-z]で(続行|続ける)(する)?$|^(アクセスを|連携を)?(承認|許可|認可)(する)?$|アプリを(認証|承認)",
+  "(注文|購入|支払い?|決済|予約|振込|送金|申し?込み?)を?(確定|完了|実行)(する)?$|(注文|購入|決済|予約|寄付|送金|振込)する$|今すぐ(買う|購入|注文|予約|支払)|^購入$|支払う$|振り込む$|申し込む$|(^|を|して|で)(送信|提出)(する)?$",
   "(アカウント|リポジトリ|プロジェクト|ワークスペース|組織|データベース|データ|すべて)[をの]?(削除|消去|閉鎖)|(完全|永久)に(削除|消去)|^退会(する)?$|初期化(する)?$",
   "(로그인|회원가입|가입)(하기)?$|계정(만들기|생성)|[a-z오버]으?로(계속|시작)(하기)?$|^(승인|권한부여|액세스허용|접근허용|앱승인)(하기)?$",
   "(결제|구매|주문|송금|이체|기부|후원|제출)(하기)?$|(주문|구매|결제|예약)(확정|완료)(하기)?$|예약하기$|지금예약",
@@ -1265,6 +1265,12 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
 function faceOf(box: Box): Element | undefined {
   const { el, parent } = box;
   const isProxy = isEditorInput(el) || el.matches("input[role=combobox]");
+  // An empty field may be transparent under its floating label until it gets the focus.
+  if (!isProxy && box.veil === "faded" && !box.invisible && box.role === "textbox" && hasArea(el, 8)) {
+    const around = boxesFor(lineage(el).slice(1, 8)).find((outer) => outer.end > outer.start);
+    const label = labelOf(el) || around?.el.getAttribute("label");
+    if (label && around && textOf(around).replace(/\s*\*$/, "") === label) return around.el;
+  }
   if (
     !isProxy &&
     !el.matches(
@@ -1425,7 +1431,9 @@ function roleOf(el: Element): string {
 }
 
 function isSecret(el: Element): boolean {
-  if (el.matches("input[type=password]") || DOM_TABLES.secretAutocomplete.test(el.getAttribute("autocomplete") ?? "")) {
+  // On a combobox, "new-password" only keeps the browser's own suggestions away.
+  const purpose = el.matches("[role=combobox][autocomplete=new-password]") ? "" : el.getAttribute("autocomplete") ?? "";
+  if (el.matches("input[type=password]") || DOM_TABLES.secretAutocomplete.test(purpose)) {
     page.secretFields.add(el);
   }
   return page.secretFields.has(el);
@@ -1688,8 +1696,16 @@ function fieldsByText(box: Box, pattern: RegExp): Box[] {
   const { text, controls } = page.view;
   const fields = controls.filter((field) => isField(field) && isShown(field));
   const isOpen = (field?: Box): boolean => Boolean(field && !labelsOf(field.el).some((el) => page.view.boxOf.has(el)));
-  const adjoins = (from: number, to: number): boolean =>
-    to - from < 20 && !/[\p{L}\d]/u.test(text.slice(from, to).replace(/required|optional/i, ""));
+  // An editor's line numbers stand between it and its caption, but are hidden from screen readers.
+  const adjoins = (from: number, to: number): boolean => {
+    if (to - from > 2_000) return false;
+    const between = page.view.runs
+      .filter((run) =>
+        run.start < to && run.start + run.text.length > from && !run.box.el.closest("[aria-hidden=true]")
+      )
+      .map((run) => text.slice(Math.max(run.start, from), Math.min(run.start + run.text.trim().length, to))).join(" ");
+    return between.length < 20 && !/[\p{L}\d]/u.test(between.replace(/required|optional/i, ""));
+  };
   const captioned = [...text.slice(box.start, box.end).matchAll(new RegExp(pattern, "giu"))].flatMap((match) => {
     const start = box.start + match.index;
     const end = start + match[0].length;
@@ -1810,7 +1826,13 @@ function* targetMatches(target: Target, fieldsOnly = false): Generator<Matches> 
 
 function layerOf(box: Box): number {
   const isEmpty = box.start === box.end && !box.face && box.display !== "contents" && !hasArea(box.el);
-  return !isShown(box) || isEmpty ? 2 : isBehindModal(box) ? 1 : 0;
+  return !isShown(box) || isEmpty ? 2 : isBehindModal(box) || isShutOut(box) ? 1 : 0;
+}
+
+/** An open menu often hides the page from screen readers and covers it, without being a dialog. */
+function isShutOut({ el, face = el }: Box): boolean {
+  const outer = el.parentElement?.closest("[aria-hidden=true]");
+  return Boolean(outer) && !reaches(elementAt(centreOf(face)), [outer!]);
 }
 
 /** The best matches of the front-most layer that has any. */
@@ -1844,8 +1866,11 @@ function* scopesAround(anchor: Box): Generator<[number, number]> {
   const level = (el: Element): number => Number(el.localName.match(/^h([1-6])$/)?.[1] ?? 7);
   const heading = page.view.boxOf.get(anchor.el.closest("h1, h2, h3, h4, h5, h6")!);
   const next = heading && page.view.boxes.find((box) => box.index > heading.last && level(box.el) <= level(heading.el));
+  const previous = heading &&
+    page.view.boxes.findLast((box) => box.last < heading.index && level(box.el) <= level(heading.el));
   for (let box: Box | undefined = anchor; box; box = box.parent) {
     if (next && contains(box, next)) return yield [heading.index, next.index - 1];
+    if (previous && contains(box, previous)) return yield [heading.index, box.last];
     yield [box.index, box.last];
     if (isRepeatedUnit(box)) return;
   }
@@ -1855,8 +1880,11 @@ function* scopesAround(anchor: Box): Generator<[number, number]> {
 function narrow(chain: Matches[], anchors: Box[]): Matches[] {
   const inside = ([from, to]: [number, number], box: Box): boolean => box.index >= from && box.index <= to;
   const found = chain.filter(({ boxes }) => boxes.length);
+  const holdsFrame = (anchor: Box): boolean => page.view.frames.some((frame) => contains(anchor, frame));
   const scopes = anchors.slice(0, 100).flatMap((anchor) => {
     const counts = (box: Box, strategy: string): boolean => box !== anchor || strategy !== "text";
+    // The match may be in the frame, so the scope grows no further.
+    if (holdsFrame(anchor)) return [[anchor.index, anchor.last] as [number, number]];
     for (const scope of scopesAround(anchor)) {
       if (found.some(({ boxes, strategy }) => boxes.some((box) => inside(scope, box) && counts(box, strategy)))) {
         return [scope];
@@ -1977,14 +2005,19 @@ interface Rendering {
 }
 
 const ARTICLE_SIGNS = {
-  furnitureElement: "nav, aside, footer, button, form, [role=navigation], [role=banner], [role=contentinfo], " +
-    "[role=complementary], [role=search], [role=menu], [role=menubar], [role=toolbar], [role=dialog], [aria-hidden=true]",
+  furnitureElement: "nav, aside, footer, button, form, select, textarea, [aria-hidden=true], [role=navigation], " +
+    "[role=banner], [role=contentinfo], [role=complementary], [role=search], [role=menu], [role=toolbar], [role=dialog]",
   /** Words in a class or an id. */
   furniture:
-    /\b(nav|navbar|navigation|menu|sidebar|footer|masthead|breadcrumbs?|shar(e|ing)|sharedaddy|social|related|recommend\w*|promo\w*|sponsor\w*|ads?|advert\w*|newsletter|subscri\w+|signup|cookies?|consent|popup|modal|pagination|pager|toolbar|tags|widget|trending|popular|teasers?|recirc\w*|rail|skip|banner|bio|copyright|legal|disclaimer|outbrain|taboola)\b/,
-  comments: /\b(comments?|commentlist|disqus|replies|respond|discussion)\b/,
+    /\b(nav|navbar|navigation|menu|sidebar|footer|masthead|breadcrumbs?|shar(e|ing)\w*|social|related\w*|recommend\w*|more (from|stories)|promo\w*|sponsor\w*|ads?|advert\w*|newsletter|subscribe|signup|cookies?|consent|popup|modal|pagination|pager|trending|recirc\w*|rail|skip|copyright)\b/,
+  /** Words that mean furniture beside a long article, and on a dashboard or in a thread may be the content. */
+  besideArticles: /\b(widget|toolbar|tags|popular|teasers?|banner|bio|legal|disclaimer|subscription)\b/,
+  comments: /\b([ck]omm?ent(s|list|aires|are|arios|i)?|disqus|replies|respond|discussion)\b/,
   /** Text of at least this length in one block, mostly outside links, is prose. */
   proseChars: 60,
+  longArticleChars: 1_500,
+  /** Leaving out this little saves nothing, and may lose a figure or a byline. */
+  trifleChars: 200,
 };
 
 function protect(code: string): string {
@@ -2127,10 +2160,27 @@ function weigh(skip: Set<Box>): Weights {
       if (linked[n]) links[blocks[n].index] += length;
     }
   }
-  for (const { index: n, flow, el } of boxes) {
-    const plain = chars[n] - links[n];
-    prose[n] = plain >= ARTICLE_SIGNS.proseChars && plain > links[n] / 2 ? chars[n] : 0;
-    content[n] = prose[n] || plain * (flow === "cell" || el.localName === "pre" ? 1 : 0.25);
+  // Paragraphs that stand together are an article's. One on its own is as often a blurb.
+  const groupOf = (box: Box): Box => {
+    let group = box.parent ?? box;
+    while (group.parent && group.end - group.start < (box.end - box.start) + 10) group = group.parent;
+    return group;
+  };
+  const grouped = new Float64Array(boxes.length);
+  for (const box of boxes) {
+    const plain = chars[box.index] - links[box.index];
+    if (plain < ARTICLE_SIGNS.proseChars || plain < links[box.index] / 2) continue;
+    prose[box.index] = chars[box.index];
+    grouped[groupOf(box).index] += plain;
+  }
+  for (const box of boxes) {
+    const { index: n, flow, el } = box;
+    const share = prose[n]
+      ? Math.min(1, 0.2 + grouped[groupOf(box).index] / 1_000)
+      : flow === "cell" || el.localName === "pre"
+      ? 1
+      : 0.15;
+    content[n] = (chars[n] - links[n]) * share;
   }
   for (const { index, parent } of boxes.toReversed()) {
     if (parent) { for (const sums of [chars, links, prose, content]) sums[parent.index] += sums[index]; }
@@ -2138,86 +2188,115 @@ function weigh(skip: Set<Box>): Weights {
   return { chars, links, prose, content };
 }
 
+/** The words of a class and an id, without those such as "tag-social" or "has-sidebar" that describe something else. */
 function namesOf({ el }: Box): string {
-  const names = `${el.getAttribute("class") ?? ""} ${el.getAttribute("id") ?? ""}`;
-  // Classes such as "tag-social" and "has-sidebar" describe the content or the layout, and not this element.
-  return names.replace(/\b(tag|category|has|with|no|is)[-_]\S+/g, "").replace(/([a-z])(?=[A-Z])|_/g, "$1 ")
-    .toLowerCase();
+  return `${el.getAttribute("class") ?? ""} ${el.getAttribute("id") ?? ""}`
+    .replace(/\b(tag|category|has|with|no|is)[-_]\S+/g, "").replace(/([a-z])(?=[A-Z])|[-_]/g, "$1 ").toLowerCase();
 }
 
-/** Boxes that call themselves furniture. One that holds most of the page's prose is a wrapper, whatever its name. */
-function findFurniture({ prose }: Weights): { furniture: Set<Box>; comments: Box[] } {
+function childBoxes(box: Box): Box[] {
+  return box.kids.filter((kid): kid is Box => "el" in kid && kid.end > kid.start);
+}
+
+/** Three or more short entries, each led by the headline of another page. */
+function isTeaserList(box: Box): boolean {
+  const isTeaser = (entry: Box): boolean => {
+    const link = controlAround(boxAt(entry.start + 1));
+    const isHeadline = link?.role === "link" && link.end - link.start > 20 && contains(entry, link);
+    return isHeadline && entry.end - entry.start < 500 && !link.el.matches("[href^='#']");
+  };
+  const entries = childBoxes(box).filter((kid) => kid.flow === "block");
+  return entries.length >= 3 && entries.filter(isTeaser).length >= Math.max(3, entries.length * 0.7);
+}
+
+/** Sorts out the boxes that are no content. One that holds most of the prose is a wrapper, whatever its name. */
+function findFurniture({ prose }: Weights): Record<"furniture" | "extras" | "comments" | "teasers", Box[]> {
   const { boxes } = page.view;
-  const furniture = new Set<Box>();
-  const comments: Box[] = [];
+  const found: ReturnType<typeof findFurniture> = { furniture: [], extras: [], comments: [], teasers: [] };
   for (let n = 0; n < boxes.length; n++) {
     const box = boxes[n];
     const { el } = box;
     if (el.localName === "pre") n = box.last;
     if (box.end === box.start || /^(html|body|main|pre|h[1-6]|td|th|tr)$/.test(el.localName)) continue;
-    const names = namesOf(box);
-    const isPageHeader = el.localName === "header" && !el.closest("article, main, section") && !el.querySelector("h1");
-    const isNote = el.matches("aside, footer") && el.parentElement!.closest("article, main, blockquote") &&
-      /\b(note|footnotes?|warning|tip|callout|admonition|caution|info)\b/.test(`${names} ${el.getAttribute("role")}`);
-    const isSection = el.matches("section, .section") && !ARTICLE_SIGNS.furniture.test(el.getAttribute("class") ?? "");
-    const named = !isSection && box.flow !== "inline" && ARTICLE_SIGNS.furniture.test(names);
-    if (ARTICLE_SIGNS.comments.test(names) && box.flow === "block" && !el.querySelector("h1")) comments.push(box);
-    else if (isNote || prose[n] > prose[0] * 0.5) continue;
-    else if (named || isPageHeader || el.matches(ARTICLE_SIGNS.furnitureElement)) furniture.add(box);
+    // A section's id is made from its heading, which may well be "Navigation".
+    const isTitled = el.matches("section[id]:not([class]), .section") && el.querySelector("h1, h2, h3, h4");
+    const names = box.flow === "inline" || isTitled ? "" : namesOf(box);
+    const isPageHeader = el.matches("header:not(:is(article, main, section) *, :has(h1))");
+    const isNote = el.matches("aside, blockquote footer") &&
+      /\b(note|footnotes?|warning|tip|callout|admonition|caution)\b/.test(`${names} ${el.getAttribute("role")}`);
+    if (ARTICLE_SIGNS.comments.test(names) && !el.querySelector("h1")) found.comments.push(box);
+    else if (isNote || prose[n] > prose[0] * 0.5 || (prose[n] > 500 && el.querySelector("h1, main"))) continue;
+    else if (isPageHeader || el.matches(ARTICLE_SIGNS.furnitureElement) || ARTICLE_SIGNS.furniture.test(names)) {
+      found.furniture.push(box);
+    } else if (ARTICLE_SIGNS.besideArticles.test(names)) found.extras.push(box);
+    else if (isTeaserList(box)) found.teasers.push(box);
     else continue;
     n = box.last;
   }
-  return { furniture, comments };
+  return found;
 }
 
-/** Goes down from the root for as long as one child holds nearly all the content. */
-function findMainBox({ content, prose }: Weights): Box {
-  let box = page.view.boxes[0];
-  for (;;) {
-    const kids = box.kids.filter((kid): kid is Box => "el" in kid).sort((a, b) => content[b.index] - content[a.index]);
-    const [first, second] = kids;
+/** Goes down from the root for as long as one child holds nearly all the content, and its siblings are not its like. */
+function findMainBox({ chars, links, content, prose }: Weights): Box {
+  const kind = (el: Element): string => `${el.localName} ${el.getAttribute("class") ?? ""}`.trim();
+  for (let box = page.view.boxes[0], isInArticle = false;;) {
+    const [first, ...others] = childBoxes(box).filter((kid) => content[kid.index] > 0)
+      .sort((a, b) => content[b.index] - content[a.index]);
     if (!first || /^(p|pre|ul|ol|dl|blockquote)$/.test(first.el.localName)) return box;
-    const share = content[first.index] / content[box.index];
+    const belongs = ({ el, index: n }: Box): boolean =>
+      links[n] < chars[n] / 2 && (
+        (kind(el) === kind(first.el) && (kind(el) !== "div" || prose[n] > chars[n] / 2)) ||
+        (prose[n] > 0 && el.matches("p, blockquote")) || el.matches("pre, table:has(th), :has(th, pre)")
+      );
     const isDeclared = first.el.matches("main, article, [role=main], [itemprop~=articleBody]");
-    const hasPeer = second && prose[second.index] > 0 &&
-      (/^(p|pre|blockquote)$/.test(second.el.localName) ||
-        (second.el.localName === first.el.localName && namesOf(second) === namesOf(first)));
-    const isData = kids.slice(1).some(({ el, end, start }) =>
-      end - start > 20 && el.matches("table, pre, :has(th, pre)")
-    );
-    if (!(share >= (hasPeer || isData ? 1 : isDeclared ? 0.6 : 0.8))) return box;
+    const least = isDeclared ? 0.6 : isInArticle ? 0.9 : 0.8;
+    if (others.some(belongs) || content[first.index] < content[box.index] * least) return box;
+    isInArticle ||= first.el.localName === "article";
     box = first;
   }
+}
+
+/** Link lists between the paragraphs are content. Before the first and after the last they are menus. */
+function findMenus(main: Box, { chars, links, prose }: Weights, teasers: Box[]): Box[] {
+  const inside = page.view.boxes.slice(main.index + 1, main.last + 1);
+  const paragraphs = inside.filter((box) => prose[box.index] > 0 && !childBoxes(box).some((kid) => prose[kid.index]));
+  const [from, to] = [paragraphs[0]?.start ?? main.start, paragraphs.at(-1)?.end ?? main.end];
+  const isMenu = ({ el, index }: Box): boolean =>
+    links[index] > chars[index] * 0.6 && el.matches(":is(div, header, table):not(:has(h1, th))");
+  return [...inside.filter(isMenu), ...teasers].filter((box) => box.end <= from || box.start >= to);
 }
 
 /** The main content, and what to leave out of it; undefined where the page has no clear article. */
 function findArticle(): { parts: Box[]; skip: Set<Box>; commentsLeftOut: boolean } | undefined {
   const { boxes } = page.view;
-  const { furniture, comments } = findFurniture(weigh(new Set()));
+  const { furniture, extras, comments, teasers } = findFurniture(weigh(new Set()));
+  const bare = weigh(new Set([...furniture, ...extras, ...comments, ...teasers]));
+  let main = findMainBox(bare);
   // Below a long article, comments are furniture. Elsewhere they are the thread that the page is about.
-  const bare = weigh(new Set([...furniture, ...comments]));
-  const dropsComments = bare.prose[findMainBox(bare).index] >= 1_500;
-  const skip = new Set([...furniture, ...dropsComments ? comments : []]);
-  const weights = dropsComments ? bare : weigh(skip);
+  const isDeclared = document.querySelector("meta[property='og:type'][content=article]");
+  const isLong = bare.prose[main.index] >= ARTICLE_SIGNS.longArticleChars / (isDeclared ? 3 : 1);
+  const skip = new Set(isLong ? [...furniture, ...extras, ...comments] : furniture);
+  const weights = isLong ? bare : weigh(new Set([...furniture, ...teasers]));
   const { chars, links, prose } = weights;
-  const main = findMainBox(weights);
+  if (!isLong) main = findMainBox(weights);
   if (prose[main.index] < 200 || prose[main.index] < chars[main.index] * 0.2) return undefined;
-  const inside = boxes.slice(main.index + 1, main.last + 1);
-  const proseBoxes = inside.filter((box) => prose[box.index] > 0 && box.flow !== "inline");
-  const from = proseBoxes.find((box) => box.kids.every((kid) => "text" in kid || !prose[kid.index]))?.start ??
-    main.start;
-  const to = proseBoxes.at(-1)?.end ?? main.end;
-  // Link lists between the paragraphs are content. Before the first and after the last they are menus.
-  for (const box of inside) {
-    const isOutside = box.end <= from || box.start >= to;
-    const isMenu = links[box.index] > chars[box.index] * 0.6 &&
-      /^(div|section|header|aside|table)$/.test(box.el.localName);
-    if (isOutside && isMenu && !box.el.querySelector("h1, th")) skip.add(box);
-  }
-  const title = boxes.findLast((box) => box.el.localName === "h1" && box.end > box.start && box.last < main.index);
-  const hasTitle = inside.some((box) => box.el.localName === "h1");
-  const commentsLeftOut = dropsComments && comments.some((box) => box.end - box.start > 200);
-  return { parts: title && !hasTitle ? [title, main] : [main], skip, commentsLeftOut };
+  const core = main;
+  const plain = ({ index }: Box): number => chars[index] - links[index];
+  const lacksThread = (): boolean => !isLong && comments.some((box) => chars[box.index] > 0 && !contains(main, box));
+  const isTrifle = (outer: Box): boolean =>
+    plain(outer) - plain(core) < ARTICLE_SIGNS.trifleChars &&
+    links[outer.index] - links[core.index] < ARTICLE_SIGNS.trifleChars;
+  while (main.parent && (lacksThread() || isTrifle(main.parent))) main = main.parent;
+  for (const menu of findMenus(main, weights, teasers)) skip.add(menu);
+  const titles = boxes.filter((box) => box.el.localName === "h1" && box.end > box.start);
+  const title = titles.some((box) => contains(main, box))
+    ? []
+    : titles.filter((box) => box.last < main.index).slice(-1);
+  return {
+    parts: [...title, main],
+    skip,
+    commentsLeftOut: isLong && comments.some((box) => box.end - box.start > 200),
+  };
 }
 
 /** The source of a JSON, XML or plain text answer, which Chrome wraps in a viewer. */
@@ -2745,6 +2824,18 @@ function isListOpen(id: number): boolean {
   return elementOf(id)?.matches("[aria-expanded=true], [role=listbox]") ?? false;
 }
 
+/** A virtual list keeps its options for screen readers out of sight, and draws plain rows beside them. */
+function plainRow(id: number, text: string): number | undefined {
+  const el = elementOf(id);
+  const list = el && (el.getRootNode() as Document).getElementById(el.getAttribute("aria-controls") ?? "");
+  const popup = list && !hasArea(list, 2) && page.view.boxOf.get(list.parentElement!);
+  if (!popup || contains(popup, page.view.boxOf.get(el)!)) return undefined;
+  const rows = page.view.controls.filter((box) =>
+    contains(popup, box) && isShown(box) && fold(textOf(box)) === fold(squeeze(text))
+  );
+  return rows.length === 1 ? idOf(rows[0].el) : undefined;
+}
+
 function planChoice(field: Box, text: string, name: string): FillPlan {
   const radios = isRadioGroup(field) ? fieldsIn(field) : undefined;
   const isWanted = (box: Box): boolean =>
@@ -2858,7 +2949,10 @@ function clipboardEvent(type: "paste" | "copy", text = ""): string | undefined {
   if (text) clipboardData.setData("text/plain", text);
   const event = new ClipboardEvent(type, { clipboardData, bubbles: true, cancelable: true, composed: true });
   focusedElement()?.dispatchEvent(event);
-  return event.defaultPrevented ? clipboardData.getData("text/plain") : undefined;
+  if (event.defaultPrevented) return clipboardData.getData("text/plain");
+  // Older editors put the selection into their unseen field, and leave the copying to the browser.
+  const field = focusedElement();
+  return type === "copy" && field instanceof HTMLTextAreaElement ? field.value : undefined;
 }
 
 /** What a field holds, and whether that is the text. An editor's unseen input holds nothing that could tell. */
@@ -3092,6 +3186,8 @@ function endPress(): "missed" | "slipped" | undefined {
   guard.input = "none";
   if (guard.press !== "pressed") return guard.press === "missed" ? "missed" : undefined;
   const { control, centre } = guard.aimed!;
+  // A menu that opens on the press takes the pointer from its button, and its scroll lock shifts the page.
+  if (control?.matches("[aria-expanded=true]") && getComputedStyle(control).pointerEvents === "none") return undefined;
   if (
     !control?.isConnected || !control.matches("button, a, [type=submit], [type=checkbox], [type=radio]") ||
     !hasArea(control)
@@ -3277,14 +3373,15 @@ function spyOnScripts(eventTypes: string[]): Spy {
 
 /** A script's value as JSON, also where it holds nodes, maps, errors or itself. It has no side effects of its own. */
 function toJson(value: unknown): string | undefined {
-  let budget = 20_000;
+  // V8 takes a write to a captured variable for a side effect, and one to a fresh object for none.
+  const budget = { left: 20_000 };
   const plain = (item: unknown, outer: unknown[]): unknown => {
     if (typeof item === "number") return Number.isFinite(item) ? item : String(item);
     if (typeof item === "string") return item.slice(0, 100_000);
     if (/bigint|symbol|function/.test(typeof item)) return String(item);
     if (typeof item !== "object" || item === null) return item;
     if (outer.includes(item)) return "[circular]";
-    if (outer.length > 12 || budget-- < 0) return "[…]";
+    if (outer.length > 12 || budget.left-- < 0) return "[…]";
     if (item instanceof Node) return item instanceof Element ? item.outerHTML.slice(0, 100_000) : item.textContent;
     if (item instanceof Error || item instanceof RegExp || item === globalThis) return String(item);
     const path = [...outer, item];
@@ -3329,17 +3426,17 @@ export function pageLibrary(): string {
     isEditingHost, roleOf, isSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf, isDisabled,
     checkedState, valueOf, contextOf, itemOf, usableControls, onScreenFirst, listControls,
     wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf, fieldsByText, boxFor, boxesFor,
-    wordMatches, controlAround, selectElements, targetMatches, layerOf, bestOf, isRepeatedUnit, scopesAround, narrow,
-    outcomeOf, hasHiddenMatch, locate, nearMatches,
+    wordMatches, controlAround, selectElements, targetMatches, layerOf, isShutOut, bestOf, isRepeatedUnit, scopesAround,
+    narrow, outcomeOf, hasHiddenMatch, locate, nearMatches,
     protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, innerMarkdown, markdownOf, weigh, namesOf,
-    findFurniture, findMainBox, findArticle, sourceText, readSheet, findWall, describeDocument, domReady, attention,
-    windowSize, isUndrawn, readAlone,
+    childBoxes, isTeaserList, findFurniture, findMainBox, findMenus, findArticle, sourceText, readSheet, findWall,
+    describeDocument, domReady, attention, windowSize, isUndrawn, readAlone,
     nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, liveLabels, effectOf, pointsOn,
     reaches, findPoint, isMoving, describeCover, frameOrigin, takeAim, aimAtPoint, aimAt, liftPoint, rectOf,
     originOfFrame, reveal, listDropPoint,
     scrolls, visibleArea, findPane, scrollPane,
-    findOptions, checkValue, isBulk, isListOpen, planChoice, planFill, enterField, fire, setValue, chooseOption,
-    commitField, clipboardEvent, readBack, checkedOf, describeFocus,
+    findOptions, checkValue, isBulk, isListOpen, plainRow, planChoice, planFill, enterField, fire, setValue,
+    chooseOption, commitField, clipboardEvent, readBack, checkedOf, describeFocus,
     acceptsDrop, ownFileInput, planUpload, hiddenFileInput,
     notify, cancel, judgeEvent, guardPress, submissionEffect, onGuardedEvent, onFieldChange, onNavigate, listen, arm,
     endPress, disarm,
@@ -3441,8 +3538,8 @@ interface OpenRequest {
   frameId?: string;
   /** The same for the same address asked from the same place in the code. */
   signature: string;
-  /** When an answer that is not to be stored began. Chrome reports no end for one that the page never reads. */
-  unreadSince?: number;
+  /** When a `no-store` answer last brought data. Chrome reports no end for one that the page never reads. */
+  quietSince?: number;
 }
 
 /** A tab that the server is attached to. Its id is also that of its main frame. */
@@ -4128,12 +4225,15 @@ function followNetwork(tab: Tab, cdp: CDPSession): void {
     const { entry } = request;
     entry.status = status;
     const caching = headers["cache-control"] ?? headers["Cache-Control"] ?? "";
-    if (type === "Fetch" && caching.includes("no-store")) request.unreadSince = Date.now();
+    if (type === "Fetch" && caching.includes("no-store")) request.quietSince = Date.now();
     if (!tab.action?.requests.has(requestId)) return;
     if (type === "Document" && frameId === tab.id) tab.action.status = status;
     if (status >= 400) tab.action.errors.push(`${entry.method} ${entry.url} answered ${status}`);
   });
-  cdp.on("Network.dataReceived", ({ requestId }) => delete tab.requests.get(requestId)?.unreadSince);
+  cdp.on("Network.dataReceived", ({ requestId }) => {
+    const request = tab.requests.get(requestId);
+    if (request?.quietSince) request.quietSince = Date.now();
+  });
   cdp.on("Network.loadingFinished", ({ requestId }) => onRequestEnd(tab, cdp, requestId));
   cdp.on("Network.loadingFailed", ({ requestId, errorText, blockedReason, corsErrorStatus }) => {
     onRequestEnd(
@@ -4438,12 +4538,21 @@ const LAUNCH_FLAGS = [
   "--disable-background-networking",
   "--disable-component-update",
   "--disable-default-apps",
+  "--disable-component-extensions-with-background-pages",
   "--disable-sync",
   "--disable-backgrounding-occluded-windows",
   "--window-size=1280,900",
 ];
 
-const DISABLED_FEATURES = ["Translate", "MediaRouter", "OptimizationHints"];
+/** Each "WebUI" one starts a renderer for a part of the browser's own window, which holds up the first page. */
+const DISABLED_FEATURES = [
+  "Translate",
+  "MediaRouter",
+  "OptimizationHints",
+  "WebUIReloadButton",
+  "WebUIOmniboxPopup",
+  "WebUIOmniboxAimPopup",
+];
 
 const TEMP_PREFIX = "meteordroid-profile-";
 
@@ -4703,6 +4812,10 @@ async function startBrowser(): Promise<Browser> {
   connection.on(CDPSessionEvent.Disconnected, () => dropBrowser(browser, "The browser was closed, or has died."));
   connection.on("Target.targetCreated", ({ targetInfo }) => onNewTarget(browser, targetInfo).catch(ignore));
   connection.on("Target.targetDestroyed", ({ targetId }) => onTabGone(targetId));
+  // A closing tab's session ends a moment before it does, and a command in flight must learn why.
+  connection.on("Target.detachedFromTarget", ({ targetId }) => {
+    if (session.tabs.get(targetId!)?.cdp.detached) onTabGone(targetId!);
+  });
   const cookies = session.cookies?.map((cookie) => ({
     ...cookie,
     expires: cookie.session ? undefined : cookie.expires,
@@ -4915,7 +5028,7 @@ async function find(
   const candidates = tied.flatMap((search) => search.best!.items.map((item) => publish(search.pane.world, item)));
   throw new Failure(
     `${total} elements match "${query.target.raw}" equally well.`,
-    "Use one's ref, or add within: words of its row, card or section.",
+    "Use one's ref. To click, type or hover, within also works: words of its row, card or section.",
     {
       candidates: candidates.slice(0, LIMITS.candidates),
     },
@@ -5015,7 +5128,7 @@ function unfinished({ tab, loading, expected, requests }: Action): string | unde
   for (const id of requests) {
     const request = tab.requests.get(id);
     if (!request || request.entry.type === "Document" || isPolling(tab, request)) continue;
-    if (!(Date.now() - request.unreadSince! > 150)) return `${request.entry.method} ${cut(request.entry.url, 150)}`;
+    if (!(Date.now() - request.quietSince! > 300)) return `${request.entry.method} ${cut(request.entry.url, 150)}`;
   }
   const download = [...session.downloads.values()].find(({ isAgents }) => isAgents);
   if (download) return `the download of ${download.name}, which a later result reports`;
@@ -5112,6 +5225,8 @@ function beginAction(call: Call, tab: Tab): Action {
   const { browser } = session;
   // A native file picker would wait for a person who was not asked.
   interceptChoosers(tab, true);
+  // A background tab gets about one frame a second, unless it is being cast.
+  tab.cdp.send("Page.startScreencast", { format: "jpeg", quality: 1, maxWidth: 1, maxHeight: 1 }).catch(ignore);
   // What follows a dialog is compared with the page from before it.
   if (!tab.dialog) tab.serial++;
   return tab.action = {
@@ -5134,6 +5249,7 @@ function beginAction(call: Call, tab: Tab): Action {
 function endAction({ tab, armed, spies }: Action): void {
   tab.action = undefined;
   interceptChoosers(tab, false);
+  tab.cdp.send("Page.stopScreencast").catch(ignore);
   for (const world of armed) if (tab.worlds.get(world.frameId) === world) tellPage(world, disarm);
   for (const [world, spy] of spies) {
     callSpy(world, spy, "stop()").then(() => spy)
@@ -5754,6 +5870,8 @@ async function pickFromList(action: Action, found: Found, name: string, text: st
     if ("obstacle" in opened) return opened;
     await settle(action);
   }
+  const row = await lookAround(call, tab, () => inPage(call, found.pane.world, plainRow, found.id, text));
+  if (row) return await clickFound(action, { ...found, id: row }).then((shot) => "obstacle" in shot ? shot : {});
   try {
     await withTarget(call, tab, query, (choice) => clickFound(action, choice));
     return {};

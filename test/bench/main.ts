@@ -3,6 +3,7 @@
 // Measures MeteorDroid beside its peers and the floor. Exits with 1 if a target is missed, and with 2 if the arguments
 // are wrong or a contender fails a check.
 import { parseArgs } from "node:util";
+import { findBrowser } from "../../meteordroid.ts";
 import type { Contender } from "./contender.ts";
 import { agentBrowser } from "./drivers/agent_browser.ts";
 import { chromeDevtools } from "./drivers/chrome_devtools.ts";
@@ -16,12 +17,6 @@ import { runRound, warmUp } from "./round.ts";
 import { Server } from "./server.ts";
 
 const CONTENDERS = [meteordroid, playwright, chromeDevtools, agentBrowser, floor];
-
-function findBrowser(): string {
-  const path = Deno.env.get("CHROME_PATH");
-  if (!path) throw new Error("Set CHROME_PATH to a Chrome or Chromium.");
-  return path;
-}
 
 function readArguments(): { contenders: Contender[]; rounds: number } {
   const { values } = parseArgs({ args: Deno.args, options: { only: { type: "string" }, rounds: { type: "string" } } });

@@ -1,5 +1,5 @@
 // The person: a Chrome of their own, which a test works through a second DevTools connection.
-import puppeteer, { type Browser, type Page } from "npm:puppeteer-core@26.3.0";
+import type { Browser, Page } from "npm:puppeteer-core@26.3.0";
 import { findBrowser } from "../../meteordroid.ts";
 import { killAll, offspring } from "./processes.ts";
 import { eventually } from "./wait.ts";
@@ -21,8 +21,11 @@ export class Person {
       "about:blank",
     ];
     await Deno.remove(`${profile}/DevToolsActivePort`).catch(() => {});
-    const process = new Deno.Command(findBrowser(), { args, env, stdin: "null", stdout: "null", stderr: "null" }).spawn();
+    const process = new Deno.Command(findBrowser(), { args, env, stdin: "null", stdout: "null", stderr: "null" })
+      .spawn();
     const port = await eventually(() => Deno.readTextFileSync(`${profile}/DevToolsActivePort`).match(/^(\d+)\n./)?.[1]);
+    // Imported here, since loading it needs permissions that a bare `deno test` lacks.
+    const { default: puppeteer } = await import("npm:puppeteer-core@26.3.0");
     const cdpUrl = `http://127.0.0.1:${port}`;
     return new Person(await puppeteer.connect({ browserURL: cdpUrl, defaultViewport: null }), process, cdpUrl);
   }
@@ -35,7 +38,8 @@ export class Person {
   }
 
   async tab(url: string): Promise<Page> {
-    return (await (await this.browser.waitForTarget((target) => target.url() === url && target.type() === "page")).page())!;
+    return (await (await this.browser.waitForTarget((target) => target.url() === url && target.type() === "page"))
+      .page())!;
   }
 
   async #targets(type: string) {

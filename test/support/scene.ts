@@ -23,7 +23,7 @@ export class Scene {
   readonly site = new Site();
   /** The server that calls go to: the one started last. */
   host!: Host;
-  #undo: (() => unknown)[] = [];
+  #undo: Record<"first" | "last", (() => unknown)[]> = { first: [], last: [] };
 
   /** Nothing of the real home, and none of the developer's own settings. */
   get env(): Env {
@@ -42,9 +42,9 @@ export class Scene {
     };
   }
 
-  /** Runs at the end of the test, the last first. */
-  afterwards(step: () => unknown): void {
-    this.#undo.unshift(step);
+  /** Runs at the end of the test. What others depend on goes "last"; in each group, the newest goes first. */
+  afterwards(step: () => unknown, when: "first" | "last" = "first"): void {
+    this.#undo[when].unshift(step);
   }
 
   file(name: string, content: string): string {
@@ -78,7 +78,7 @@ export class Scene {
 
   async person(flags = ["--headless"], env: Env = {}, profile = `${this.dir}/person`): Promise<Person> {
     const person = await Person.start(profile, { ...this.env, ...env }, flags);
-    this.#undo.push(() => person.quit());
+    this.afterwards(() => person.quit(), "last");
     return person;
   }
 
@@ -147,19 +147,21 @@ export class Scene {
   }
 
   async close(): Promise<void> {
-    for (const step of this.#undo) await step();
+    for (const step of [...this.#undo.first, ...this.#undo.last]) await step();
     this.site.close();
     await Deno.remove(this.dir, { recursive: true }).catch(() => {});
   }
 }
 
 /** A test with a scene of its own. Without permissions it shows as ignored. */
-export function scene(name: string, body: (s: Scene) => Promise<unknown>, runsHere: () => unknown = () => true): void {
+export function scene(name: string, body: (s: Scene) => unknown, runsHere: () => unknown = () => true): void {
   const options = { name, ignore: !MAY_RUN || !runsHere(), sanitizeOps: false, sanitizeResources: false };
   Deno.test(options, async () => {
     const s = new Scene();
     let timer;
-    const limit = new Promise((_, reject) => timer = setTimeout(() => reject(new Error("No end in 3 minutes")), 180_000));
+    const limit = new Promise((_, reject) =>
+      timer = setTimeout(() => reject(new Error("No end in 3 minutes")), 180_000)
+    );
     try {
       await Promise.race([body(s), limit]);
     } finally {

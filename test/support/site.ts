@@ -14,12 +14,15 @@ export class Site {
   readonly deeds: string[] = [];
   #handlers = new Map<string, Handler>([["/favicon.ico", () => new Response(null, { status: 204 })]]);
   #stop = new AbortController();
-  #server = Deno.serve({ hostname: "127.0.0.1", port: 0, signal: this.#stop.signal, onListen() {} }, async (request) => {
-    const { pathname } = new URL(request.url);
-    if (pathname === "/did") return new Response(String(this.deeds.push(await request.text())));
-    const handler = this.#handlers.get(pathname) ?? this.#handlers.get(pathname.replace(/(?<=.)\/.*/, "/*"));
-    return handler ? await handler(request) : new Response("No such page", { status: 404 });
-  });
+  #server = Deno.serve(
+    { hostname: "127.0.0.1", port: 0, signal: this.#stop.signal, onListen() {} },
+    async (request) => {
+      const { pathname } = new URL(request.url);
+      if (pathname === "/did") return new Response(String(this.deeds.push(await request.text())));
+      const handler = this.#handlers.get(pathname) ?? this.#handlers.get(pathname.replace(/(?<=.)\/.*/, "/*"));
+      return handler ? await handler(request) : new Response("No such page", { status: 404 });
+    },
+  );
 
   /** Serves a path, or with `/folder/*` all below it. To Chrome, `localhost` is another site than `127.0.0.1`. */
   serve(path: string, handler: Handler, host = "127.0.0.1"): string {

@@ -1,0 +1,224 @@
+// The walk, names and the locator.
+import assert from "node:assert/strict";
+import { scene } from "./support/scene.ts";
+
+const button = (label: string, deed = label) => `<button onclick="did('${deed}')">${label}</button>`;
+
+scene("text: nothing hidden, however it is hidden", async (s) => {
+  const hiders = [
+    "hidden",
+    'style="display:none"',
+    'style="visibility:hidden"',
+    'style="opacity:0"',
+    'style="height:0;overflow:hidden"',
+    'style="position:absolute;left:-9999px"',
+    'style="position:absolute;width:1px;height:1px;overflow:hidden;clip:rect(0,0,0,0)"',
+    'style="position:fixed;top:0;left:100%;width:200px"',
+    'style="font-size:0"',
+    'style="color:transparent"',
+    'style="content-visibility:hidden"',
+  ];
+  await s.open(`<p>Shown</p>${hiders.map((how) => `<div role=alert ${how}>Payment <b>failed</b></div>`).join("")}
+    <details><summary>More</summary>Folded</details><template>Template</template><noscript>No script</noscript>
+    <div style="visibility:hidden"><span style="visibility:visible">Peeks out</span></div>
+    <div style="height:0;overflow:hidden"><p style="position:fixed;top:300px">Escapes</p></div>`);
+  assert.equal(await s.text(), "Shown\nMore\nPeeks out\nEscapes");
+});
+
+scene("text: blocks on their own lines, cells apart, frames and shadow trees in place", async (s) => {
+  const inner = s.site.page(`<p>Far</p><iframe srcdoc="<p>Deep"></iframe>`, "localhost");
+  await s.open(
+    `<p>A <b>bo</b>ld<br>word</p><table><tr><td>Bob<td><div>2</div><td><td>20<td><button>Edit</button><button>Copy</button>
+    <tr><td>Eve<td>3</table><iframe src="${inner}"></iframe><div id=host>slotted</div><pre>a\n  b</pre>
+    <script>host.attachShadow({ mode: "closed" }).innerHTML = "<p>Sealed <slot></slot></p>"</script>`,
+  );
+  assert.equal(await s.text(), "A bold\nword\nBob\t2\t\t20\tEdit Copy\nEve\t3\nFar\nDeep\nSealed slotted\na\n  b");
+});
+
+scene("text: pages without loss, never splits a character, and finds passages", async (s) => {
+  await s.open(`<p>${"ab🚀".repeat(10)}`);
+  let whole = "";
+  for (let offset = 0; offset !== undefined;) {
+    const part = await s.ok("get_page_text", { max_chars: 3, offset });
+    assert.ok(part.text.isWellFormed());
+    [whole, offset] = [whole + part.text, part.nextOffset];
+  }
+  assert.equal(whole, "ab🚀".repeat(10));
+  await s.open(
+    `${"<p>Filler line of some length.</p>".repeat(300)}<p>The refund takes 5 days.</p>${"<p>More.</p>".repeat(300)}`,
+  );
+  const found = await s.ok("get_page_text", { query: "REFUND" });
+  assert.ok(found.matches === 1 && found.text.includes("The refund takes 5 days.") && found.text.length < 500);
+  assert.equal((await s.ok("get_page_text", { query: "absent" })).matches, 0);
+});
+
+scene("summary: accessible roles, names and states", async (s) => {
+  await s.open(
+    `<span id=l>Town</span><input aria-labelledby=l value=Wick><label>Size <select><option>S<option selected>M</select></label>
+    <a href=/x><img alt=Home width=9 height=9></a><button aria-expanded=false><svg aria-hidden=true></svg><span style="position:absolute;left:-9999px">Menu</span></button>
+    <label><input type=checkbox checked style="display:none"> Keep</label><input type=submit disabled>
+    <div style="cursor:pointer">Card <b>one</b></div><form><input name=id aria-label=Id><input name=children hidden></form>
+    <button style="margin-top:3000px">Low</button>`,
+  );
+  const items = (await s.items()).map(({ ref: _, tag: __, type: ___, ...rest }) => rest);
+  assert.deepEqual(items, [
+    { role: "textbox", name: "Town", value: "Wick" },
+    { role: "combobox", name: "Size", value: "M" },
+    { role: "link", name: "Home" },
+    { role: "button", name: "Menu", expanded: false },
+    { role: "checkbox", name: "Keep", checked: true },
+    { role: "button", name: "Submit", disabled: true },
+    { role: "button", name: "Card one" },
+    { role: "textbox", name: "Id" },
+    { role: "button", name: "Low", offscreen: true },
+  ]);
+});
+
+scene("summary: on screen first when cut, paged, searched, and only a modal's", async (s) => {
+  await s.open(
+    `${
+      Array.from({ length: 300 }, (_, n) => `<p>Row ${n} <a href=#${n}>Link ${n}</a> <button>Open</button></p>`).join(
+        "",
+      )
+    }
+    <div id=m role=dialog aria-modal=true hidden style="position:fixed;top:9px;background:white"><button>Inside</button></div>`,
+  );
+  await s.ok("scroll", "Link 200");
+  const first = await s.ok("dom_summary", { max_items: 10 });
+  assert.ok(
+    first.total === 600 && first.count === 10 && first.items.every((item: { offscreen?: true }) => !item.offscreen),
+  );
+  const refs = new Set();
+  for (const offset of [0, 250, 500]) for (const { ref } of await s.items({ max_items: 250, offset })) refs.add(ref);
+  assert.equal(refs.size, 600);
+  assert.deepEqual((await s.items({ query: "link 299" })).map((item) => item.name), ["Link 299"]);
+  await s.js("m.hidden = false");
+  assert.deepEqual((await s.items()).map((item) => item.name), ["Inside"]);
+});
+
+scene("locator: each strategy, and words that look like selectors", async (s) => {
+  await s.open(
+    `<button id=b>Go</button><a href=#a>Guide</a><input aria-label=Who placeholder="Your name"><img alt=Logo width=9 height=9>
+    <section aria-label=Totals>12</section><abbr title=Weight>kg</abbr><p>Just words</p><select><option>Ripe</select>
+    <address><i>x</i></address><label>Address * <input></label>${
+      ["Node.js", "#general", "Details", "a > b"].map((label) => button(label)).join("")
+    }<details></details>`,
+  );
+  const strategies = {
+    "Go": "role:button",
+    "guide": "role:link",
+    "Who": "role:textbox",
+    "Ripe": "role:option",
+    "Totals": "label",
+    "Your name": "placeholder",
+    "Logo": "alt",
+    "Weight": "title",
+    "words": "text",
+    "Address *": "role:textbox",
+    "#b": "selector",
+    "abbr": "selector",
+    "//a": "selector",
+    "text=just WORDS": "selector",
+    "role=link[name='Guide']": "selector",
+    'button:has-text("Go")': "selector",
+  };
+  for (const [target, strategy] of Object.entries(strategies)) {
+    assert.equal((await s.ok("wait_for", target)).strategy, strategy, target);
+  }
+  for (const words of ["Node.js", "#general", "Details", "a > b"]) await s.ok("click", words);
+  s.saw("Node.js", "#general", "Details", "a > b");
+  await s.fails("click", "css=div[", /not a valid selector/);
+});
+
+scene("locator: Name is not Company name, and Niger is not Nigeria", async (s) => {
+  await s.open(`<label>Company name <input id=company></label><label>Name * <input id=own></label>
+    <label>Country <select id=country><option>-<option>Nigeria<option>Niger</select></label>
+    <label>Origin <select id=origin2><option>-<option>Romania</select></label>${button("Unsubscribe")}`);
+  await s.type("Name", "Ada");
+  await s.type("Country", "Niger");
+  await s.fails("type", { selector_or_text: "Origin", text: "Roman" }, /no such option.*Romania/);
+  assert.deepEqual(await s.js("[company.value, own.value, country.value, origin2.value]"), ["", "Ada", "Niger", "-"]);
+  assert.equal((await s.type("Company", "Acme")).matched, "Company name");
+  await s.fails("click", "Subscribe", /candidates.*Unsubscribe/);
+  s.saw();
+});
+
+scene("locator: fifty Edit buttons are candidates, and within picks the row", async (s) => {
+  const rows = Array.from({ length: 50 }, (_, n) => `<tr><td>User ${n}<td>${button("Edit", `edit ${n}`)}`);
+  await s.open(`<a href=#me>User 7</a><table>${rows.join("")}<tr><td>Locked user<td></table>`);
+  const { candidates } = await s.fails("click", "Edit", /50 elements match/);
+  assert.equal(candidates[2].context, "User 2 Edit");
+  await s.ok("click", candidates[2].ref);
+  for (const within of ["User 4", "User 7", "tr:nth-child(50)"]) {
+    await s.ok("click", { selector_or_text: "Edit", within });
+  }
+  await s.fails("click", { selector_or_text: "Edit", within: "Locked user" }, /Nothing matches .*within/);
+  s.saw("edit 2", "edit 4", "edit 7", "edit 49");
+});
+
+scene("locator: within a card, a flat section, a fieldset and a frame", async (s) => {
+  const card = (name: string, has = true) =>
+    `<div class=card><h3>${name}</h3><div>${has ? button("Pick", name) : ""}</div></div>`;
+  const framed = s.site.page(button("Pick", "framed"), "localhost");
+  await s.open(
+    `<div>${card("Basic", false)}${card("Pro")}</div><h2>Billing</h2><label>City <input id=a></label><h2>Shipping</h2>
+    <label>City <input id=b></label><fieldset><legend>Gift</legend><label>City <input id=c></label></fieldset><iframe title=Extras src="${framed}"></iframe>`,
+  );
+  await s.ok("click", { selector_or_text: "Pick", within: "Pro" });
+  await s.ok("click", { selector_or_text: "Pick", within: "Extras" });
+  await s.fails("click", { selector_or_text: "Pick", within: "Basic" }, /Nothing matches/);
+  await s.type("City", "Ayr", "Billing");
+  await s.type("City", "Oban", "Gift");
+  assert.deepEqual(await s.js("[a.value, b.value, c.value]"), ["Ayr", "", "Oban"]);
+  s.saw("Pro", "framed");
+});
+
+scene("locator: captions that are not tied to their fields", async (s) => {
+  await s.open(`<div><span>Street:</span> <input id=a></div><table><tr><td>Zip<td><input id=b></table>
+    <form>First <input id=c> Last <input id=d></form><div><label>Notes</label><p>Shown on the slip</p><textarea id=e></textarea></div>
+    <div><input type=checkbox id=f> Gift wrap</div><div contenteditable id=g><p>Dear reader</p></div>`);
+  const values = { Street: "a", Zip: "b", First: "c", Last: "d", Notes: "e", "Gift wrap": "true", "Dear reader": "g" };
+  for (const [caption, text] of Object.entries(values)) await s.type(caption, text);
+  assert.equal(await s.js("[a, b, c, d, e].map((el) => el.value).join('') + f.checked + g.innerText"), "abcdetrueg");
+});
+
+scene("refs: bound to their element, in frames too, and never reused", async (s) => {
+  const framed = s.site.page(button("Inner"), "localhost");
+  const body = `<p id=list>${button("One")}${button("Two")}</p><iframe src="${framed}"></iframe>`;
+  await s.open(body);
+  const [one, two, inner] = (await s.items()).map((item) => item.ref);
+  await s.js("list.firstChild.replaceWith(list.firstChild.cloneNode(true))");
+  await s.ok("click", two);
+  await s.ok("click", inner);
+  await s.fails("click", one, /stale/);
+  await s.open(body);
+  for (const ref of [two, inner, "@e9999"]) await s.fails("click", ref, /stale/);
+  s.saw("Two", "Inner");
+});
+
+scene("reach: nested frames of other sites, and closed roots inside closed roots", async (s) => {
+  const deepest = s.site.page(`<div style="height:900px"></div><x-a></x-a><script>
+    const seal = (name, content) => customElements.define(name, class extends HTMLElement {
+      constructor() { super(); this.attachShadow({ mode: "closed" }).innerHTML = content; } });
+    seal("x-b", \`<input aria-label=Code oninput="did(value)">${button("Deep")}${button("Buy now")}\`);
+    seal("x-a", "Outer <x-b></x-b>")</script>`);
+  const middle = s.site.page(
+    `<div style="height:700px"></div><iframe src="${deepest}" style="border:9px solid;padding:7px"></iframe>`,
+    "localhost",
+  );
+  await s.open(
+    `<div style="height:2000px"></div><iframe src="${middle}" width=600 height=400 style="transform:scale(.8)"></iframe>`,
+  );
+  await s.ok("click", "Deep");
+  await s.type("Code", "42");
+  await s.pauses("click", "Buy now");
+  s.saw("Deep", "42");
+});
+
+scene("a page of 100,000 elements gives small answers", async (s) => {
+  await s.open(`${"<p><a href=#x>link</a> words</p>".repeat(50_000)}${button("Last")}`);
+  for (const [tool, args] of [["dom_summary", {}], ["get_page_text", {}], ["click", "Last"]] as const) {
+    assert.ok(JSON.stringify(await s.ok(tool, args)).length < 10_000, tool);
+  }
+  s.saw("Last");
+});

@@ -1,0 +1,139 @@
+// Markdown, articles and the two readers.
+import assert from "node:assert/strict";
+import { type Scene, scene } from "./support/scene.ts";
+import { html } from "./support/site.ts";
+import { eventually, sleep } from "./support/wait.ts";
+
+const prose = (topic: string, sentences = 4) =>
+  `This is a sentence about ${topic}, and it runs on long enough to count as prose. `.repeat(sentences).trim();
+const read = (s: Scene, body: string, args = {}) => s.ok("open_and_read_url", { url: s.site.page(body), ...args });
+
+scene("markdown: headings, lists, tables, code, quotes and absolute links", async (s) => {
+  const url = await s.open(
+    `<h2>Setup <a href=#setup>#</a></h2><p>See <a href="../a (1)">the guide</a> and <code>run()</code>.<span hidden>Unseen</span></p>
+    <ol start=3><li>Three<ul><li><p>Inner</p></li></ul><li>Four<pre><code class=language-py>if a:\n\n    b()</code></pre></ol>
+    <table><tr><th>Key<th>A|B<tr><td rowspan=2>x<td>1<tr><td>2</table><blockquote><p>Said</p></blockquote>`,
+  );
+  assert.equal(
+    await s.text({ format: "markdown" }),
+    [
+      "## Setup",
+      `See [the guide](${new URL(url).origin}/a%20%281%29) and \`run()\`.`,
+      "3. Three\n   - Inner\n4. Four\n   ```py\n   if a:\n   \n       b()\n   ```",
+      "| Key | A\\|B |\n| --- | --- |\n| x | 1 |\n| | 2 |",
+      "> Said",
+    ].join("\n\n"),
+  );
+});
+
+scene("article: the main content, without the furniture", async (s) => {
+  const { text, hint } = await read(
+    s,
+    `<header><a href=/>Masthead</a></header><nav>Sections</nav><h1>Harbour</h1><div class="page has-sidebar"><div>
+    ${
+      ["boats", "nets", "tides", "frost", "gulls", "rope"].map((topic) => `<p>${prose(topic)}`).join("")
+    }<div class=share-tools>Share this</div><aside class=warning>Mind the ice</aside></div>
+    <div class=sidebar><p>${prose("offers", 1)}</div></div><div id=comments><p>${
+      prose("opinions")
+    }</div><footer>Imprint</footer>`,
+  );
+  assert.match(text, /^# Harbour\n\n.*boats[^]*rope[^]*Mind the ice$/);
+  assert.doesNotMatch(text, /Masthead|Sections|Share|offers|opinions|Imprint/);
+  assert.match(hint, /Comments were left out/);
+});
+
+scene("article: threads, docs and dashboards come through whole", async (s) => {
+  const thread = `<main><h1>Crash on start</h1><article><p>${prose("the crash", 6)}</article>
+    <div class=comments>${
+    ["Same here", prose("a fix"), "Thanks!"].map((words, n) =>
+      `<div class=comment><a href=/u>user${n}</a><p>${words}</div>`
+    ).join("")
+  }</div></main>`;
+  assert.match((await read(s, thread)).text, /the crash[^]*user0[^]*Same here[^]*a fix[^]*user2[^]*Thanks!/);
+  const posts = [prose("the question", 40), "No.", "Try again."].map((words) =>
+    `<div class=post><b>Member</b><p>${words}</div>`
+  );
+  assert.match((await read(s, posts.join(""))).text, /the question[^]*No\.[^]*Try again\./);
+  const docs = `<main><section id=intro><p>${
+    prose("the API", 12)
+  }</section><section id=navigation><h2>Navigation</h2><pre>go(<span class=comment>/* to */</span>)</pre></section>
+    <section><h2>See also</h2><ul><li><a href=/a>Routing</a></ul></section></main>`;
+  assert.match((await read(s, docs)).text, /the API[^]*Navigation[^]*go\(\/\* to \*\/\)[^]*Routing/);
+  const dashboard = `<div class=widget>Revenue <b>1,204</b></div><div><p>${
+    prose("the quarter", 5)
+  }</div><div class=widget><table><tr><th>Region<th>Sum<tr><td>North<td>7</table></div>`;
+  assert.match((await read(s, dashboard)).text, /Revenue 1,204[^]*the quarter[^]*\| North \| 7 \|/);
+});
+
+scene("open_and_read_url: pages drawn by script, other types of answer, and walls", async (s) => {
+  const late =
+    `<p id=p>Loading…</p><script>setTimeout(() => requestAnimationFrame(() => p.innerText = "Drawn"), 600); alert("Hello")</script>`;
+  assert.equal((await read(s, late)).text, "Drawn");
+  const answer = (type: string, body: string, headers = {}) => ({
+    url: s.site.serve(
+      `/${type.replace("/", "-")}`,
+      () => new Response(body, { headers: { "content-type": type, ...headers } }),
+    ),
+  });
+  const texts = {
+    "application/json": '{"a": "*b*"}',
+    "text/plain": "a\n\n\n  b",
+    "text/csv": "a,b\n1,2",
+    "text/markdown": "# A",
+  };
+  for (const [type, body] of Object.entries(texts)) {
+    assert.equal((await s.ok("open_and_read_url", answer(type, body))).text, body);
+  }
+  await s.fails("open_and_read_url", answer("application/pdf", "%PDF-1.4"), /PDF/);
+  await s.fails("open_and_read_url", answer("application/zip", "PK"), /application\/zip/);
+  assert.throws(() => [...Deno.readDirSync(`${s.dir}/home/.minicomet/downloads`)], Deno.errors.NotFound);
+  const wall = await s.ok("open_and_read_url", {
+    url: s.site.serve("/wall", () => html("<h1>Log in</h1><input>", { status: 403 })),
+  });
+  assert.deepEqual([wall.status, /login/.test(wall.hint)], [403, true]);
+  assert.match((await read(s, "<p>Verify you are human")).hint, /CAPTCHA/);
+  await s.fails("open_and_read_url", { url: "data:text/html,x" }, /http, https/);
+});
+
+scene("open_and_read_url: six at once and no more, in order with other calls", async (s) => {
+  let [open, most] = [0, 0];
+  const { promise: full, resolve } = Promise.withResolvers<void>();
+  const handler = async (request: Request) => {
+    if ((most = Math.max(most, ++open)) === 6) resolve();
+    await full.then(() => sleep(200));
+    open--;
+    return html(`<p>${request.url.at(-1)}`);
+  };
+  // Two hosts, or Chrome's own limit of six connections would hide ours.
+  const bases = [s.site.serve("/n/*", handler), s.site.serve("/n/*", handler, "localhost")];
+  const reads = [1, 2, 3, 4, 5, 6, 7, 8].map((n) => s.ok("open_and_read_url", { url: bases[n % 2] + n }));
+  const listed = s.ok("list_tabs");
+  assert.equal((await Promise.all(reads)).map(({ text }) => text).join(""), "12345678");
+  assert.deepEqual([most, (await listed).tabs.length], [6, 1]);
+});
+
+scene("readers: with the person's logins and focus; the tab closes on error, cancellation and STOP", async (s) => {
+  const person = await s.attach();
+  const ours = await s.open("<p>Agent");
+  const theirs = s.site.serve("/inbox", () => html("<p>Inbox", { headers: { "set-cookie": "who=me" } }));
+  const twin = await person.open(theirs);
+  await (await person.open(theirs)).evaluate("document.body.innerText = 'Second'");
+  assert.equal((await s.ok("read_active_tab")).text, "Second");
+  await twin.bringToFront();
+  const url = s.site.serve("/private", (request) => html(`<p>${request.headers.get("cookie")}`));
+  assert.equal((await s.ok("open_and_read_url", { url })).text, "who=me");
+  assert.equal((await s.ok("read_active_tab")).text, "Inbox");
+
+  const count = async () => (await person.browser.targets()).filter((target) => target.type() === "page").length;
+  const before = await count();
+  const silent = s.site.serve("/silent", () => (s.site.deeds.push("asked"), new Promise(() => {})));
+  await s.fails("open_and_read_url", { url: "http://nowhere.invalid/" }, /could not be opened/);
+  s.host.request("tools/call", { name: "open_and_read_url", arguments: { url: silent } }, "read");
+  await eventually(() => s.site.deeds.pop());
+  s.host.notify("notifications/cancelled", { requestId: "read" });
+  const stopped = s.pauses("open_and_read_url", { url: `${silent}?again` });
+  await eventually(() => s.site.deeds.pop());
+  await person.press(ours, "STOP");
+  await stopped;
+  await eventually(async () => await count() === before, "the readers' tabs to close");
+});

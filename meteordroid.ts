@@ -928,9 +928,14 @@ interface Overlay {
 /** What the library remembers about its document. */
 interface PageState {
   view: View;
+  /** What may have become of the page since the view was taken: "touched" is the agent's input, with no mutation. */
+  since: "nothing" | "touched" | "changed";
+  observer?: MutationObserver;
   ids: WeakMap<Element, number>;
   elements: Map<number, WeakRef<Element>>;
   closedRoots: WeakMap<Element, ShadowRoot>;
+  /** Only an extension has this. */
+  openAnyRoot?(el: Element): ShadowRoot | null;
   /** Elements to be asked for a closed shadow root, and the size at which each was last asked. */
   suspects: Element[];
   asked: WeakMap<Element, string>;
@@ -983,9 +988,11 @@ const DOM_TABLES = {
 
 function newPageState(): Omit<PageState, "view"> {
   return {
+    since: "changed",
     ids: new WeakMap(),
     elements: new Map(),
     closedRoots: new WeakMap(),
+    openAnyRoot: Reflect.get(globalThis, "chrome")?.dom?.openOrClosedShadowRoot,
     suspects: [],
     asked: new WeakMap(),
     secretFields: new WeakSet(),
@@ -995,10 +1002,7 @@ function newPageState(): Omit<PageState, "view"> {
 // ─── The flat tree ───
 
 function shadowOf(el: Element): ShadowRoot | undefined {
-  const extension = (globalThis as { chrome?: { dom?: { openOrClosedShadowRoot(el: Element): ShadowRoot } } }).chrome;
-  if (extension?.dom?.openOrClosedShadowRoot && el instanceof HTMLElement) {
-    return extension.dom.openOrClosedShadowRoot(el) ?? undefined;
-  }
+  if (page.openAnyRoot && el instanceof HTMLElement) return page.openAnyRoot(el) ?? undefined;
   return el.shadowRoot ?? page.closedRoots.get(el);
 }
 
@@ -1158,7 +1162,7 @@ function veilOf(el: Element, style: CSSStyleDeclaration, inherited: Box["veil"])
   const { position } = style;
   const floats = position === "fixed" || position === "absolute";
   if (inherited && position !== "fixed" && !(floats && inherited === "clipped")) return inherited;
-  const clips = style.overflow !== "visible" && style.display !== "inline" && style.display !== "contents";
+  const clips = style.overflowY !== "visible" && style.display !== "inline" && style.display !== "contents";
   if (!(floats || clips) || el === document.body || el === document.documentElement) return "";
   const { width, height, left, top, right, bottom } = el.getBoundingClientRect();
   if (floats) {
@@ -1385,25 +1389,60 @@ function adoptClosedRoot(root: ShadowRoot): void {
 
 interface Look {
   url: string;
+  reused: boolean;
   frames: { id: number; offscreen: boolean; behind: boolean }[];
   suspects: number;
   /** The values in its secret fields, so that the server can keep them out of every result. */
   secrets: string[];
 }
 
-/** Walks the document. Everything else in this section works from the view that this leaves. */
-function look(withValues = false): Look {
+/**
+ * Why the page is looked at. A walk costs more than the rest of a click, so the last one may serve again: for "report"
+ * if nothing has happened since, and for "locate" if the DOM is the same, as the target is then checked live.
+ */
+type Purpose = "locate" | "report" | "fresh" | "read";
+
+function markChanged(): void {
+  page.since = "changed";
+  page.observer?.disconnect();
+}
+
+function observeChanges(): void {
+  // The title changes with the marker, and is no part of the view.
+  page.observer ??= new MutationObserver((records) =>
+    records.some((r) => r.target.nodeName !== "TITLE") && markChanged()
+  );
+  for (const root of page.view?.roots ?? [document]) {
+    page.observer.observe(root, { subtree: true, childList: true, characterData: true, attributes: true });
+  }
+  page.since = "nothing";
+}
+
+function walkDocument(withValues: boolean): void {
   const view: View = { text: "", runs: [], boxes: [], boxOf: new Map(), controls: [], frames: [], roots: [document] };
   const walk: Walk = { view, parts: [], length: 0, gap: "", cellStart: -1, controlEnd: -1, withValues };
+  markChanged();
   page.view = view;
   if (document.documentElement) visit(walk, document.documentElement);
   view.text = walk.parts.join("");
   view.controls = [...view.controls.filter(isRealControl), ...labelledStandIns(view)].sort((a, b) => a.index - b.index);
   view.modal = findModal();
-  page.suspects = findSuspects();
+  page.suspects = page.suspects.concat(findSuspects());
+  if (!withValues) observeChanges();
+}
+
+/** Brings the view up to date. Everything else in this section works from it. */
+function look(purpose: Purpose): Look {
+  const reused = purpose === "locate" ? page.since !== "changed" : purpose === "report" && page.since === "nothing";
+  if (!reused) walkDocument(purpose === "read");
   return {
     url: location.href,
-    frames: view.frames.map((box) => ({ id: idOf(box.el), offscreen: !isOnScreen(box), behind: isBehindModal(box) })),
+    reused,
+    frames: page.view.frames.map((box) => ({
+      id: idOf(box.el),
+      offscreen: !isOnScreen(box),
+      behind: isBehindModal(box),
+    })),
     suspects: page.suspects.length,
     secrets: queryAll("input").filter(isSecret).map((el) => (el as HTMLInputElement).value).filter(Boolean),
   };
@@ -2394,7 +2433,7 @@ function readAlone(format: Format): FrameSheet {
   const placeOf = (child: Window | null, parent: Window): number =>
     Array.from({ length: parent.length }, (_, n) => parent[n]).indexOf(child!);
   const pathOf = (own: Window): string => own.parent === own ? "" : `${pathOf(own.parent)}/${placeOf(own, own.parent)}`;
-  const { secrets } = look(true);
+  const { secrets } = look("read");
   const places = page.view.frames.map(({ el }) => [idOf(el), placeOf((el as HTMLIFrameElement).contentWindow, window)]);
   return {
     sheet: readSheet(format),
@@ -2764,11 +2803,15 @@ function scrollPane(id: number, direction: Direction, pixels?: number): { scroll
 // ─── Fields ───
 
 /** How the server is to put a value into a field. */
-type FillPlan =
-  | { by: "keys" | "editor" | "value" | "select" | "list" | "arrows"; id: number; name: string; secret: boolean }
-  | { by: "click" | "nothing"; id: number; name: string; secret: false }
-  | { error: string; hint?: string }
-  | Obstacle;
+interface Filling {
+  by: "keys" | "value" | "editor" | "arrows" | "list" | "click" | "nothing";
+  id: number;
+  name: string;
+  secret?: boolean;
+  point?: Point;
+}
+
+type FillPlan = Filling | Obstacle | { error: string; hint?: string };
 
 const VALUE_FORMATS: Record<string, string> = {
   date: "a date as YYYY-MM-DD",
@@ -2848,7 +2891,7 @@ function planChoice(field: Box, text: string, name: string): FillPlan {
   if (by === "click" && box.role === "radio" && !wanted) {
     return { error: `The radio button "${name}" cannot be unset.`, hint: "Choose another one in its group." };
   }
-  return { by, id: idOf(box.el), name, secret: false };
+  return { by, id: idOf(box.el), name };
 }
 
 function planFill(id: number, text: string): FillPlan {
@@ -2869,7 +2912,7 @@ function planFill(id: number, text: string): FillPlan {
   if (!isShown(field) && el.localName !== "select") return { obstacle: "is hidden" };
   if (el.matches("[aria-readonly=true]")) return { error: `"${name}" is read-only, and was left alone.` };
   if (isRadioGroup(field) || /^(checkbox|radio|switch)$/.test(field.role)) return planChoice(field, text, name);
-  const plan = { id: idOf(el), name, secret: isSecret(el) };
+  const plan = { id: idOf(el), name, secret: isSecret(el), point: pointsOn(field.face ?? el)[0] };
   const isNative = el instanceof HTMLInputElement || el instanceof HTMLTextAreaElement;
   const isFixed = isNative && (el.readOnly || el.inputMode === "none");
   const takesText = isNative ? !isFixed : (el as HTMLElement).isContentEditable || isEditorInput(el);
@@ -2882,7 +2925,7 @@ function planFill(id: number, text: string): FillPlan {
   }
   const problem = checkValue(el, text);
   if (problem) return { error: `"${name}" ${problem}.` };
-  if (el instanceof HTMLSelectElement) return { ...plan, by: "select" };
+  if (el instanceof HTMLSelectElement) return { ...plan, by: "value" };
   if (!isNative || isEditorInput(el)) return { ...plan, by: "editor" };
   return {
     ...plan,
@@ -2890,19 +2933,16 @@ function planFill(id: number, text: string): FillPlan {
   };
 }
 
-/** Focuses a field and selects what it holds. Undefined if something else ends up with the focus. */
-function enterField(id: number): Point | undefined {
+/** Focuses a field and selects what it holds. False if something else ends up with the focus. */
+function enterField(id: number): boolean {
   const el = elementOf(id) as HTMLElement | undefined;
-  if (!el) return undefined;
-  const face = boxFor(el)?.face ?? el;
-  if (!pointsOn(face).length) reveal(id);
+  if (!el) return false;
+  if (!pointsOn(boxFor(el)?.face ?? el).length) reveal(id);
   el.focus({ preventScroll: true });
-  if (focusedElement() !== el && !lineage(el).includes(focusedElement()!) && el.localName !== "select") {
-    return undefined;
-  }
+  if (!lineage(el).includes(focusedElement()!) && el.localName !== "select") return false;
   if ((el instanceof HTMLInputElement || el instanceof HTMLTextAreaElement) && !isEditorInput(el)) el.select();
   page.filled = { el };
-  return centreOf(face);
+  return true;
 }
 
 function fire(el: Element, ...types: string[]): void {
@@ -2956,7 +2996,7 @@ function clipboardEvent(type: "paste" | "copy", text = ""): string | undefined {
 }
 
 /** What a field holds, and whether that is the text. An editor's unseen input holds nothing that could tell. */
-function readBack(id: number, text: string): { value: string; same: boolean; secret?: boolean } | undefined {
+function readBack(id: number, text: string): { value: string; same: boolean; isOpen?: boolean } | undefined {
   const el = elementOf(id);
   if (!el) return undefined;
   const value = valueOf(el);
@@ -2967,7 +3007,8 @@ function readBack(id: number, text: string): { value: string; same: boolean; sec
   const lines = (of: string): string => of.replace(/\r\n?/g, "\n").replaceAll("\u00a0", " ");
   const loose = (of: string): string =>
     lines(of).replace(/[\u200b\ufeff]/g, "").replace(/\n+/g, "\n").replace(/\n$/, "");
-  return { value, same: "value" in el ? lines(value) === lines(text) : loose(value) === loose(text) };
+  const same = "value" in el ? lines(value) === lines(text) : loose(value) === loose(text);
+  return { value, same, isOpen: el.matches("[role=combobox][aria-expanded=true]") };
 }
 
 function checkedOf(id: number): boolean | undefined {
@@ -3145,6 +3186,10 @@ function onFieldChange(event: Event): void {
   }
 }
 
+function onLoad({ target }: Event): void {
+  if (target instanceof HTMLLinkElement || target instanceof HTMLScriptElement) markChanged();
+}
+
 function onNavigate(event: Event): void {
   if (typeof (event as { downloadRequest?: unknown }).downloadRequest === "string") notify({ type: "download" });
 }
@@ -3155,6 +3200,11 @@ function listen(): void {
   const roots: EventTarget[] = page.view?.roots.slice(1) ?? [];
   for (const type of [...guarded.split(" "), "meteordroid-submit"]) addEventListener(type, onGuardedEvent, true);
   for (const type of ["input", "change"]) addEventListener(type, onFieldChange, true);
+  // Styles can show and hide things on these, with no mutation to tell of it.
+  for (const type of "pointerover click resize transitionend animationend toggle".split(" ")) {
+    addEventListener(type, markChanged, true);
+  }
+  document.addEventListener("load", onLoad, true);
   // These two do not leave a shadow root, or not with their source.
   for (const root of roots) {
     root.addEventListener("submit", onGuardedEvent, true);
@@ -3166,6 +3216,7 @@ function listen(): void {
 /** Raises the guard, and at an action's first step notes what is on the page. */
 function arm(orders: GuardOrders): void {
   listen();
+  if (page.since === "nothing") page.since = "touched";
   page.guard = { ...orders, aimed: orders.isAimedHere ? page.aimed : undefined };
   if (page.baseline?.serial === orders.serial) return;
   const count = (keys: string[]): Map<string, number> =>
@@ -3261,18 +3312,19 @@ function revealingAnimations(): Animation[] {
 
 /** Waits for one frame and the tasks queued behind it. True if the page was still changing meanwhile. */
 async function redraw(): Promise<boolean> {
-  let changed = false;
-  const observer = new MutationObserver(() => changed = true);
-  for (const root of page.view?.roots ?? [document]) {
-    observer.observe(root, { subtree: true, childList: true, characterData: true, attributes: true });
-  }
-  await nextFrame();
+  const frame = nextFrame();
+  // On a small page the report's walk fits into the wait. It stands unless the frame changes something.
+  const isSmall = document.getElementsByTagName("*").length < 3_000;
+  if (isSmall) walkDocument(false);
+  else observeChanges();
+  await frame;
   const { scheduler } = globalThis as { scheduler?: { postTask(task: () => void, options: Result): Promise<void> } };
   await atMost(100, scheduler?.postTask(ignore, { priority: "background" }) ?? delay(0));
-  observer.disconnect();
   const animations = revealingAnimations();
+  const changed = page.since === "changed" || animations.length > 0;
+  if (changed || !isSmall) markChanged();
   if (animations.length) await atMost(700, Promise.allSettled(animations.map((animation) => animation.finished)));
-  return changed || animations.length > 0;
+  return changed;
 }
 
 // ─── The overlay's side ───
@@ -3422,7 +3474,7 @@ export function pageLibrary(): string {
     isShown, contains, textOf, boxAt,
     widenGap, addText, isFaded, veilOf, flowOf, shownValue, visitChildren, isInkless, visit, faceOf, isEditorInput,
     isRealControl, labelledStandIns, centreOf, findModal, isBehindModal, findSuspects, takeSuspects, adoptClosedRoot,
-    look,
+    markChanged, observeChanges, walkDocument, look,
     isEditingHost, roleOf, isSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf, isDisabled,
     checkedState, valueOf, contextOf, itemOf, usableControls, onScreenFirst, listControls,
     wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf, fieldsByText, boxFor, boxesFor,
@@ -3438,8 +3490,8 @@ export function pageLibrary(): string {
     findOptions, checkValue, isBulk, isListOpen, plainRow, planChoice, planFill, enterField, fire, setValue,
     chooseOption, commitField, clipboardEvent, readBack, checkedOf, describeFocus,
     acceptsDrop, ownFileInput, planUpload, hiddenFileInput,
-    notify, cancel, judgeEvent, guardPress, submissionEffect, onGuardedEvent, onFieldChange, onNavigate, listen, arm,
-    endPress, disarm,
+    notify, cancel, judgeEvent, guardPress, submissionEffect, onGuardedEvent, onFieldChange, onLoad, onNavigate, listen,
+    arm, endPress, disarm,
     controlKey, findChanges, revealingAnimations, redraw,
     takeOver, handBack, showState, announce, concealOverlay,
   ];
@@ -3944,6 +3996,8 @@ function publish(world: World, item: Item): Item {
 interface Pane {
   world: World;
   url: string;
+  /** Its view is from an earlier look. */
+  reused?: boolean;
   parent?: Pane;
   /** The parent's number for the frame element. */
   id?: number;
@@ -3977,13 +4031,14 @@ function isOffLimits(url: string): boolean {
   return addressEffects(url).some((file) => judge(file, session.settings) && !session.openedFiles.has(file.labels[1]));
 }
 
-async function lookInto(call: Call, pane: Pane, withValues: boolean): Promise<Pane[]> {
+async function lookInto(call: Call, pane: Pane, purpose: Purpose): Promise<Pane[]> {
   const { world } = pane;
-  let seen = await inPage(call, world, look, withValues);
+  let seen = await inPage(call, world, look, purpose);
   for (let depth = 0; depth < 10 && seen.suspects && await openClosedRoots(call, world); depth++) {
-    seen = await inPage(call, world, look, withValues);
+    seen = await inPage(call, world, look, purpose === "read" ? purpose : "fresh");
   }
   pane.url = seen.url;
+  pane.reused = seen.reused;
   seen.secrets.forEach((secret) => call.secrets.add(secret));
   if (isOffLimits(seen.url)) {
     if (pane.parent) return [];
@@ -4006,7 +4061,7 @@ async function lookInto(call: Call, pane: Pane, withValues: boolean): Promise<Pa
       offscreen: pane.offscreen || offscreen,
       behind: pane.behind || behind,
     };
-    const panes = await atMost(2_000, lookInto(call, inner, withValues));
+    const panes = await atMost(2_000, lookInto(call, inner, purpose));
     if (!panes) {
       child.stuck = true;
       tellPage(child, ignore).then(() => child.stuck = false);
@@ -4024,11 +4079,11 @@ async function lookAround<T>(
   call: Call,
   tab: Tab,
   use: (panes: Pane[]) => T | Promise<T>,
-  withValues = false,
+  purpose: Purpose = "fresh",
 ): Promise<T> {
   for (;; await delay(10)) {
     try {
-      return await use(await lookInto(call, { world: worldOf(tab), url: "" }, withValues));
+      return await use(await lookInto(call, { world: worldOf(tab), url: "" }, purpose));
     } catch (error) {
       ifNavigated(error);
     }
@@ -4429,6 +4484,13 @@ async function frontTabs(browser: Browser): Promise<Protocol.Target.TargetInfo[]
   return found.flat();
 }
 
+/** A background tab gets about one frame a second, and no screenshot, unless it is being cast. */
+function keepDrawing(tab: Tab, on: boolean): void {
+  const isAlone = session.browser?.launched && session.settings.headless && session.tabs.size === 1;
+  if (!on) tab.cdp.send("Page.stopScreencast").catch(ignore);
+  else if (!isAlone) tab.cdp.send("Page.startScreencast", { format: "jpeg", maxWidth: 1, maxHeight: 1 }).catch(ignore);
+}
+
 function bringToFront(tab: Tab): Promise<unknown> {
   return tab.cdp.connection()!.send("Target.activateTarget", { targetId: tab.id }).catch(ignore);
 }
@@ -4544,11 +4606,14 @@ const LAUNCH_FLAGS = [
   "--window-size=1280,900",
 ];
 
-/** Each "WebUI" one starts a renderer for a part of the browser's own window, which holds up the first page. */
 const DISABLED_FEATURES = [
   "Translate",
   "MediaRouter",
   "OptimizationHints",
+  // With these two, each navigation gets a new frame host, and often a new process.
+  "BackForwardCache",
+  "RenderDocument",
+  // Each of these starts a renderer for a part of the browser's own window, which holds up the first page.
   "WebUIReloadButton",
   "WebUIOmniboxPopup",
   "WebUIOmniboxAimPopup",
@@ -4620,7 +4685,8 @@ function prepareProfile({ mode, profileDir }: Settings): string {
 async function connectOver(transport: ConnectionTransport): Promise<Connection> {
   const puppeteer = await import(PACKAGES.puppeteer);
   // The version is pinned, which this relies on: the class is public, but its constructor is not in the types.
-  return new puppeteer.Connection("", transport, 0, 3 * LIMITS.waitMs);
+  // The zeros switch off its delay and its own timeout, since every call has a deadline.
+  return new puppeteer.Connection("", transport, 0, 0);
 }
 
 /** DevTools messages on a pipe end with a zero byte. */
@@ -5070,10 +5136,14 @@ async function withTarget<T>(
   let start: number | undefined;
   for (let round = 0;; round++) {
     const outcome = await lookAround(call, tab, async (panes) => {
-      const found = await find(call, panes, query);
+      const isOld = panes.some((pane) => pane.reused);
+      const found = await find(call, panes, query).catch((error) => isOld ? {} : Promise.reject(error));
       start ??= Date.now();
-      return "pane" in found ? { value: await use({ ...found, waited: Date.now() - start }) } : { missing: found };
-    });
+      // An earlier view is trusted only for a whole match in plain sight.
+      const { layer = 0, rank = 0 } = "pane" in found && found.located || {};
+      if (!("pane" in found) || (isOld && (layer || rank >= 300))) return { missing: found as Missing };
+      return { value: await use({ ...found, waited: Date.now() - start }) };
+    }, round ? "fresh" : "locate");
     if (!outcome.missing && !isObstacle(outcome.value)) return outcome.value as T;
     if (Date.now() - start! >= LIMITS.targetMs && round > 1) {
       if (outcome.missing) throw await notFound(call, tab, query, outcome.missing);
@@ -5083,7 +5153,7 @@ async function withTarget<T>(
         : "Nothing was done. Do what the page needs first.";
       throw new Failure(`"${query.target.raw}" ${obstacle}.`, hint);
     }
-    await command(call, tab, () => delay(Math.min(round * 20, 100)));
+    if (round) await command(call, tab, () => delay(Math.min(round * 20, 100)));
   }
 }
 
@@ -5225,8 +5295,7 @@ function beginAction(call: Call, tab: Tab): Action {
   const { browser } = session;
   // A native file picker would wait for a person who was not asked.
   interceptChoosers(tab, true);
-  // A background tab gets about one frame a second, unless it is being cast.
-  tab.cdp.send("Page.startScreencast", { format: "jpeg", quality: 1, maxWidth: 1, maxHeight: 1 }).catch(ignore);
+  keepDrawing(tab, true);
   // What follows a dialog is compared with the page from before it.
   if (!tab.dialog) tab.serial++;
   return tab.action = {
@@ -5249,7 +5318,7 @@ function beginAction(call: Call, tab: Tab): Action {
 function endAction({ tab, armed, spies }: Action): void {
   tab.action = undefined;
   interceptChoosers(tab, false);
-  tab.cdp.send("Page.stopScreencast").catch(ignore);
+  keepDrawing(tab, false);
   for (const world of armed) if (tab.worlds.get(world.frameId) === world) tellPage(world, disarm);
   for (const [world, spy] of spies) {
     callSpy(world, spy, "stop()").then(() => spy)
@@ -5285,7 +5354,7 @@ async function onceDrawn<T>(action: Action, patient: boolean, use: (panes: Pane[
     const drawn = await lookAround(call, tab, async (panes) => {
       const waits = action.navigated && Date.now() < cap && await inPage(call, panes[0].world, isUndrawn, patient);
       return waits ? undefined : { value: await use(panes) };
-    }, patient);
+    }, patient ? "read" : "report");
     if (drawn) return drawn.value;
     await settle(action);
   }
@@ -5860,7 +5929,7 @@ async function stepTo(action: Action, world: World, id: number, text: string): P
 }
 
 /** Opens a script-made select and clicks the option of that label or value. */
-async function pickFromList(action: Action, found: Found, name: string, text: string): Promise<Result | Obstacle> {
+async function pickFromList(action: Action, found: Found, { name }: Filling, text: string): Promise<Result | Obstacle> {
   const { call, tab } = action;
   const option = { raw: text, role: "option", name: squeeze(text) || " ", exact: true };
   const value = JSON.stringify(text);
@@ -5886,77 +5955,71 @@ async function pickFromList(action: Action, found: Found, name: string, text: st
   }
 }
 
-async function confirmValue(
-  action: Action,
-  world: World,
-  plan: { by: string; id: number; secret: boolean },
-  text: string,
-): Promise<Result> {
-  let read = await inPage(action.call, world, readBack, plan.id, text);
-  if (read && !read.same && plan.by === "editor") {
+/** Reads the field back, and says what it holds if that is something else. */
+async function confirmValue(action: Action, world: World, { by, id, secret }: Filling, text: string): Promise<Result> {
+  if (by === "click") {
+    const checked = await inPage(action.call, world, checkedOf, id);
+    if (checked === undefined || checked === (parseBoolean(text) ?? true)) return {};
+    return { value: String(checked), hint: "The page did not keep the change." };
+  }
+  let read = by === "list" || by === "nothing" ? undefined : await inPage(action.call, world, readBack, id, text);
+  if (read && !read.same && by === "editor") {
     const value = await copyFromEditor(action, world) ?? read.value;
     read = { value, same: value.replaceAll("\r\n", "\n").trimEnd() === text.replaceAll("\r\n", "\n").trimEnd() };
   }
-  if (!read || read.same) return {};
-  if (plan.secret) rememberSecret(read.value);
+  if (!read || read.same) return read?.isOpen ? { hint: "Its list is open: click an option to choose it." } : {};
+  if (secret) rememberSecret(read.value);
   return {
-    value: plan.secret ? "[redacted]" : cut(read.value, 300),
+    value: secret ? "[redacted]" : cut(read.value, 300),
     hint: "The field holds something else than was typed.",
   };
+}
+
+/** Focuses the field and replaces what it holds. */
+async function enterText(action: Action, found: Found, plan: Filling, text: string): Promise<Obstacle | undefined> {
+  const { call, tab } = action;
+  const { panes, pane, pane: { world } } = found;
+  const { by, id, name } = plan;
+  if (plan.secret) rememberSecret(text);
+  const approved = gate(call, `type ${publish(world, { ref: id, name }).ref} ${text}`);
+  const point = pane.parent ? undefined : plan.point;
+  const delivery = { panes, pane, approved, point, input: "keys", kind: "type", label: `Type into ${name}` } as const;
+  const wasDelivered = call.delivered;
+  return await deliver(action, delivery, async () => {
+    if (!await inPage(call, world, enterField, id)) {
+      call.delivered = wasDelivered;
+      return { obstacle: "does not keep the focus" };
+    }
+    if (by === "editor") await fillEditor(action, world, id, text);
+    if (by === "arrows") await stepTo(action, world, id, text);
+    if (by === "value") await inPage(call, world, setValue, id, text);
+    if (by !== "keys") return undefined;
+    await (text ? sender(call, tab)("Input.insertText", { text }) : sendChord(action, parseChord("Delete")));
+    tellPage(world, commitField, id);
+  });
 }
 
 /** `quick` skips the wait for a frame, where another step follows at once. */
 async function fill(action: Action, args: TargetArgs & { text: string }, quick = false): Promise<Result> {
   const { call, tab } = action;
   const { text } = args;
-  const check = await withTarget(call, tab, queryOf(args, true), async (target) => {
+  const { world, plan } = await withTarget(call, tab, queryOf(args, true), async (target) => {
     const { world } = target.pane;
     const plan = await inPage(call, world, planFill, target.id, text);
     if ("obstacle" in plan) return plan;
     if ("error" in plan) throw new Failure(plan.error, plan.hint);
     Object.assign(call.notes, foundBy(target));
-    const { by, id, name } = plan;
-    const found = { ...target, id, point: undefined, located: undefined };
-    if (by === "list") {
-      const picked = await pickFromList(action, found, name, text);
-      return isObstacle(picked) ? picked : undefined;
-    }
-    if (by === "click") {
-      const shot = await clickFound(action, found);
-      const wanted = parseBoolean(text) !== false;
-      return "obstacle" in shot ? shot : async (): Promise<Result> => {
-        const checked = await inPage(call, world, checkedOf, id);
-        return checked === undefined || checked === wanted
-          ? {}
-          : { value: String(checked), hint: "The page did not keep the change." };
-      };
-    }
-    if (plan.secret) rememberSecret(text);
-    const approved = gate(call, `type ${publish(world, { ref: id, name }).ref} ${text}`);
-    const delivery = { panes: found.panes, pane: found.pane, approved, label: `Type into ${name}` };
-    const wasDelivered = call.delivered;
-    const entered = await deliver(action, { ...delivery, input: "keys", kind: "type" }, async () => {
-      if (by === "nothing") return true;
-      const centre = await inPage(call, world, enterField, id);
-      if (!centre) return false;
-      if (!found.pane.parent) tellOverlay(action, delivery.label, "type", centre);
-      if (by === "editor") await fillEditor(action, world, id, text);
-      else if (by === "arrows") await stepTo(action, world, id, text);
-      else if (by !== "keys") await inPage(call, world, setValue, id, text);
-      else {
-        await (text ? sender(call, tab)("Input.insertText", { text }) : sendChord(action, parseChord("Delete")));
-        await inPage(call, world, commitField, id);
-      }
-      return true;
-    });
-    if (entered !== false) {
-      return by === "nothing" ? undefined : (): Promise<Result> => confirmValue(action, world, plan, text);
-    }
-    call.delivered = wasDelivered;
-    return { obstacle: "does not keep the focus" };
+    const field = { ...target, id: plan.id, point: undefined, located: undefined };
+    // Even where nothing is to be done, the page is noted, or all of it would count as a change.
+    const outcome = plan.by === "nothing"
+      ? await deliver(action, { ...field, input: "none", label: `Check ${plan.name}` }, () => Promise.resolve())
+      : plan.by === "click"
+      ? await clickFound(action, field)
+      : await (plan.by === "list" ? pickFromList : enterText)(action, field, plan, text);
+    return isObstacle(outcome) ? outcome : { world, plan };
   });
   await settle(action, quick);
-  return await check?.().catch(ifNavigated) ?? {};
+  return await confirmValue(action, world, plan, text).catch(ifNavigated) ?? {};
 }
 
 // ─── Uploads ───
@@ -6329,7 +6392,7 @@ async function readPanes(call: Call, panes: Pane[], format: Format, status?: num
 
 async function readTab(call: Call, tab: Tab, args: ReadArgs): Promise<Result> {
   await inPage(call, worldOf(tab), domReady).catch(ifNavigated);
-  const reading = await lookAround(call, tab, (panes) => readPanes(call, panes, args.format), true);
+  const reading = await lookAround(call, tab, (panes) => readPanes(call, panes, args.format), "read");
   // On its own tabs the agent was told of a wall when it came there.
   return paginate(
     call,
@@ -6512,8 +6575,7 @@ async function screenshot(
   const clip = { ...area, scale: scale * view.clientWidth / device.clientWidth };
   try {
     await inPage(call, worldOf(tab), concealOverlay, true);
-    // A background tab is drawn only while it is being cast.
-    await send("Page.startScreencast", { format: "jpeg", quality: 1, maxWidth: 1, maxHeight: 1 });
+    keepDrawing(tab, true);
     const { data } = await send("Page.captureScreenshot", {
       format,
       quality: format === "jpeg" ? 80 : undefined,
@@ -6527,7 +6589,7 @@ async function screenshot(
       image: { data, mimeType: `image/${format}` },
     };
   } finally {
-    tab.cdp.send("Page.stopScreencast").catch(ignore);
+    keepDrawing(tab, false);
     tellPage(worldOf(tab), concealOverlay, false);
   }
 }
@@ -8189,18 +8251,17 @@ const OVERLAY_STYLE = \`
   .layer {
     position: fixed; inset: 0 auto auto 0; width: 0; height: 0; margin: 0; padding: 0; border: 0; overflow: visible;
     background: none; color: #f4f6fb; direction: ltr; pointer-events: none; user-select: none;
-    font: 500 13px/1.4 Inter, system-ui, -apple-system, "Segoe UI", sans-serif;
+    font: 500 13px/1.4 system-ui, sans-serif;
   }
   .dock { position: fixed; display: flex; flex-direction: column; align-items: flex-end; gap: 8px; width: max-content }
-  .pill, .card, .label {
-    background: #151a26; border: 1px solid #ffffff38; box-shadow: 0 4px 14px #0006;
-  }
+  .pill, .card, .label { background: #151a26; border: 1px solid #ffffff38; will-change: transform }
+  .pill, .card { box-shadow: 0 4px 14px #0006 }
   .pill {
     position: relative; display: flex; align-items: center; gap: 10px; height: 52px; padding: 0 7px 0 18px;
     border-radius: 26px; font-weight: 600; white-space: nowrap; pointer-events: auto; cursor: grab; touch-action: none;
   }
   .dot { width: 10px; height: 10px; border-radius: 50%; background: #4ade80; animation: pulse 1.6s steps(8) infinite }
-  .flash { position: absolute; inset: -4px; border: 3px solid #fbbf24; border-radius: 30px; opacity: 0; pointer-events: none }
+  .flash { position: absolute; inset: -4px; border: 3px solid #fbbf24; border-radius: 30px; opacity: 0; pointer-events: none; will-change: opacity }
   .label {
     max-width: min(340px, 80vw); padding: 6px 12px; border-radius: 10px;
     overflow: hidden; text-overflow: ellipsis; white-space: nowrap;

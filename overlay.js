@@ -27,18 +27,17 @@ const OVERLAY_STYLE = `
   .layer {
     position: fixed; inset: 0 auto auto 0; width: 0; height: 0; margin: 0; padding: 0; border: 0; overflow: visible;
     background: none; color: #f4f6fb; direction: ltr; pointer-events: none; user-select: none;
-    font: 500 13px/1.4 Inter, system-ui, -apple-system, "Segoe UI", sans-serif;
+    font: 500 13px/1.4 system-ui, sans-serif;
   }
   .dock { position: fixed; display: flex; flex-direction: column; align-items: flex-end; gap: 8px; width: max-content }
-  .pill, .card, .label {
-    background: #151a26; border: 1px solid #ffffff38; box-shadow: 0 4px 14px #0006;
-  }
+  .pill, .card, .label { background: #151a26; border: 1px solid #ffffff38; will-change: transform }
+  .pill, .card { box-shadow: 0 4px 14px #0006 }
   .pill {
     position: relative; display: flex; align-items: center; gap: 10px; height: 52px; padding: 0 7px 0 18px;
     border-radius: 26px; font-weight: 600; white-space: nowrap; pointer-events: auto; cursor: grab; touch-action: none;
   }
   .dot { width: 10px; height: 10px; border-radius: 50%; background: #4ade80; animation: pulse 1.6s steps(8) infinite }
-  .flash { position: absolute; inset: -4px; border: 3px solid #fbbf24; border-radius: 30px; opacity: 0; pointer-events: none }
+  .flash { position: absolute; inset: -4px; border: 3px solid #fbbf24; border-radius: 30px; opacity: 0; pointer-events: none; will-change: opacity }
   .label {
     max-width: min(340px, 80vw); padding: 6px 12px; border-radius: 10px;
     overflow: hidden; text-overflow: ellipsis; white-space: nowrap;

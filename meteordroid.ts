@@ -917,7 +917,7 @@ interface Item extends Result {
 }
 
 interface Overlay {
-  show(state: { reason?: string; allowable: boolean }): void;
+  show(state: { reason?: string; allowable: boolean; refused?: Point }): void;
   announce(label: string, kind: string, point?: Point): void;
   conceal(hidden: boolean): void;
   isShowing(): boolean;
@@ -3341,7 +3341,7 @@ function handBack(): void {
 
 function showState(marker: string, state: Parameters<Overlay["show"]>[0]): boolean {
   takeOver(marker);
-  page.overlay?.show(state);
+  page.overlay?.show({ ...state, refused: state.allowable ? page.aimed?.centre : undefined });
   return page.overlay?.isShowing() ?? false;
 }
 
@@ -4588,6 +4588,8 @@ const LAUNCH_FLAGS = [
   "--remote-debugging-pipe",
   // A pipe sets navigator.webdriver, for which sites refuse even the person's own login.
   "--disable-blink-features=AutomationControlled",
+  // Or Chrome would warn of the flag above in a bar across every window.
+  "--test-type",
   // A profile loses its logins under another cookie key, so the key must not depend on the desktop's keyring.
   "--password-store=basic",
   "--use-mock-keychain",
@@ -8234,7 +8236,7 @@ function overlaySource(): string {
 
 /**
  * @typedef {{ x: number, y: number }} Point
- * @typedef {{ reason?: string, allowable: boolean }} State A \`reason\` means paused.
+ * @typedef {{ reason?: string, allowable: boolean, refused?: Point }} State A \`reason\` means paused.
  * @typedef {ReturnType<typeof buildOverlay>} Parts
  * @typedef {object} Options
  * @property {string} marker Put before the tab's title; empty in a borrowed tab.
@@ -8403,20 +8405,24 @@ function pointerHandler({ root, dock, buttons }, { isAgents, press, drag }) {
 }
 
 /**
- * The dock's place: where the person put it, or the other side of the window while the agent works beneath it.
+ * The dock's place: where the person put it, or aside while it would cover the point at which the agent works.
  * @param {Parts} parts
  * @param {Point} offset From the bottom right corner.
  * @param {Point} [avoid]
  */
-function placeDock({ dock, pill }, offset, avoid) {
-  offset.x = Math.max(0, Math.min(offset.x, innerWidth - (dock.offsetWidth || 0)));
-  offset.y = Math.max(0, Math.min(offset.y, innerHeight - (dock.offsetHeight || 0)));
+function placeDock({ dock, pill, card }, offset, avoid) {
+  const { offsetWidth: width, offsetHeight: height } = card.hidden ? pill : dock;
+  offset.x = Math.max(0, Math.min(offset.x, innerWidth - width));
+  offset.y = Math.max(0, Math.min(offset.y, innerHeight - height));
   const [right, bottom] = [innerWidth - offset.x, innerHeight - offset.y];
-  const isBeneath = avoid && avoid.x > right - pill.offsetWidth - 2 * MARGIN && avoid.x < right + MARGIN &&
-    avoid.y > bottom - pill.offsetHeight - 2 * MARGIN && avoid.y < bottom + MARGIN;
-  const aside = offset.y + (bottom > innerHeight / 2 ? 1 : -1) * (pill.offsetHeight + 3 * MARGIN);
-  dock.style.right = offset.x + "px";
-  dock.style.bottom = (isBeneath ? aside : offset.y) + "px";
+  // The margins allow for a scroll bar.
+  const covers = avoid && avoid.x > right - width - 2 * MARGIN && avoid.x < right + MARGIN &&
+    avoid.y > bottom - height - 2 * MARGIN && avoid.y < bottom + MARGIN;
+  const across = innerWidth - offset.x - width - MARGIN;
+  const goesAcross = covers && Math.abs(across - offset.x) > width + 3 * MARGIN;
+  const step = (bottom > innerHeight / 2 ? 1 : -1) * (height + 3 * MARGIN);
+  dock.style.right = (goesAcross ? across : offset.x) + "px";
+  dock.style.bottom = (covers && !goesAcross ? offset.y + step : offset.y) + "px";
 }
 
 /** @param {Options} options */
@@ -8483,6 +8489,8 @@ function createOverlay(options) {
       if (paused) cursor.setAttribute("hidden", "");
       parts.dock.style.right ||= parts.dock.style.bottom = MARGIN + "px";
       maintain();
+      // The person may want to press the refused control themselves, and must not hit "Allow once" in its place.
+      if (paused) placeDock(parts, offset, next.refused);
     },
     /**
      * Names an action and moves the cursor there. The action does not wait for the cursor.

@@ -859,7 +859,7 @@ export function redact(text: string, secrets: Iterable<string>): string {
 // ═══ In the page ═════════════════════════════════════════════════════════════════════════════════════════════════════
 //
 // These functions are sent to each document as source text and run in an isolated world, out of the page's reach. They
-// may use one another, `page`, and whatever else `pageLibrary` lists at the end of this section, but nothing more.
+// may use one another, `page`, and whatever else is listed at the end of this section, but nothing more.
 // A form's fields shadow its properties (`<input name="id">`), so attributes are read with `getAttribute`.
 
 /** One rendered element of the flat tree, in which shadow roots and slots are resolved. */
@@ -941,11 +941,11 @@ interface PageState {
   asked: WeakMap<Element, string>;
   /** Once secret, always secret: "show password" changes the type. */
   secretFields: WeakSet<Element>;
-  baseline?: { serial: number; lines: Map<string, number>; controls: Map<string, number>; elements: Set<Element> };
+  baseline?: Baseline;
   aimed?: Aimed;
   guard?: Guard;
   /** The field last filled, and the value for which it has had its `change` event. */
-  filled?: { el: Element; value?: string };
+  filled?: { el: Element; value: string };
   overlay?: Overlay;
 }
 
@@ -978,6 +978,9 @@ const DOM_TABLES = {
   ) as Record<string, string>,
   /** Elements whose children are not drawn as page text. */
   opaque: /^(select|textarea|iframe|frame|video|audio|canvas|noscript|title|desc|defs|symbol|metadata|style|script)$/,
+  /** Native controls that pages hide in order to draw their own. */
+  restyled:
+    "input:is([type=checkbox], [type=radio], [type=file], [type=range], [type=submit]), select:not([tabindex='-1'])",
   shadowHost: /-|^(div|span|p|section|article|aside|header|footer|main|nav|blockquote|body|h[1-6])$/,
   secretAutocomplete: /(^|\s)(cc-(number|csc|exp\S*)|one-time-code|(current|new)-password)(\s|$)/i,
   /** Noncharacters that stand in for a frame's text, and for white space that tidying must spare. */
@@ -1079,6 +1082,20 @@ function hasArea(el: Element, least = 1): boolean {
   return width >= least && height >= least;
 }
 
+function centreOf(el: Element): Point {
+  const { left, top, width, height } = el.getBoundingClientRect();
+  return { x: left + width / 2, y: top + height / 2 };
+}
+
+/** Whether an event at `hit` gets to one of these elements. */
+function reaches(hit: Element | undefined, surfaces: Element[]): boolean {
+  return lineage(hit).some((el) => surfaces.includes(el));
+}
+
+function isOnTop(el: Element): boolean {
+  return reaches(elementAt(centreOf(el)), [el]);
+}
+
 function isOnScreen(box: Box): boolean {
   while (box.display === "contents" && box.parent) box = box.parent;
   const { top, left, bottom, right } = (box.face ?? box.el).getBoundingClientRect();
@@ -1091,6 +1108,20 @@ function isShown(box: Box): boolean {
 
 function contains(outer: Box, inner: Box): boolean {
   return inner.index >= outer.index && inner.index <= outer.last;
+}
+
+function descendants(box: Box): Box[] {
+  return page.view.boxes.slice(box.index + 1, box.last + 1);
+}
+
+function controlAround(box: Box | undefined): Box | undefined {
+  while (box && !box.role) box = box.parent;
+  return box;
+}
+
+/** Whether it has words besides those of the controls inside it. */
+function hasOwnWords(box: Box): boolean {
+  return box.kids.some((kid) => "text" in kid ? /[\p{L}\d]/u.test(kid.text) : !kid.role && hasOwnWords(kid));
 }
 
 function textOf(box: Box): string {
@@ -1220,7 +1251,6 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
   const { display } = style;
   if (display === "none" || el === page.overlay?.host) return;
   const { view } = walk;
-  const tag = el.localName;
   const role = roleOf(el);
   const box: Box = {
     el,
@@ -1244,20 +1274,25 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
   if (box.role || box.scripted) view.controls.push(box);
   const root = shadowOf(el);
   if (root) view.roots.push(root);
+  visitContent(walk, box, style);
+  box.last = view.boxes.length - 1;
+}
 
+/** Adds a box's text, with the white space that its kind of box has around it. */
+function visitContent(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
+  const { el } = box;
+  const tag = el.localName;
   const gapBefore = walk.gap;
   if (box.flow === "cell") walk.cellStart = walk.length;
   else widenGap(walk, box.role && box.flow === "inline" && walk.controlEnd === walk.length ? "spaced" : box.flow);
   if (tag === "br") walk.gap = walk.gap.endsWith("\n") ? "\n\n" : "\n";
   else if ((tag === "iframe" || tag === "frame") && isShown(box) && hasArea(el, 2)) {
-    view.frames.push(box);
+    walk.view.frames.push(box);
     widenGap(walk, box.flow = "block");
     addText(walk, box, DOM_TABLES.frameMark);
   } else if (box.role && /^(input|select|textarea)$/.test(tag)) {
     if (isShown(box)) addText(walk, box, shownValue(el, walk.withValues), tag === "textarea");
   } else if (!DOM_TABLES.opaque.test(tag) && style.contentVisibility !== "hidden") visitChildren(walk, box, style);
-
-  box.last = view.boxes.length - 1;
   box.end = walk.length;
   if (box.role) walk.controlEnd = walk.length;
   if (box.flow === "row") walk.cellStart = -1;
@@ -1265,31 +1300,27 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
   else widenGap(walk, box.flow);
 }
 
+/** An empty field may be transparent under its floating label until it gets the focus. */
+function floatingLabelOf({ el, veil, invisible }: Box): Element | undefined {
+  if (veil !== "faded" || invisible || !hasArea(el, 8)) return undefined;
+  const around = boxesFor(lineage(el).slice(1, 8)).find((outer) => outer.end > outer.start);
+  const label = labelOf(el) || around?.el.getAttribute("label");
+  return around && textOf(around).replace(/\s*\*$/, "") === label ? around.el : undefined;
+}
+
 /** Styled checkboxes, upload buttons, custom selects and code editors hide the real field behind something else. */
 function faceOf(box: Box): Element | undefined {
   const { el, parent } = box;
-  const isProxy = isEditorInput(el) || el.matches("input[role=combobox]");
-  // An empty field may be transparent under its floating label until it gets the focus.
-  if (!isProxy && box.veil === "faded" && !box.invisible && box.role === "textbox" && hasArea(el, 8)) {
-    const around = boxesFor(lineage(el).slice(1, 8)).find((outer) => outer.end > outer.start);
-    const label = labelOf(el) || around?.el.getAttribute("label");
-    if (label && around && textOf(around).replace(/\s*\*$/, "") === label) return around.el;
-  }
-  if (
-    !isProxy &&
-    !el.matches(
-      "[type=checkbox], [type=radio], [type=file], [type=range], input[type=submit], select:not([tabindex='-1'])",
-    )
-  ) {
-    return undefined;
-  }
-  if (!isProxy && box.veil && parent?.veil) return undefined;
-  if (isShown(box) && hasArea(el, 4) && !isEditorInput(el)) return undefined;
   const shown = (candidate?: Box): boolean => Boolean(candidate && isShown(candidate) && hasArea(candidate.el, 8));
-  const label = !isProxy && labelsOf(el).find((label) => shown(page.view.boxOf.get(label)));
-  if (label || box.invisible) return label || undefined;
-  if (!isProxy && hasArea(el, 8) && box.veil === "faded" && getComputedStyle(el).opacity === "0") return el;
-  return [parent, parent?.parent].find(shown)?.el;
+  const widget = (): Element | undefined => box.invisible ? undefined : [parent, parent?.parent].find(shown)?.el;
+  if (isEditorInput(el)) return widget();
+  if (isShown(box) && hasArea(el, 4)) return undefined;
+  if (el.matches("input[role=combobox]")) return widget();
+  if (!el.matches(DOM_TABLES.restyled)) return floatingLabelOf(box);
+  if (box.veil && parent?.veil) return undefined;
+  const label = labelsOf(el).find((label) => shown(page.view.boxOf.get(label)));
+  const isTransparent = !box.invisible && hasArea(el, 8) && Number(getComputedStyle(el).opacity) <= 0.01;
+  return label ?? (isTransparent ? el : widget());
 }
 
 /** The unseen field through which a code editor takes its input. */
@@ -1304,9 +1335,8 @@ function isRealControl(box: Box): boolean {
   if (box.scripted) {
     const wraps = page.view.boxes.slice(box.index + 1, Math.min(box.last, box.index + 20) + 1)
       .some((inner) => inner.role && inner.end - inner.start >= box.end - box.start - 1);
-    let outer = box.parent;
-    while (outer && !outer.role) outer = outer.parent;
-    if (wraps || outer || el === document.body || !box.parent || (el as HTMLLabelElement).control) return false;
+    const isPage = el === document.body || !box.parent;
+    if (wraps || isPage || controlAround(box) || (el as HTMLLabelElement).control) return false;
     box.role = "button";
   }
   if (DOM_TABLES.fieldRole.test(box.role) || el instanceof HTMLInputElement) box.face = faceOf(box);
@@ -1326,40 +1356,30 @@ function labelledStandIns(view: View): Box[] {
   });
 }
 
-function centreOf(el: Element): Point {
-  const { left, top, width, height } = el.getBoundingClientRect();
-  return { x: left + width / 2, y: top + height / 2 };
+/** A fixed layer over the whole viewport, other than one that holds the whole page. */
+function isBackdrop({ el, start, end }: Box): boolean {
+  const covers = el.clientWidth > innerWidth * 0.9 && el.clientHeight > innerHeight * 0.9;
+  return covers && end - start < page.view.text.length && getComputedStyle(el).position === "fixed";
 }
 
 /** The dialog in front, if it is modal by declaration or because a backdrop covers the page. */
 function findModal(): Box | undefined {
-  const isBackdrop = (point: Point): boolean =>
-    lineage(elementAt(point)).some((el) =>
-      getComputedStyle(el).position === "fixed" && el.clientWidth > innerWidth * 0.9 &&
-      el.clientHeight > innerHeight * 0.9 &&
-      page.view.text.length > (page.view.boxOf.get(el)?.end ?? 0) - (page.view.boxOf.get(el)?.start ?? 0)
-    );
-  const dialogs = queryAll("dialog[open], [role=dialog], [role=alertdialog], [aria-modal=true]").filter((el) => {
-    const box = page.view.boxOf.get(el);
-    if (!box || !isShown(box) || box.end === box.start || el.matches("[aria-modal=false]")) return false;
-    return el.matches(":modal, [aria-modal=true]") ||
-      (isBackdrop({ x: 2, y: 2 }) && isBackdrop({ x: 2, y: innerHeight - 20 }));
-  });
-  const front = dialogs.findLast((el) => lineage(elementAt(centreOf(el))).includes(el)) ?? dialogs.at(-1);
-  return front && page.view.boxOf.get(front);
+  const isDimmed = (y: number): boolean => boxesFor(lineage(elementAt({ x: 2, y }))).some(isBackdrop);
+  const dialogs = boxesFor(queryAll("dialog[open], [role=dialog], [role=alertdialog], [aria-modal=true]"))
+    .filter((box) => isShown(box) && box.end > box.start && !box.el.matches("[aria-modal=false]"))
+    .filter(({ el }) => el.matches(":modal, [aria-modal=true]") || [2, innerHeight - 20].every(isDimmed));
+  return dialogs.findLast(({ el }) => isOnTop(el)) ?? dialogs.at(-1);
 }
 
-/** A modal's own menus and date pickers are often drawn outside it, but on top. */
+/** A modal's own menus and date pickers are often drawn outside it, but later and on top. */
 function isBehindModal(box: Box): boolean {
   const { modal } = page.view;
   if (!modal || contains(modal, box) || contains(box, modal)) return false;
   const el = box.face ?? box.el;
-  if (!isOnScreen(box) || !lineage(elementAt(centreOf(el))).includes(el)) {
-    const popup = el.closest("[role=listbox], [role=menu]");
-    return !popup || !lineage(elementAt(centreOf(popup))).includes(popup);
-  }
-  return box.index < modal.index && !el.closest("[role=listbox], [role=menu]") ||
-    !lineage(el).some((outer) => /fixed|absolute/.test(getComputedStyle(outer).position));
+  const menu = el.closest("[role=listbox], [role=menu]");
+  if (menu) return !isOnTop(menu);
+  const floats = (outer: Element): boolean => /fixed|absolute/.test(getComputedStyle(outer).position);
+  return !(box.index > modal.index && isOnScreen(box) && isOnTop(el) && lineage(el).some(floats));
 }
 
 /**
@@ -1555,19 +1575,11 @@ function valueOf(el: Element): string {
 
 /** The text of the row or card around a box; on a flat page, the text that leads up to it. */
 function contextOf(box: Box): string | undefined {
-  const { text, boxes } = page.view;
-  const hasOwnWords = (outer: Box): boolean =>
-    boxes.slice(outer.index, outer.last + 1).some((inner) => {
-      let owner: Box | undefined = inner;
-      while (owner !== outer && owner && !owner.role) owner = owner.parent;
-      return owner === outer && inner.kids.some((kid) => "text" in kid && /[\p{L}\d]/u.test(kid.text));
-    });
   for (let outer = box.parent; outer && outer.end - outer.start < 400; outer = outer.parent) {
-    if (outer.flow === "row" || (outer.flow !== "cell" && hasOwnWords(outer))) {
-      if (outer.el !== document.body) return cut(textOf(outer), 100);
-    }
+    if (outer.el === document.body) break;
+    if (outer.flow === "row" || (outer.flow !== "cell" && hasOwnWords(outer))) return cut(textOf(outer), 100);
   }
-  return squeeze(text.slice(Math.max(0, box.start - 60), box.start).replaceAll(DOM_TABLES.frameMark, "")) || undefined;
+  return textOf({ ...box, start: Math.max(0, box.start - 60), end: box.start }) || undefined;
 }
 
 function itemOf(box: Box, withContext = false): Item {
@@ -1634,7 +1646,11 @@ function listControls(count: number, query?: string, offset = 0): { total: numbe
 
 // ─── Locating ───
 
-/** Matches that are equally good. A lower `rank` is better. */
+/** Lower is better. Each strategy of the chain adds its place to the rank of its tier. */
+const RANK = { selector: 0, exact: 100, anyCase: 200, part: 300, tagName: 400 };
+const LAYER = { front: 0, behind: 1, veiled: 2 };
+
+/** Matches that are equally good. */
 interface Matches {
   rank: number;
   strategy: string;
@@ -1648,7 +1664,7 @@ interface Query {
 }
 
 interface Located {
-  /** Orders the matches of several frames: by layer (in front, behind a modal, veiled), then along the chain. */
+  /** These two order the matches of several frames. */
   layer: number;
   rank: number;
   strategy: string;
@@ -1727,6 +1743,16 @@ function fieldOf(box: Box): Box | undefined {
   return page.view.controls.find(({ el, face }) => face && isEditorInput(el) && lineage(box.el).includes(face));
 }
 
+/** Whether no words stand in this stretch of text. An editor's line numbers do, but are hidden from screen readers. */
+function adjoins(from: number, to: number): boolean {
+  if (to - from > 2_000) return false;
+  const { runs, text } = page.view;
+  const between = runs.filter((run) => run.start < to && run.start + run.text.length > from)
+    .filter((run) => !run.box.el.closest("[aria-hidden=true]"))
+    .map((run) => text.slice(Math.max(run.start, from), Math.min(run.start + run.text.trim().length, to))).join(" ");
+  return between.length < 20 && !/[\p{L}\d]/u.test(between.replace(/required|optional/i, ""));
+}
+
 /** The fields that words on the page name: the one they are in, else the one they stand before as a caption. */
 function fieldsByText(box: Box, pattern: RegExp): Box[] {
   const own = fieldOf(box);
@@ -1735,25 +1761,12 @@ function fieldsByText(box: Box, pattern: RegExp): Box[] {
   const { text, controls } = page.view;
   const fields = controls.filter((field) => isField(field) && isShown(field));
   const isOpen = (field?: Box): boolean => Boolean(field && !labelsOf(field.el).some((el) => page.view.boxOf.has(el)));
-  // An editor's line numbers stand between it and its caption, but are hidden from screen readers.
-  const adjoins = (from: number, to: number): boolean => {
-    if (to - from > 2_000) return false;
-    const between = page.view.runs
-      .filter((run) =>
-        run.start < to && run.start + run.text.length > from && !run.box.el.closest("[aria-hidden=true]")
-      )
-      .map((run) => text.slice(Math.max(run.start, from), Math.min(run.start + run.text.trim().length, to))).join(" ");
-    return between.length < 20 && !/[\p{L}\d]/u.test(between.replace(/required|optional/i, ""));
-  };
   const captioned = [...text.slice(box.start, box.end).matchAll(new RegExp(pattern, "giu"))].flatMap((match) => {
     const start = box.start + match.index;
     const end = start + match[0].length;
     const before = fields.findLast((field) => field.end <= start);
-    if (
-      before && checkedState(before.el) !== undefined && isOpen(before) && /^ ?$/.test(text.slice(before.end, start))
-    ) {
-      return before;
-    }
+    const isItsBox = before && checkedState(before.el) !== undefined && /^ ?$/.test(text.slice(before.end, start));
+    if (isItsBox && isOpen(before)) return before;
     const next = fields.find((field) => field.start >= end);
     const captionEnd = next && next.index > box.last && box.end - box.start < 80 ? box.end : end;
     return next && isOpen(next) && adjoins(captionEnd, next.start) ? next : [];
@@ -1789,19 +1802,18 @@ function* wordMatches(words: string, fieldsOnly: boolean): Generator<Matches> {
   const { tests, pattern } = wordTests(words);
   const byRole = Map.groupBy(page.view.controls.filter((box) => !box.scripted), (box) => box.role);
   const roles = DOM_TABLES.controlRoles.filter((role) => !fieldsOnly || DOM_TABLES.fieldRole.test(role));
+  const labelled = "[aria-label], [aria-labelledby], fieldset, table, input, select, textarea, meter, progress, output";
+  // An editor that is a whole document goes by its frame's title.
+  const titleOf = (el: Element): string => el.getAttribute("title") ?? frameElement?.getAttribute("title") ?? "";
   const attributes: [string, string, (el: Element) => string][] = [
-    [
-      "label",
-      "[aria-label], [aria-labelledby], fieldset, table, input, select, textarea, meter, progress, output",
-      labelOf,
-    ],
+    ["label", labelled, labelOf],
     ["placeholder", "[placeholder], [aria-placeholder], [data-placeholder]", placeholderOf],
     ["alt", "[alt]", (el) => squeeze(el.getAttribute("alt")!)],
-    ["title", "[title]", (el) => squeeze(el.getAttribute("title")!)],
+    ["title", "[title], body[contenteditable]", (el) => squeeze(titleOf(el))],
   ];
   let texts: Box[] | undefined;
   for (const [tier, test] of tests.entries()) {
-    let rank = (tier + 1) * 100;
+    let rank = [RANK.exact, RANK.anyCase, RANK.part][tier];
     for (const role of roles) {
       const options = role === "option" ? boxesFor(queryAll("select option")) : [];
       const boxes = [...byRole.get(role) ?? [], ...options].filter((box) => test(nameOf(box)));
@@ -1822,11 +1834,6 @@ function* wordMatches(words: string, fieldsOnly: boolean): Generator<Matches> {
   }
 }
 
-function controlAround(box: Box | undefined): Box | undefined {
-  while (box && !box.role) box = box.parent;
-  return box;
-}
-
 /** The elements that a ref, a CSS selector or an XPath stands for, drawn or not. Throws on bad syntax. */
 function selectElements({ id, css, xpath, text }: Target): Element[] {
   if (id) return [elementOf(id) ?? []].flat();
@@ -1845,7 +1852,7 @@ function* targetMatches(target: Target, fieldsOnly = false): Generator<Matches> 
     strategy,
     boxes: boxesFor(attempt(() => selectElements(target)) ?? []),
   });
-  if (!target.wordsFirst) yield selected(0);
+  if (!target.wordsFirst) yield selected(RANK.selector);
   if (target.role) {
     const boxes = page.view.boxes.filter((box) => (box.role || roleOf(box.el)) === target.role)
       .concat(target.role === "option" && !target.exact ? boxesFor(queryAll("select option")) : []);
@@ -1860,12 +1867,13 @@ function* targetMatches(target: Target, fieldsOnly = false): Generator<Matches> 
     }
   }
   if (target.words) yield* wordMatches(target.words, fieldsOnly);
-  if (target.wordsFirst) yield selected(400);
+  if (target.wordsFirst) yield selected(RANK.tagName);
 }
 
 function layerOf(box: Box): number {
   const isEmpty = box.start === box.end && !box.face && box.display !== "contents" && !hasArea(box.el);
-  return !isShown(box) || isEmpty ? 2 : isBehindModal(box) || isShutOut(box) ? 1 : 0;
+  if (!isShown(box) || isEmpty) return LAYER.veiled;
+  return isBehindModal(box) || isShutOut(box) ? LAYER.behind : LAYER.front;
 }
 
 /** An open menu often hides the page from screen readers and covers it, without being a dialog. */
@@ -1881,7 +1889,7 @@ function bestOf(chain: Iterable<Matches>): (Matches & { layer: number }) | undef
     const layers = Map.groupBy(new Set(matches.boxes.filter((box) => box.face || !box.invisible)), layerOf);
     const layer = Math.min(...layers.keys());
     if (layer < (best?.layer ?? Infinity)) best = { ...matches, layer, boxes: layers.get(layer)! };
-    if (layer === 0) break;
+    if (layer === LAYER.front) break;
   }
   return best;
 }
@@ -1893,11 +1901,12 @@ function isRepeatedUnit(box: Box): boolean {
   }
   const shape = ({ el }: Box): string =>
     `${el.localName}.${el.getAttribute("class")}>${el.firstElementChild?.localName}`;
-  const hasWords = (other: Box): boolean =>
-    page.view.boxes.slice(other.index, other.last + 1)
-      .some((inner) => !controlAround(inner) && inner.kids.some((kid) => "text" in kid && kid.text.trim()));
   return box.flow === "block" && box.last > box.index &&
-    Boolean(box.parent?.kids.some((kid) => "el" in kid && kid !== box && shape(kid) === shape(box) && hasWords(kid)));
+    Boolean(
+      box.parent?.kids.some((kid) =>
+        "el" in kid && kid !== box && shape(kid) === shape(box) && !kid.role && hasOwnWords(kid)
+      ),
+    );
 }
 
 /** Ever wider stretches of `View.boxes` around an anchor, up to its row, card or section. */
@@ -1967,6 +1976,16 @@ function hasHiddenMatch(target: Target): boolean {
   ) || queryAll("[aria-label]").some((el) => !page.view.boxOf.has(el) && pattern.test(el.getAttribute("aria-label")!));
 }
 
+/** A name may be a link in the header and plain text in its row, so every strategy of the best tier counts. */
+function findAnchors(within: Target): Box[] {
+  const all = [...targetMatches(within)];
+  const best = bestOf(all);
+  const tier = ({ rank }: Matches): number => rank < RANK.exact ? rank : rank - rank % 100;
+  if (!best) return [];
+  return all.filter((matches) => tier(matches) === tier(best)).flatMap(({ boxes }) => boxes)
+    .filter((box) => layerOf(box) === best.layer);
+}
+
 function locate({ target, within, fieldsOnly }: Query): Search {
   for (const { raw, words, css, xpath } of within ? [target, within] : [target]) {
     if (!words && !attempt(() => selectElements({ raw, css, xpath }))) return { invalid: raw };
@@ -1974,14 +1993,7 @@ function locate({ target, within, fieldsOnly }: Query): Search {
   const search: Search = {};
   let chain: Iterable<Matches> = targetMatches(target, fieldsOnly);
   if (within) {
-    const all = [...targetMatches(within)];
-    const best = bestOf(all);
-    // A name may be a link in the header and plain text in its row, so every strategy of the best tier counts.
-    const sameTier = (matches: Matches): boolean =>
-      best!.rank < 100 ? matches.rank === best!.rank : Math.floor(matches.rank / 100) === Math.floor(best!.rank / 100);
-    const anchors = best
-      ? all.filter(sameTier).flatMap(({ boxes }) => boxes).filter((box) => layerOf(box) === best.layer)
-      : [];
+    const anchors = findAnchors(within);
     search.scoped = anchors.length > 0;
     search.framesInScope = narrow([{ rank: 0, strategy: "", boxes: page.view.frames }], anchors)
       .flatMap(({ boxes }) => boxes.map((box) => idOf(box.el)));
@@ -1992,7 +2004,7 @@ function locate({ target, within, fieldsOnly }: Query): Search {
   const { layer, rank, strategy } = best;
   const sorted = best.boxes.sort((a, b) => a.index - b.index);
   const isWrapper = (box: Box, n: number): boolean => sorted[n + 1]?.index > box.index && contains(box, sorted[n + 1]);
-  const boxes = rank >= 100 || target.text ? sorted.filter((box, n) => !isWrapper(box, n)) : sorted;
+  const boxes = rank >= RANK.exact || target.text ? sorted.filter((box, n) => !isWrapper(box, n)) : sorted;
   const outcome = outcomeOf(boxes[0]);
   const agree = boxes.every((box) => outcomeOf(box) === outcome);
   const items = onScreenFirst(boxes, LIMITS.candidates, (box) => box).map((box) => itemOf(box, true));
@@ -2021,43 +2033,12 @@ function nearMatches(words: string, fieldsOnly: boolean): { score: number; item:
     .map(({ box, score }) => ({ score, item: itemOf(box) }));
 }
 
-// ─── Reading ───
-
-type Format = "text" | "markdown" | "article";
-type Wall = "login" | "captcha";
-
-/** One document's share of a reading. Each `frameMark` in the text stands for the next entry of `frames`. */
-interface Sheet {
-  url: string;
-  title: string;
-  text: string;
-  frames: number[];
-  /** The content type, where there is no text to read. */
-  unreadable?: string;
-  /** The article was taken without the readers' comments below it. */
-  commentsLeftOut?: boolean;
-}
+// ─── Markdown ───
 
 interface Rendering {
   skip: Set<Box>;
   frames: number[];
 }
-
-const ARTICLE_SIGNS = {
-  furnitureElement: "nav, aside, footer, button, form, select, textarea, [aria-hidden=true], [role=navigation], " +
-    "[role=banner], [role=contentinfo], [role=complementary], [role=search], [role=menu], [role=toolbar], [role=dialog]",
-  /** Words in a class or an id. */
-  furniture:
-    /\b(nav|navbar|navigation|menu|sidebar|footer|masthead|breadcrumbs?|shar(e|ing)\w*|social|related\w*|recommend\w*|more (from|stories)|promo\w*|sponsor\w*|ads?|advert\w*|newsletter|subscribe|signup|cookies?|consent|popup|modal|pagination|pager|trending|recirc\w*|rail|skip|copyright)\b/,
-  /** Words that mean furniture beside a long article, and on a dashboard or in a thread may be the content. */
-  besideArticles: /\b(widget|toolbar|tags|popular|teasers?|banner|bio|legal|disclaimer|subscription)\b/,
-  comments: /\b([ck]omm?ent(s|list|aires|are|arios|i)?|disqus|replies|respond|discussion)\b/,
-  /** Text of at least this length in one block, mostly outside links, is prose. */
-  proseChars: 60,
-  longArticleChars: 1_500,
-  /** Leaving out this little saves nothing, and may lose a figure or a byline. */
-  trifleChars: 200,
-};
 
 function protect(code: string): string {
   const { keptSpace, keptLine } = DOM_TABLES;
@@ -2093,7 +2074,7 @@ function listMarkdown(list: Box, rendering: Rendering): string {
 
 /** Undefined for a table that only lays the page out. */
 function tableMarkdown(table: Box, rendering: Rendering): string | undefined {
-  const inside = page.view.boxes.slice(table.index + 1, table.last + 1);
+  const inside = descendants(table);
   const rows = inside.filter((box) => box.flow === "row" && box.end > box.start && !rendering.skip.has(box))
     .map((row) => row.kids.filter((kid): kid is Box => "el" in kid && kid.flow === "cell"));
   const isLayout = inside.some(({ el }) => /^(table|pre|h[1-3]|iframe)$/.test(el.localName)) ||
@@ -2169,6 +2150,24 @@ function markdownOf(box: Box | Run, rendering: Rendering): string {
   return box.flow === "inline" ? inner : box.flow === "spaced" ? ` ${inner} ` : `\n\n${inner}\n\n`;
 }
 
+// ─── Finding the article ───
+
+const ARTICLE_SIGNS = {
+  furnitureElement: "nav, aside, footer, button, form, select, textarea, [aria-hidden=true], [role=navigation], " +
+    "[role=banner], [role=contentinfo], [role=complementary], [role=search], [role=menu], [role=toolbar], [role=dialog]",
+  /** Words in a class or an id. */
+  furniture:
+    /\b(nav|navbar|navigation|menu|sidebar|footer|masthead|breadcrumbs?|shar(e|ing)\w*|social|related\w*|recommend\w*|more (from|stories)|promo\w*|sponsor\w*|ads?|advert\w*|newsletter|subscribe|signup|cookies?|consent|popup|modal|pagination|pager|trending|recirc\w*|rail|skip|copyright)\b/,
+  /** Words that mean furniture beside a long article, and on a dashboard or in a thread may be the content. */
+  besideArticles: /\b(widget|toolbar|tags|popular|teasers?|banner|bio|legal|disclaimer|subscription)\b/,
+  comments: /\b([ck]omm?ent(s|list|aires|are|arios|i)?|disqus|replies|respond|discussion)\b/,
+  /** Text of at least this length in one block, mostly outside links, is prose. */
+  proseChars: 60,
+  longArticleChars: 1_500,
+  /** Leaving out this little saves nothing, and may lose a figure or a byline. */
+  trifleChars: 200,
+};
+
 /** For each box and all below it: its characters, those in links, and how much it weighs as content. */
 interface Weights {
   chars: Float64Array;
@@ -2177,52 +2176,46 @@ interface Weights {
   content: Float64Array;
 }
 
-function weigh(skip: Set<Box>): Weights {
+/** Each block's own characters, and those of them that are in links. */
+function countText(skip: Set<Box>): Pick<Weights, "chars" | "links"> {
   const { boxes } = page.view;
-  const [chars, links, prose, content] = [0, 1, 2, 3].map(() => new Float64Array(boxes.length));
-  const blocks: Box[] = [];
-  const linked: boolean[] = [];
-  for (let n = 0; n < boxes.length; n++) {
-    const box = boxes[n];
-    if (skip.has(box)) {
-      n = box.last;
-      continue;
-    }
-    const isInline = box.flow === "inline" || (box.flow === "spaced" && box.end - box.start < 200);
-    blocks[n] = isInline && box.parent ? blocks[box.parent.index] : box;
-    linked[n] = box.role === "link" || linked[box.parent?.index ?? -1];
+  const [chars, links] = [new Float64Array(boxes.length), new Float64Array(boxes.length)];
+  const count = (box: Box, block: Box, isLinked: boolean): void => {
     for (const kid of box.kids) {
-      if (!("text" in kid)) continue;
+      if ("el" in kid) {
+        const isInline = kid.flow === "inline" || (kid.flow === "spaced" && kid.end - kid.start < 200);
+        if (!skip.has(kid)) count(kid, isInline ? block : kid, isLinked || kid.role === "link");
+        continue;
+      }
       // A Chinese, Japanese or Korean character says about as much as three letters.
       const length = kid.text.trim().length + 2 * (kid.text.match(/[\u3040-\u9fff\uac00-\ud7af]/g)?.length ?? 0);
-      chars[blocks[n].index] += length;
-      if (linked[n]) links[blocks[n].index] += length;
+      chars[block.index] += length;
+      if (isLinked) links[block.index] += length;
     }
-  }
+  };
+  count(boxes[0], boxes[0], false);
+  return { chars, links };
+}
+
+function weigh(skip: Set<Box>): Weights {
+  const { boxes } = page.view;
+  const { chars, links } = countText(skip);
+  const plain = chars.map((length, n) => length - links[n]);
+  const prose = chars.map((length, n) => plain[n] >= ARTICLE_SIGNS.proseChars && plain[n] >= links[n] / 2 ? length : 0);
   // Paragraphs that stand together are an article's. One on its own is as often a blurb.
-  const groupOf = (box: Box): Box => {
+  const groupOf = (box: Box): number => {
     let group = box.parent ?? box;
-    while (group.parent && group.end - group.start < (box.end - box.start) + 10) group = group.parent;
-    return group;
+    while (group.parent && group.end - group.start < box.end - box.start + 10) group = group.parent;
+    return group.index;
   };
   const grouped = new Float64Array(boxes.length);
-  for (const box of boxes) {
-    const plain = chars[box.index] - links[box.index];
-    if (plain < ARTICLE_SIGNS.proseChars || plain < links[box.index] / 2) continue;
-    prose[box.index] = chars[box.index];
-    grouped[groupOf(box).index] += plain;
-  }
-  for (const box of boxes) {
-    const { index: n, flow, el } = box;
-    const share = prose[n]
-      ? Math.min(1, 0.2 + grouped[groupOf(box).index] / 1_000)
-      : flow === "cell" || el.localName === "pre"
-      ? 1
-      : 0.15;
-    content[n] = (chars[n] - links[n]) * share;
-  }
-  for (const { index, parent } of boxes.toReversed()) {
-    if (parent) { for (const sums of [chars, links, prose, content]) sums[parent.index] += sums[index]; }
+  for (const box of boxes) if (prose[box.index]) grouped[groupOf(box)] += plain[box.index];
+  const content = plain.map((length, n) => {
+    if (prose[n]) return length * Math.min(1, 0.2 + grouped[groupOf(boxes[n])] / 1_000);
+    return boxes[n].flow === "cell" || boxes[n].el.localName === "pre" ? length : length * 0.15;
+  });
+  for (const { index, parent } of boxes.slice(1).reverse()) {
+    for (const sums of [chars, links, prose, content]) sums[parent!.index] += sums[index];
   }
   return { chars, links, prose, content };
 }
@@ -2297,7 +2290,7 @@ function findMainBox({ chars, links, content, prose }: Weights): Box {
 
 /** Link lists between the paragraphs are content. Before the first and after the last they are menus. */
 function findMenus(main: Box, { chars, links, prose }: Weights, teasers: Box[]): Box[] {
-  const inside = page.view.boxes.slice(main.index + 1, main.last + 1);
+  const inside = descendants(main);
   const paragraphs = inside.filter((box) => prose[box.index] > 0 && !childBoxes(box).some((kid) => prose[kid.index]));
   const [from, to] = [paragraphs[0]?.start ?? main.start, paragraphs.at(-1)?.end ?? main.end];
   const isMenu = ({ el, index }: Box): boolean =>
@@ -2336,6 +2329,23 @@ function findArticle(): { parts: Box[]; skip: Set<Box>; commentsLeftOut: boolean
     skip,
     commentsLeftOut: isLong && comments.some((box) => box.end - box.start > 200),
   };
+}
+
+// ─── Reading ───
+
+type Format = "text" | "markdown" | "article";
+type Wall = "login" | "captcha";
+
+/** One document's share of a reading. Each `frameMark` in the text stands for the next entry of `frames`. */
+interface Sheet {
+  url: string;
+  title: string;
+  text: string;
+  frames: number[];
+  /** The content type, where there is no text to read. */
+  unreadable?: string;
+  /** The article was taken without the readers' comments below it. */
+  commentsLeftOut?: boolean;
 }
 
 /** The source of a JSON, XML or plain text answer, which Chrome wraps in a viewer. */
@@ -2519,11 +2529,9 @@ function holdsSecret(form: Element, filled = false): boolean {
 /** Read afresh, and not from the view: the guard calls this at the moment of the event. */
 function liveLabels(el: Element): string[] {
   const pseudo = ["::before", "::after"].map((part) => getComputedStyle(el, part).content.match(/^"(.*)"$/)?.[1]);
-  const value = el instanceof HTMLButtonElement
-    ? el.value
-    : el.checkVisibility() || el.hasAttribute("value")
-    ? nativeName(el)
-    : "";
+  // An unseen submit input is named "Submit" only by default, and says nothing of its form.
+  const native = el.checkVisibility() || el.hasAttribute("value") ? nativeName(el) : "";
+  const value = el instanceof HTMLButtonElement ? el.value : native;
   const spoken = spokenText(el);
   const labels = [(el as HTMLElement).innerText, labelOf(el), spoken, value, ...pseudo];
   if (!spoken.trim()) labels.push(el.getAttribute("title") ?? "");
@@ -2573,31 +2581,32 @@ function pointsOn(el: Element): Point[] {
   });
 }
 
-function reaches(hit: Element | undefined, surfaces: Element[]): boolean {
-  return lineage(hit).some((el) => surfaces.includes(el));
+/** Whether an element that takes the pointer in place of plain words is what a click on them is meant for. */
+function standsIn(hit: Element, words: Box): boolean {
+  const { el, parent } = words;
+  if (words.role) return false;
+  const isSameControl = activatedBy(el) !== undefined && activatedBy(hit) === activatedBy(el);
+  const isTransparentControl = page.view.boxOf.get(hit)?.face === hit && hit.parentElement!.contains(el);
+  const letsThrough = reaches(el, [hit]) && getComputedStyle(el).pointerEvents === "none";
+  const isPlaceholder = parent && parent.el !== document.body && parent.el.contains(hit) &&
+    textOf(parent) === textOf(words) && fieldsIn(parent).length === 1;
+  return isSameControl || isTransparentControl || letsThrough || Boolean(isPlaceholder);
 }
 
 /** A point at which the box takes the pointer, or else what is in the way. */
 function findPoint(box: Box, surfaces: Element[], options: AimOptions): { point?: Point; hit?: Element } {
   const own = activatedBy(box.el);
-  const face = box.face ?? (box.display === "contents" && !box.el.hasChildNodes() ? box.parent!.el : box.el);
+  const isBareSlot = box.display === "contents" && !box.el.hasChildNodes();
+  const face = box.face ?? (isBareSlot ? box.parent!.el : box.el);
   const tries = [face, ...surfaces.slice(2)].flatMap(pointsOn);
   let fallback: { point?: Point; hit?: Element } = {};
   for (const point of tries) {
     const hit = elementAt(point);
     if (!hit) continue;
     const other = activatedBy(hit);
-    // Plain words often let the pointer through to their control, or lie under a field as its placeholder.
-    const standsIn = !box.role && (
-      (own ? other === own : false) ||
-      (page.view.boxOf.get(hit)?.face === hit && hit.parentElement!.contains(box.el)) ||
-      (lineage(box.el).includes(hit) && getComputedStyle(box.el).pointerEvents === "none") ||
-      (box.parent?.el.contains(hit) && box.parent.end - box.parent.start <= box.end - box.start + 1 &&
-        box.parent.el !== document.body && fieldsIn(box.parent).length === 1)
-    );
     const isReached = reaches(hit, surfaces);
     const isMeant = other === own || !other || !(box.role || options.byWords);
-    if (options.mayBeCovered || standsIn || (isReached && isMeant)) return { point, hit };
+    if (options.mayBeCovered || standsIn(hit, box) || (isReached && isMeant)) return { point, hit };
     if (isReached && !fallback.point && !(box.role && other!.matches("a, button"))) fallback = { point, hit };
     fallback.hit ??= hit;
   }
@@ -2709,7 +2718,9 @@ function liftPoint(frameId: number, inner: Point, mayBeCovered?: boolean): (Poin
   return { obstacle: "is in a frame that is out of view" };
 }
 
-function rectOf(id: number): (Point & { width: number; height: number }) | undefined {
+type Area = Point & { width: number; height: number };
+
+function rectOf(id: number): Area | undefined {
   const el = elementOf(id);
   return el && (boxFor(el)?.face ?? el).getBoundingClientRect().toJSON();
 }
@@ -2743,7 +2754,7 @@ function listDropPoint(fromId: number, toId: number): (Point & { lead: number; o
   const lead = isVertical ? Math.sign(end.y - start.y) * b.height / 4 : 0;
   const x = isVertical ? end.x + centreOf(from[0]).x - start.x : end.x + Math.sign(end.x - start.x) * b.width / 4;
   const point = { x, y: end.y + lead };
-  return { ...point, lead, offscreen: !lineage(elementAt(point)).includes(list!) };
+  return { ...point, lead, offscreen: !reaches(elementAt(point), [list!]) };
 }
 
 // ─── Scrolling ───
@@ -2768,8 +2779,8 @@ function visibleArea(el: Element): number {
   return Math.max(width, 0) * Math.max(height, 0);
 }
 
-/** The pane around an element that scrolls that way; with no element, the largest on screen. */
-function findPane(direction: Direction, id?: number): { id: number; weight: number } | undefined {
+/** The box around an element that scrolls that way; with no element, the largest on screen. */
+function findScroller(direction: Direction, id?: number): { id: number; weight: number } | undefined {
   const vertical = direction === "up" || direction === "down";
   const { boxes, modal, boxOf } = page.view;
   const start = id ? elementOf(id) : undefined;
@@ -2788,7 +2799,7 @@ function findPane(direction: Direction, id?: number): { id: number; weight: numb
   return pane && { id: idOf(pane), weight: weight(pane) };
 }
 
-function scrollPane(id: number, direction: Direction, pixels?: number): { scrolled: number; remaining: number } {
+function scrollOnce(id: number, direction: Direction, pixels?: number): { scrolled: number; remaining: number } {
   const pane = elementOf(id)!;
   const vertical = direction === "up" || direction === "down";
   const sign = direction === "down" || direction === "right" ? 1 : -1;
@@ -2941,7 +2952,7 @@ function enterField(id: number): boolean {
   el.focus({ preventScroll: true });
   if (!lineage(el).includes(focusedElement()!) && el.localName !== "select") return false;
   if ((el instanceof HTMLInputElement || el instanceof HTMLTextAreaElement) && !isEditorInput(el)) el.select();
-  page.filled = { el };
+  page.baseline?.filled.push(el);
   return true;
 }
 
@@ -2963,7 +2974,7 @@ function setValue(id: number, text: string): void {
   fire(el, "input", "change");
 }
 
-function chooseOption(id: number): Obstacle | { name: string } {
+function chooseOption(id: number): Obstacle | undefined {
   const option = elementOf(id) as HTMLOptionElement | undefined;
   const select = option?.closest("select");
   if (!option || !select) return { obstacle: "is hidden" };
@@ -2972,7 +2983,6 @@ function chooseOption(id: number): Obstacle | { name: string } {
   enterField(idOf(select));
   option.selected = true;
   fire(select, "input", "change");
-  return { name: option.label };
 }
 
 /** Pages that wait for a key or for the field to be left get those events now. `onFieldChange` drops the second. */
@@ -3133,7 +3143,8 @@ function guardPress(event: MouseEvent, guard: Guard): void {
   const isHit = Boolean(aimed && hit && (reaches(hit, aimed.surfaces) || control) && control === aimed.control);
   const effect = isHit ? effectOf(hit!) : undefined;
   const isUnchanged = effect && String(effect.labels) === aimed!.labels;
-  guard.press ??= isUnchanged ? "pressed" : "missed";
+  // "Following" may turn into "Unfollow" under the pointer. One that turns sensitive goes back to the gate.
+  guard.press ??= isUnchanged || (effect && !judge(effect, guard.rules)) ? "pressed" : "missed";
   if (guard.press === "missed") return cancel(event);
   // After a label's click comes its control's, and after a click that worked the page may look any way.
   if (guard.press === "clicked" && event.type === "click" && event.detail < 2) return;
@@ -3227,6 +3238,7 @@ function arm(orders: GuardOrders): void {
     lines: count(page.view.text.split("\n")),
     controls: count(controls.map(controlKey)),
     elements: new Set(controls.map((box) => box.el)),
+    filled: [],
   };
 }
 
@@ -3239,10 +3251,8 @@ function endPress(): "missed" | "slipped" | undefined {
   const { control, centre } = guard.aimed!;
   // A menu that opens on the press takes the pointer from its button, and its scroll lock shifts the page.
   if (control?.matches("[aria-expanded=true]") && getComputedStyle(control).pointerEvents === "none") return undefined;
-  if (
-    !control?.isConnected || !control.matches("button, a, [type=submit], [type=checkbox], [type=radio]") ||
-    !hasArea(control)
-  ) return undefined;
+  const needsClick = control?.matches("button, a, [type=submit], [type=checkbox], [type=radio]");
+  if (!control || !needsClick || !hasArea(control)) return undefined;
   const now = centreOf(control);
   return Math.hypot(now.x - centre.x, now.y - centre.y) > 2 && !isDisabled(control) ? "slipped" : undefined;
 }
@@ -3253,6 +3263,16 @@ function disarm(): void {
 }
 
 // ─── Watching ───
+
+/** What was on the page when an action began, each line and control with its count. */
+interface Baseline {
+  serial: number;
+  lines: Map<string, number>;
+  controls: Map<string, number>;
+  elements: Set<Element>;
+  /** What the action has typed into these is no news. */
+  filled: Element[];
+}
 
 interface Changes {
   lines: { text: string; offscreen: boolean }[];
@@ -3273,15 +3293,12 @@ function findChanges(serial: number): Changes {
   const before = page.baseline?.serial === serial ? page.baseline : undefined;
   const [oldLines, oldControls] = [new Map(before?.lines), new Map(before?.controls)];
   const isNew = (old: Map<string, number>, key: string): boolean => old.set(key, (old.get(key) ?? 0) - 1).get(key)! < 0;
-  const filled = before && page.filled && page.view.boxOf.get(page.filled.el);
-  const echo = filled && page.view.boxOf.get(filled.face && isEditorInput(filled.el) ? filled.face : filled.el);
-  let start = 0;
-  const lines = page.view.text.split("\n").map((text) => ({
-    text,
-    start: (start += text.length + 1) - text.length - 1,
-  }))
+  const echoes = boxesFor(boxesFor(before?.filled ?? []).map(({ el, face }) => face && isEditorInput(el) ? face : el));
+  const lines = Array.from(page.view.text.matchAll(/[^\n]+/g), ({ 0: text, index: start }) => ({ text, start }))
     .filter(({ text }) => text.trim() && text !== DOM_TABLES.frameMark && (!before || isNew(oldLines, text)))
-    .filter(({ start, text }) => !echo || start + text.length <= echo.start || start >= echo.end);
+    .filter(({ start, text }) =>
+      !echoes.some((echo) => start < echo.end && start + text.length > echo.start && echo.end > echo.start)
+    );
   const usable = usableControls();
   // The elements that were there claim their own counts first, and what is left over is new.
   const kept = usable.filter((box) => before?.elements.has(box.el) && !isNew(oldControls, controlKey(box)));
@@ -3383,24 +3400,20 @@ function spyOnScripts(eventTypes: string[]): Spy {
   };
   const settle = (timer: unknown): unknown => timers.delete(timer) && !timers.size && wake();
   patch(globalThis, "setTimeout", (set, self, [callback, ms, ...rest]) => {
-    const own = (depth || Number(events.some((event) => event.eventPhase))) + 1;
-    if (own < 2 || own > 4 || ms > 500 || typeof callback !== "function") {
-      return Reflect.apply(set, self, [callback, ms, ...rest]);
-    }
-    const timer = Reflect.apply(set, self, [
-      (...args: unknown[]) => {
-        depth = own;
-        try {
-          callback(...args);
-        } finally {
-          depth = 0;
-          settle(timer);
-        }
-      },
-      ms,
-      ...rest,
-    ]);
-    timers.add(timer);
+    // A timer that an event set may set another, and that one a third. A longer chain is a ticker.
+    const own = depth ? depth + 1 : Number(events.some((event) => event.eventPhase));
+    const isOurs = own > 0 && own <= 3 && !(ms > 500) && typeof callback === "function";
+    const traced = (...args: unknown[]): void => {
+      depth = own;
+      try {
+        callback(...args);
+      } finally {
+        depth = 0;
+        settle(timer);
+      }
+    };
+    const timer = Reflect.apply(set, self, [isOurs ? traced : callback, ms, ...rest]);
+    if (isOurs) timers.add(timer);
     return timer;
   });
   patch(globalThis, "clearTimeout", (clear, self, args) => (settle(args[0]), Reflect.apply(clear, self, args)));
@@ -3453,92 +3466,58 @@ function toJson(value: unknown): string | undefined {
 /** The key under which a world holds the library. A name could be shadowed by an element's id. */
 const LIBRARY = 'globalThis[Symbol.for("meteordroid")]';
 
-/** Everything that is sent to the page. A test fails if this code uses a name that is not listed here. */
+// Everything that is sent to the page. A test fails if that code uses a name that is not listed here.
+// deno-fmt-ignore
+const PAGE_TABLES = {
+  LIMITS, WORDINGS, UNSPACED_WORDINGS, WORDING_AIDS, compiledWordings: [], DOM_TABLES, RANK, LAYER, ARTICLE_SIGNS,
+  VALUE_FORMATS,
+};
+// deno-fmt-ignore
+const PAGE_FUNCTIONS = [
+  ignore, head, cut, squeeze, escapeRegExp, nonEmpty, delay, atMost, attempt, parseBoolean,
+  fold, plainWords, clausesOf, isCommand, isSensitiveMessage, isSensitiveLabel, isCaptcha, judge,
+  newPageState,
+  shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, hasArea, centreOf,
+  reaches, isOnTop, isOnScreen, isShown, contains, descendants, controlAround, hasOwnWords, textOf, boxAt,
+  widenGap, addText, isFaded, veilOf, flowOf, shownValue, visitChildren, isInkless, visit, visitContent,
+  floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findModal, isBehindModal,
+  findSuspects, takeSuspects, adoptClosedRoot, markChanged, observeChanges, walkDocument, look,
+  isEditingHost, roleOf, isSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf, isDisabled,
+  checkedState, valueOf, contextOf, itemOf, usableControls, onScreenFirst, listControls,
+  wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf, adjoins, fieldsByText, boxFor,
+  boxesFor, wordMatches, selectElements, targetMatches, layerOf, isShutOut, bestOf, isRepeatedUnit, scopesAround,
+  narrow, outcomeOf, hasHiddenMatch, findAnchors, locate, nearMatches,
+  protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, innerMarkdown, markdownOf,
+  countText, weigh, namesOf, childBoxes, isTeaserList, findFurniture, findMainBox, findMenus, findArticle,
+  sourceText, readSheet, findWall, describeDocument, domReady, attention, windowSize, isUndrawn, readAlone,
+  nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, liveLabels, effectOf, pointsOn,
+  standsIn, findPoint, isMoving, describeCover, frameOrigin, takeAim, aimAtPoint, aimAt, liftPoint, rectOf,
+  originOfFrame, reveal, listDropPoint,
+  scrolls, visibleArea, findScroller, scrollOnce,
+  findOptions, checkValue, isBulk, isListOpen, plainRow, planChoice, planFill, enterField, fire, setValue, chooseOption,
+  commitField, clipboardEvent, readBack, checkedOf, describeFocus,
+  acceptsDrop, ownFileInput, planUpload, hiddenFileInput,
+  notify, cancel, judgeEvent, guardPress, submissionEffect, onGuardedEvent, onFieldChange, onLoad, onNavigate, listen,
+  arm, endPress, disarm,
+  controlKey, findChanges, revealingAnimations, redraw,
+  takeOver, handBack, showState, announce, concealOverlay,
+];
+
 export function pageLibrary(): string {
-  const tables = {
-    LIMITS,
-    WORDINGS,
-    UNSPACED_WORDINGS,
-    WORDING_AIDS,
-    compiledWordings: [],
-    DOM_TABLES,
-    ARTICLE_SIGNS,
-    VALUE_FORMATS,
+  const literal = (value: unknown): string => {
+    if (!isRecord(value)) return JSON.stringify(value);
+    if (value instanceof RegExp) return String(value);
+    return `{${Object.entries(value).map(([key, entry]) => `${JSON.stringify(key)}:${literal(entry)}`)}}`;
   };
-  // deno-fmt-ignore
-  const functions = [
-    ignore, head, cut, squeeze, escapeRegExp, nonEmpty, delay, atMost, attempt, parseBoolean,
-    fold, plainWords, clausesOf, isCommand, isSensitiveMessage, isSensitiveLabel, isCaptcha, judge,
-    newPageState,
-    shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, hasArea, isOnScreen,
-    isShown, contains, textOf, boxAt,
-    widenGap, addText, isFaded, veilOf, flowOf, shownValue, visitChildren, isInkless, visit, faceOf, isEditorInput,
-    isRealControl, labelledStandIns, centreOf, findModal, isBehindModal, findSuspects, takeSuspects, adoptClosedRoot,
-    markChanged, observeChanges, walkDocument, look,
-    isEditingHost, roleOf, isSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf, isDisabled,
-    checkedState, valueOf, contextOf, itemOf, usableControls, onScreenFirst, listControls,
-    wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf, fieldsByText, boxFor, boxesFor,
-    wordMatches, controlAround, selectElements, targetMatches, layerOf, isShutOut, bestOf, isRepeatedUnit, scopesAround,
-    narrow, outcomeOf, hasHiddenMatch, locate, nearMatches,
-    protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, innerMarkdown, markdownOf, weigh, namesOf,
-    childBoxes, isTeaserList, findFurniture, findMainBox, findMenus, findArticle, sourceText, readSheet, findWall,
-    describeDocument, domReady, attention, windowSize, isUndrawn, readAlone,
-    nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, liveLabels, effectOf, pointsOn,
-    reaches, findPoint, isMoving, describeCover, frameOrigin, takeAim, aimAtPoint, aimAt, liftPoint, rectOf,
-    originOfFrame, reveal, listDropPoint,
-    scrolls, visibleArea, findPane, scrollPane,
-    findOptions, checkValue, isBulk, isListOpen, plainRow, planChoice, planFill, enterField, fire, setValue,
-    chooseOption, commitField, clipboardEvent, readBack, checkedOf, describeFocus,
-    acceptsDrop, ownFileInput, planUpload, hiddenFileInput,
-    notify, cancel, judgeEvent, guardPress, submissionEffect, onGuardedEvent, onFieldChange, onLoad, onNavigate, listen,
-    arm, endPress, disarm,
-    controlKey, findChanges, revealingAnimations, redraw,
-    takeOver, handBack, showState, announce, concealOverlay,
-  ];
-  const literal = (value: unknown): string =>
-    value instanceof RegExp
-      ? String(value)
-      : isRecord(value)
-      ? `{${Object.entries(value).map(([key, entry]) => `${JSON.stringify(key)}:${literal(entry)}`)}}`
-      : JSON.stringify(value);
   return [
     `${LIBRARY} ??= (() => {`,
-    ...Object.entries(tables).map(([name, table]) => `const ${name} = ${literal(table)};`),
-    ...functions.map((fn) => String(fn).replace(/^ +/gm, "")),
+    ...Object.entries(PAGE_TABLES).map(([name, table]) => `const ${name} = ${literal(table)};`),
+    ...PAGE_FUNCTIONS.map((fn) => String(fn).replace(/^ +/gm, "")),
     overlaySource(),
     "const page = newPageState();",
-    `return { ${functions.map((fn) => fn.name)} };`,
+    `return { ${PAGE_FUNCTIONS.map((fn) => fn.name)} };`,
     "})();",
   ].join("\n");
-}
-
-// ─── Putting readings together ───
-//
-// These run in the server, on what the functions above return, whether over DevTools or through the extension.
-
-interface Reading {
-  url: string;
-  title: string;
-  text: string;
-  status?: number;
-  hint?: string;
-}
-
-function unreadable(type: string): Failure {
-  return new Failure(
-    `This is ${/pdf/.test(type) ? "a PDF" : "a file"} (${type}), not a page with text to read.`,
-    "Download it (browser_open_url saves what Chrome does not show) and read it with a tool for that format.",
-  );
-}
-
-/** Puts each frame's text where the frame stands. */
-function spliceFrames(sheet: Sheet, textOfFrame: (id: number) => string): string {
-  let next = 0;
-  if (!sheet.frames.length) return sheet.text;
-  return sheet.text.replace(/(\n*)\ufdd0/g, (_, gap) => {
-    const text = textOfFrame(sheet.frames[next++]);
-    return text && gap + text;
-  }).trim();
 }
 
 // ═══ Session ═════════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -3677,6 +3656,8 @@ const session = {
   step: undefined as string | undefined,
   /** What was entered into secret fields, newest last. It is never written anywhere. */
   secrets: new Set<string>(),
+  /** Credential files whose opening was approved. */
+  openedFiles: new Set<string>(),
   /** Every call that has arrived and is not answered. */
   calls: new Set<Call>(),
 
@@ -3700,10 +3681,6 @@ const session = {
   news: {} as { alert?: Result; popup?: Tab; downloads?: Result[] },
   /** The persistent profile's cookies. Chrome writes them out only twice a minute, and a crash would lose the rest. */
   cookies: undefined as Protocol.Network.Cookie[] | undefined,
-
-  // Actions:
-  /** Credential files whose opening was approved. */
-  openedFiles: new Set<string>(),
 
   // Extension:
   extensionIndexes: new Map<number, number>(),
@@ -3790,12 +3767,12 @@ function pauseHint(): string {
   const wait = "Tell the user, then wait with browser_status {wait_ms}.";
   if (session.settings.humanConfirms) {
     return `${wait} Only they can press Resume${
-      session.pause?.step ? ", or Allow once for you to repeat this call," : ""
+      session.pause?.step ? ", or Allow once for you to repeat this step," : ""
     } in the browser.`;
   }
   if (!session.pause?.step) return `${wait} They press Resume in the browser, or ask you to call browser_resume.`;
   return "Ask the user. They may do it themselves, or press Allow once (see browser_status {wait_ms}) for you to " +
-    "repeat the call. If they approve in chat: browser_resume, then repeat it with confirm:true.";
+    "repeat the step. If they approve in chat: browser_resume, then repeat it with confirm:true.";
 }
 
 /** Whether the person has let this step through: by "Allow once", or by the agent's word where that counts. */
@@ -3837,6 +3814,14 @@ function pathOfUrl(url: string): string {
 
 function addressEffects(url?: string): Effect[] {
   return url?.startsWith("file:") ? [fileEffect(pathOfUrl(url))] : [];
+}
+
+/** The gate for a step that opens an address, which may be a file's. Once approved, that file may be read. */
+function gateOpening(call: Call, step: string, url: string | undefined, ...effects: Effect[]): boolean {
+  const files = addressEffects(url);
+  const approved = gate(call, step, ...effects, ...files);
+  if (approved) files.forEach(({ labels: [, real] }) => session.openedFiles.add(real));
+  return approved;
 }
 
 // ═══ Browser ═════════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -3983,11 +3968,15 @@ async function withHandle<T>(call: Call, world: World, id: number, use: (objectI
   return await use(objectId).finally(() => world.cdp.send("Runtime.releaseObject", { objectId }).catch(ignore));
 }
 
-/** Gives an item its ref: one for each element, and never another's. */
-function publish(world: World, item: Item): Item {
-  const id = item.ref as number;
+/** One ref for each element, and never another's. */
+function refOf(world: World, id: number): string {
   if (!world.refs.has(id)) world.refs.set(id, session.nextRef++);
-  return { ...item, ref: `@e${world.refs.get(id)}` };
+  return `@e${world.refs.get(id)}`;
+}
+
+/** An item as the agent gets it. */
+function publish({ world, offscreen }: Pane, item: Item): Item {
+  return { ...item, ref: refOf(world, item.ref as number), offscreen: item.offscreen || offscreen || undefined };
 }
 
 // ─── Looking ───
@@ -3999,6 +3988,7 @@ interface Pane {
   /** Its view is from an earlier look. */
   reused?: boolean;
   parent?: Pane;
+  children: Pane[];
   /** The parent's number for the frame element. */
   id?: number;
   offscreen?: boolean;
@@ -4044,34 +4034,40 @@ async function lookInto(call: Call, pane: Pane, purpose: Purpose): Promise<Pane[
     if (pane.parent) return [];
     throw new Failure("The tab shows a file that holds credentials.", "browser_open_url asks the person about it.");
   }
-  const children = seen.frames.slice(0, 40).map(async ({ id, offscreen, behind }) => {
-    if (!world.tab.worlds.has(world.children.get(id)!)) {
-      const send = sender(call, world.tab, world.cdp);
-      const { node } = await withHandle(call, world, id, (objectId) => send("DOM.describeNode", { objectId }));
-      if (!node.frameId) return [];
-      world.children.set(id, node.frameId);
-    }
-    const child = worldOf(world.tab, world.children.get(id), world);
-    if (child.stuck) return [];
-    const inner = {
-      world: child,
-      url: "",
-      parent: pane,
-      id,
-      offscreen: pane.offscreen || offscreen,
-      behind: pane.behind || behind,
-    };
-    const panes = await atMost(2_000, lookInto(call, inner, purpose));
-    if (!panes) {
-      child.stuck = true;
-      tellPage(child, ignore).then(() => child.stuck = false);
-    }
-    return panes ?? [];
-  });
-  return [
-    pane,
-    ...(await Promise.all(children.map((panes) => panes.catch(ifNavigated)))).flatMap((panes) => panes ?? []),
-  ];
+  const below = await Promise.all(
+    seen.frames.slice(0, 40).map((frame) => lookIntoFrame(call, pane, frame, purpose).catch(ifNavigated)),
+  );
+  pane.children = below.flatMap((panes) => panes?.[0] ?? []);
+  return [pane, ...below.flatMap((panes) => panes ?? [])];
+}
+
+async function lookIntoFrame(
+  call: Call,
+  parent: Pane,
+  frame: Look["frames"][number],
+  purpose: Purpose,
+): Promise<Pane[]> {
+  const { tab, cdp, children } = parent.world;
+  const { id, offscreen, behind } = frame;
+  if (!tab.worlds.has(children.get(id)!)) {
+    const send = sender(call, tab, cdp);
+    const { node } = await withHandle(call, parent.world, id, (objectId) => send("DOM.describeNode", { objectId }));
+    if (!node.frameId) return [];
+    children.set(id, node.frameId);
+  }
+  const world = worldOf(tab, children.get(id), parent.world);
+  if (world.stuck) return [];
+  const place = { parent, id, offscreen: parent.offscreen || offscreen, behind: parent.behind || behind };
+  const panes = await atMost(2_000, lookInto(call, { world, url: "", children: [], ...place }, purpose));
+  if (!panes) {
+    world.stuck = true;
+    tellPage(world, ignore).then(() => world.stuck = false);
+  }
+  return panes ?? [];
+}
+
+function childPane({ children }: Pane, id?: number): Pane | undefined {
+  return children.find((child) => child.id === id);
 }
 
 /** Walks the tab's document and its visible frames, and gives `use` the panes, the main one first. */
@@ -4083,22 +4079,29 @@ async function lookAround<T>(
 ): Promise<T> {
   for (;; await delay(10)) {
     try {
-      return await use(await lookInto(call, { world: worldOf(tab), url: "" }, purpose));
+      return await use(await lookInto(call, { world: worldOf(tab), url: "", children: [] }, purpose));
     } catch (error) {
       ifNavigated(error);
     }
   }
 }
 
-/** Runs a function in each pane. A frame that has gone meanwhile is left out; the main one must answer. */
-async function inPanes<R>(panes: Pane[], run: (pane: Pane) => Promise<R>): Promise<{ pane: Pane; value: R }[]> {
-  const answers = panes.map((pane) =>
-    run(pane).then((value) => [{ pane, value }]).catch((error) => {
-      if (!pane.parent) throw error;
-      return ifNavigated(error) ?? [];
-    })
-  );
-  return (await Promise.all(answers)).flat();
+/** Waits for something from each pane. A frame that has gone meanwhile is left out; the main one must answer. */
+async function fromPanes<R>(panes: Pane[], run: (pane: Pane) => Promise<R>): Promise<{ pane: Pane; value: R }[]> {
+  const answers = panes.map((pane) => {
+    const answer = run(pane).then((value) => ({ pane, value }));
+    return pane.parent ? answer.catch(ifNavigated) : answer;
+  });
+  return (await Promise.all(answers)).flatMap((answer) => answer ?? []);
+}
+
+function inPanes<A extends unknown[], R>(
+  call: Call,
+  panes: Pane[],
+  fn: (...args: A) => R,
+  ...args: A
+): Promise<{ pane: Pane; value: Awaited<R> }[]> {
+  return fromPanes(panes, ({ world }) => inPage(call, world, fn, ...args));
 }
 
 // ─── The overlay ───
@@ -5014,93 +5017,75 @@ async function resolveRef(call: Call, tab: Tab, target: Target): Promise<{ world
   }
 }
 
-/** Follows a point down through the frames beneath it. */
-async function descend(
-  call: Call,
-  panes: Pane[],
-  pane: Pane,
-  aim: Aim | Obstacle,
-): Promise<{ pane: Pane; aim: Aim | Obstacle }> {
-  const into = "into" in aim ? aim.into : undefined;
-  const child = into && panes.find(({ parent, id }) => parent === pane && id === into.id);
-  if (child) return await descend(call, panes, child, await inPage(call, child.world, aimAtPoint, into));
-  return { pane, aim: into ? { obstacle: "is in a frame that does not answer" } : aim };
+/** Follows an aim down through the frames beneath it. */
+async function descend(call: Call, pane: Pane, aim: Aim | Obstacle): Promise<{ pane: Pane; aim: Aim | Obstacle }> {
+  if ("obstacle" in aim || !aim.into) return { pane, aim };
+  const child = childPane(pane, aim.into.id);
+  if (!child) return { pane, aim: { obstacle: "is in a frame that does not answer" } };
+  return await descend(call, child, await inPage(call, child.world, aimAtPoint, aim.into));
 }
 
+type Searches = (Search & { pane: Pane })[];
+
 /** Searches a pane and those below it. `within` no longer applies in a frame that lies inside it. */
-async function searchPanes(
-  call: Call,
-  panes: Pane[],
-  pane: Pane,
-  queryFor: (pane: Pane) => Query | undefined,
-  free = false,
-): Promise<(Search & { pane: Pane })[]> {
+async function searchPanes(call: Call, pane: Pane, queryFor: (pane: Pane) => Query | undefined): Promise<Searches> {
   const query = queryFor(pane);
-  const search = query ? await inPage(call, pane.world, locate, free ? { ...query, within: undefined } : query) : {};
+  const search = query ? await inPage(call, pane.world, locate, query) : {};
   if (search.invalid) throw new Failure(`"${search.invalid}" is not a valid selector.`, "Plain words work too.");
-  const below = await inPanes(
-    panes.filter(({ parent }) => parent === pane),
-    (child) => searchPanes(call, panes, child, queryFor, free || search.framesInScope?.includes(child.id!)),
+  const unscoped = (inner: Pane): Query | undefined => queryFor(inner) && { ...queryFor(inner)!, within: undefined };
+  const below = await fromPanes(
+    pane.children,
+    (child) => searchPanes(call, child, search.framesInScope?.includes(child.id!) ? unscoped : queryFor),
   );
   return [{ ...search, pane }, ...below.flatMap(({ value }) => value)];
 }
 
-/** The best matches over all panes; an error if they are several that differ, unless `several` is fine. */
-async function find(
-  call: Call,
-  panes: Pane[],
-  query: Query,
-  several = false,
-): Promise<Omit<Found, "waited"> | Missing> {
-  const [main] = panes;
-  if (query.within?.point) throw new Failure("within takes words, a selector or a ref, not a point.");
-  if (query.target.point) {
-    const { pane, aim } = await descend(
-      call,
-      panes,
-      main,
-      await inPage(call, main.world, aimAtPoint, query.target.point),
-    );
-    if ("obstacle" in aim) throw new Failure(`${query.target.raw} ${aim.obstacle}.`);
-    return { panes, pane, id: aim.id, point: { x: aim.x, y: aim.y }, strategy: "xy" };
-  }
-  const [target, within] = await Promise.all(
-    [query.target, query.within].map(async (part) =>
-      part?.ref === undefined ? undefined : await resolveRef(call, main.world.tab, part) ?? Promise.reject(stale(part))
-    ),
-  );
-  const searches = await searchPanes(call, panes, main, ({ world }) => {
+/** A ref is searched for only in its own document. */
+async function searchFor(call: Call, main: Pane, query: Query): Promise<Searches> {
+  const resolve = async (part?: Target): Promise<{ world: World; target: Target } | undefined> =>
+    part?.ref === undefined ? undefined : await resolveRef(call, main.world.tab, part) ?? Promise.reject(stale(part));
+  const [target, within] = await Promise.all([resolve(query.target), resolve(query.within)]);
+  return await searchPanes(call, main, ({ world }) => {
     if (target && target.world !== world) return undefined;
     const scope = within?.world === world ? within.target : query.within;
     return { ...query, target: target?.target ?? query.target, within: scope };
   });
-  const order = ({ best, pane }: typeof searches[number]): number =>
-    Math.max(best!.layer, Number(pane.behind ?? 0)) * 1_000 + best!.rank;
-  const matching = searches.filter(({ best }) => best).sort((a, b) => order(a) - order(b));
-  const tied = matching.filter((search) => order(search) === order(matching[0]));
-  if (!tied.length) {
-    return {
-      hidden: Boolean(target) || searches.some((s) => s.hidden),
-      scoped: searches.some((s) => s.scoped),
-    };
-  }
-  const { pane, best } = tied[0];
-  const agree = best!.outcome &&
-    tied.every((search) =>
-      search === tied[0] || (best!.outcome!.startsWith("link") && search.best!.outcome === best!.outcome)
-    );
-  if (agree || several) {
-    return { panes, pane, id: best!.items[0].ref as number, strategy: best!.strategy, located: best };
-  }
-  const total = tied.reduce((sum, search) => sum + search.best!.total, 0);
-  const candidates = tied.flatMap((search) => search.best!.items.map((item) => publish(search.pane.world, item)));
-  throw new Failure(
-    `${total} elements match "${query.target.raw}" equally well.`,
+}
+
+function ambiguous({ raw }: Target, tied: (Located & { pane: Pane })[]): Failure {
+  const candidates = tied.flatMap(({ pane, items }) => items.map((item) => publish(pane, item)));
+  return new Failure(
+    `${tied.reduce((sum, { total }) => sum + total, 0)} elements match "${raw}" equally well.`,
     "Use one's ref. To click, type or hover, within also works: words of its row, card or section.",
-    {
-      candidates: candidates.slice(0, LIMITS.candidates),
-    },
+    { candidates: candidates.slice(0, LIMITS.candidates) },
   );
+}
+
+/** The best matches over all panes; an error if they are several that differ, unless `several` is fine. */
+async function find(call: Call, panes: Pane[], query: Query, several = false): Promise<Found | Missing> {
+  const [main] = panes;
+  const { target } = query;
+  if (query.within?.point) throw new Failure("within takes words, a selector or a ref, not a point.");
+  if (target.point) {
+    const { pane, aim } = await descend(call, main, await inPage(call, main.world, aimAtPoint, target.point));
+    if ("obstacle" in aim) throw new Failure(`${target.raw} ${aim.obstacle}.`);
+    return { panes, pane, id: aim.id, point: { x: aim.x, y: aim.y }, strategy: "xy", waited: 0 };
+  }
+  const searches = await searchFor(call, main, query);
+  const order = ({ layer, rank, pane }: Located & { pane: Pane }): number =>
+    Math.max(layer, pane.behind ? LAYER.behind : LAYER.front) * 1_000 + rank;
+  const matching = searches.flatMap(({ best, pane }) => best ? { ...best, pane } : []).sort((a, b) =>
+    order(a) - order(b)
+  );
+  const [best, ...tied] = matching.filter((located) => order(located) === order(matching[0]));
+  if (!best) {
+    const any = (key: keyof Missing): boolean => searches.some((search) => search[key]);
+    return { hidden: target.ref !== undefined || any("hidden"), scoped: any("scoped") };
+  }
+  // Between frames, only an address can show that two matches do the same.
+  const agree = best.outcome && tied.every(({ outcome }) => outcome === best.outcome && outcome!.startsWith("link"));
+  if (!agree && !several) throw ambiguous(target, [best, ...tied]);
+  return { panes, pane: best.pane, id: best.items[0].ref as number, strategy: best.strategy, located: best, waited: 0 };
 }
 
 async function notFound(call: Call, tab: Tab, query: Query, { hidden, scoped }: Missing, after = ""): Promise<Failure> {
@@ -5108,13 +5093,9 @@ async function notFound(call: Call, tab: Tab, query: Query, { hidden, scoped }: 
   if (within && !scoped) return notFound(call, tab, { target: within }, {}, " (given as within)");
   const where = within ? ` within "${within.raw}"` : "";
   const words = target.words ?? target.name ?? target.text ?? target.raw;
-  const near = await lookAround(
-    call,
-    tab,
-    (panes) => inPanes(panes, (pane) => inPage(call, pane.world, nearMatches, words, fieldsOnly)),
-  );
+  const near = await lookAround(call, tab, (panes) => inPanes(call, panes, nearMatches, words, fieldsOnly));
   const candidates = near.flatMap(({ pane, value }) => value.map((match) => ({ ...match, pane })))
-    .sort((a, b) => b.score - a.score).slice(0, 5).map(({ pane, item }) => publish(pane.world, item));
+    .sort((a, b) => b.score - a.score).slice(0, 5).map(({ pane, item }) => publish(pane, item));
   const message = hidden
     ? `"${target.raw}" matches only what is hidden${after}.`
     : `${fieldsOnly ? "No field" : "Nothing"} matches "${target.raw}"${where}${after}.`;
@@ -5141,9 +5122,10 @@ async function withTarget<T>(
       const isOld = panes.some((pane) => pane.reused);
       const found = await find(call, panes, query).catch((error) => isOld ? {} : Promise.reject(error));
       start ??= Date.now();
+      if (!("pane" in found)) return { missing: found };
       // An earlier view is trusted only for a whole match in plain sight.
-      const { layer = 0, rank = 0 } = "pane" in found && found.located || {};
-      if (!("pane" in found) || (isOld && (layer || rank >= 300))) return { missing: found as Missing };
+      const { layer = LAYER.front, rank = RANK.selector } = found.located ?? {};
+      if (isOld && (layer !== LAYER.front || rank >= RANK.part)) return { missing: {} };
       return { value: await use({ ...found, waited: Date.now() - start }) };
     }, round ? "fresh" : "locate");
     if (!outcome.missing && !isObstacle(outcome.value)) return outcome.value as T;
@@ -5160,8 +5142,8 @@ async function withTarget<T>(
 }
 
 /** What a result says of how its target was found. After a match on a part, also what that was. */
-function foundBy({ strategy, located }: Omit<Found, "waited">): Result {
-  return { strategy, matched: located && located.rank >= 300 ? located.items[0].name : undefined };
+function foundBy({ strategy, located }: Found): Result {
+  return { strategy, matched: located && located.rank >= RANK.part ? located.items[0].name : undefined };
 }
 
 // ─── Settling ───
@@ -5171,10 +5153,10 @@ const INPUT_EVENTS =
   ("pointerdown mousedown pointerup mouseup click dblclick contextmenu keydown keyup beforeinput input " +
     "change submit paste drop dragend").split(" ");
 
-function spyOn(action: Action, world: World, events: readonly string[]): Promise<unknown> {
+function spyOn(action: Action, world: World, events: string[]): Promise<unknown> {
   const contextId = action.tab.pageContexts.get(world.frameId);
   if (contextId && !action.spies.has(world)) {
-    const expression = `(${spyOnScripts})(${JSON.stringify(events)})`;
+    const expression = `(${spyOnScripts})(${JSON.stringify([...INPUT_EVENTS, ...events])})`;
     const spy = world.cdp.send("Runtime.evaluate", { expression, contextId, silent: true });
     action.spies.set(
       world,
@@ -5257,34 +5239,42 @@ interface Delivery {
   panes: Pane[];
   /** Where it is aimed; without it, the input may reach any pane. */
   pane?: Pane;
-  input: GuardOrders["input"];
+  /** "none" unless given. */
+  input?: GuardOrders["input"];
   approved?: boolean;
   label: string;
   kind?: "click" | "type";
   point?: Point;
-  events?: readonly string[];
+  /** More events whose timers are the action's. */
+  events?: string[];
 }
 
 function tellOverlay({ call, tab }: Action, label: string, kind = "", point?: Point): Promise<unknown> {
   return tellPage(worldOf(tab), announce, cut(redact(label, secretsOf(call)), 80), kind, point);
 }
 
-/** Raises the guard, then sends the input. From here on, a page that goes away is a consequence and no reason to retry. */
+/**
+ * Raises the guard, then sends the input. From here on, a page that goes away is a consequence and no reason to retry.
+ * `send` gives an obstacle only if the page has got nothing.
+ */
 async function deliver<T>(action: Action, delivery: Delivery, send: () => Promise<T>): Promise<T | undefined> {
   const { call, tab } = action;
-  const { panes, pane, input, approved = false, events = INPUT_EVENTS } = delivery;
+  const { panes, pane, input = "none", approved = false, events = [] } = delivery;
   const { trustedOrigins, phrases } = session.settings;
   const orders = { serial: tab.serial, rules: { trustedOrigins, phrases }, approved, input };
   panes.forEach(({ world }) => action.armed.add(world));
   await command(call, tab, () =>
     Promise.all([
-      inPanes(panes, (each) => inPage(call, each.world, arm, { ...orders, isAimedHere: each === pane })),
+      fromPanes(panes, (each) => inPage(call, each.world, arm, { ...orders, isAimedHere: each === pane })),
       ...(pane ? [pane] : panes).map(({ world }) => spyOn(action, world, events)),
       tellOverlay(action, delivery.label, delivery.kind, delivery.point),
     ]));
   action.loadBy = Date.now() + LIMITS.navigationMs;
+  const wasDelivered = call.delivered;
   call.delivered = true;
-  return await send().catch(ifNavigated);
+  const outcome = await send().catch(ifNavigated);
+  if (isObstacle(outcome)) call.delivered = wasDelivered;
+  return outcome;
 }
 
 function interceptChoosers(tab: Tab, enabled: boolean): void {
@@ -5329,24 +5319,21 @@ function endAction({ tab, armed, spies }: Action): void {
   keepCookies();
 }
 
+function offscreenLast(a: { offscreen?: boolean }, b: { offscreen?: boolean }): number {
+  return Number(a.offscreen ?? false) - Number(b.offscreen ?? false);
+}
+
 /** What has appeared since the numbered action began, on screen first; with 0, the top of the page. */
 async function changesIn(call: Call, panes: Pane[], serial: number): Promise<Result | undefined> {
-  const found = await inPanes(
-    panes.filter((pane) => !pane.behind),
-    (pane) => inPage(call, pane.world, findChanges, serial),
+  const found = await inPanes(call, panes.filter((pane) => !pane.behind), findChanges, serial);
+  const lines = found.flatMap(({ pane, value }) =>
+    value.lines.map((line) => pane.offscreen ? { ...line, offscreen: true } : line)
   );
-  const inOrder = <T extends { offscreen?: boolean }>(pick: (changes: Changes) => T[]): (T & { pane: Pane })[] =>
-    found.flatMap(({ pane, value }) =>
-      pick(value).map((entry) => ({ ...entry, pane, offscreen: entry.offscreen || pane.offscreen || undefined }))
-    )
-      .sort((a, b) => Number(a.offscreen ?? 0) - Number(b.offscreen ?? 0));
-  const text = redact(inOrder((changes) => changes.lines).map((line) => line.text.trim()).join("\n"), secretsOf(call));
-  const controls = inOrder((changes) => changes.controls).slice(0, LIMITS.changedControls).map(({ pane, ...item }) =>
-    publish(pane.world, item)
-  );
-  return text || controls.length
-    ? { text: cut(text, LIMITS.changedChars) || undefined, controls: nonEmpty(controls) }
-    : undefined;
+  const text = redact(lines.sort(offscreenLast).map((line) => line.text.trim()).join("\n"), secretsOf(call));
+  const controls = found.flatMap(({ pane, value }) => value.controls.map((item) => publish(pane, item)))
+    .sort(offscreenLast).slice(0, LIMITS.changedControls);
+  if (!text && !controls.length) return undefined;
+  return { text: cut(text, LIMITS.changedChars) || undefined, controls: nonEmpty(controls) };
 }
 
 /** Looks until a script has drawn the new page, or the cap is reached. */
@@ -5419,9 +5406,7 @@ async function perform(
   } catch (error) {
     // A dialog, or a tab that closes itself, is what came of the input.
     const isOutcome = call.delivered && (tab.dialog || (tab.fault === "closed" && session.browser));
-    if (!isOutcome || call.abort.signal.aborted || (error instanceof Failure && error.details.done !== undefined)) {
-      throw error;
-    }
+    if (!isOutcome || call.abort.signal.aborted) throw error;
   } finally {
     endAction(action);
   }
@@ -5461,8 +5446,7 @@ async function navigate(action: Action, url: string, timeoutMs = LIMITS.navigati
 
 async function openAddress(action: Action, url: string, timeoutMs?: number): Promise<Result> {
   const { call, tab } = action;
-  const files = addressEffects(url);
-  if (gate(call, `open ${url}`, ...files)) files.forEach((file) => session.openedFiles.add(file.labels[1]));
+  gateOpening(call, `open ${url}`, url);
   // A new serial makes the whole page new, also where only the fragment changes.
   tab.serial++;
   await navigate(action, url, timeoutMs).finally(() => call.delivered = Boolean(tab.dialog));
@@ -5480,7 +5464,7 @@ async function travel(action: Action, where: "back" | "forward" | "reload"): Pro
   if (!entry) throw new Failure(`There is no page to go ${where} to.`);
   const label = where === "reload" ? "Reload" : `Go ${where}`;
   await lookAround(call, tab, (panes) =>
-    deliver(action, { panes, input: "none", label }, () => {
+    deliver(action, { panes, label }, () => {
       expect(tab, tab.id);
       return where === "reload" ? send("Page.reload") : send("Page.navigateToHistoryEntry", { entryId: entry.id });
     }));
@@ -5503,9 +5487,11 @@ async function answerDialog(action: Action, accept: boolean, text?: string): Pro
 type Button = "left" | "right" | "middle";
 
 /** An aim, with its point on the top page. */
-interface Shot extends Point {
+interface Shot {
+  panes: Pane[];
   pane: Pane;
   aim: Aim;
+  point: Point;
 }
 
 function mouse(
@@ -5519,22 +5505,16 @@ function mouse(
 
 async function aimAtFound(action: Action, found: Found, options: AimOptions): Promise<Shot | Obstacle> {
   const { call } = action;
-  const how = { byWords: found.located && found.located.rank >= 100, mayMove: found.waited > 2_000, ...options };
+  const how = { byWords: found.located && found.located.rank >= RANK.exact, mayMove: found.waited > 2_000, ...options };
   const first = found.point
     ? inPage(call, found.pane.world, aimAtPoint, found.point)
     : inPage(call, found.pane.world, aimAt, found.id, how);
-  const { pane, aim } = await descend(call, found.panes, found.pane, await first);
+  const { pane, aim } = await descend(call, found.pane, await first);
   if ("obstacle" in aim) return aim;
   let point: Point & { scrolled: boolean } = aim;
   for (let inner = pane; inner.parent; inner = inner.parent) {
-    const lifted = await inPage(
-      call,
-      inner.parent.world,
-      liftPoint,
-      inner.id!,
-      { x: point.x, y: point.y },
-      options.mayBeCovered,
-    );
+    const { x, y } = point;
+    const lifted = await inPage(call, inner.parent.world, liftPoint, inner.id!, { x, y }, options.mayBeCovered);
     if ("obstacle" in lifted) return lifted;
     point = { ...lifted, scrolled: lifted.scrolled || point.scrolled };
   }
@@ -5544,16 +5524,16 @@ async function aimAtFound(action: Action, found: Found, options: AimOptions): Pr
     return { obstacle: "keeps moving" };
   }
   // Row actions are often transparent until the pointer is over them. A selector is taken at its word in the end.
-  if (found.located?.layer === 2 && !(found.located.rank < 100 && found.waited > 500)) {
+  if (found.located?.layer === LAYER.veiled && !(found.located.rank < RANK.exact && found.waited > 500)) {
     await tellOverlay(action, "", "", point);
     await mouse(action, "mouseMoved", point);
     return { obstacle: "is hidden" };
   }
-  return { x: point.x, y: point.y, pane, aim };
+  return { panes: found.panes, pane, aim, point: { x: point.x, y: point.y } };
 }
 
 function stepOf(verb: string, { pane, aim }: Shot): string {
-  return `${verb} ${publish(pane.world, { ref: aim.id, name: "" }).ref} ${aim.effect.labels} ${aim.effect.href}`;
+  return `${verb} ${refOf(pane.world, aim.id)} ${aim.effect.labels} ${aim.effect.href}`;
 }
 
 interface Click {
@@ -5563,70 +5543,56 @@ interface Click {
   also?: Effect[];
 }
 
-async function clickFound(
+async function pressAndRelease(
   action: Action,
-  found: Found,
-  { button = "left", count = 1, also = [] }: Click = {},
-): Promise<Shot | Obstacle> {
-  const { call } = action;
+  shot: Shot,
+  button: Button,
+  count: number,
+): Promise<Obstacle | undefined> {
+  const buttons = { left: 1, right: 2, middle: 4 }[button];
+  // Sent together, these take 2 ms rather than 17. The guard catches a page that shifts in between.
+  const events = [mouse(action, "mouseMoved", shot.point)];
+  for (let clickCount = 1; clickCount <= count; clickCount++) {
+    events.push(mouse(action, "mousePressed", shot.point, { button, buttons, clickCount, force: 0.5 }));
+    events.push(mouse(action, "mouseReleased", shot.point, { button, clickCount }));
+  }
+  await Promise.all(events);
+  const outcomes = (await inPanes(action.call, shot.panes, endPress)).map(({ value }) => value);
+  if (outcomes.includes("slipped")) {
+    const message = `"${shot.aim.name}" moved away between press and release, so it got no click.`;
+    throw new Failure(message, "Look at the page; then click again.");
+  }
+  if (outcomes.includes("missed")) {
+    return { obstacle: "moves or changes under the pointer, so the click was cancelled" };
+  }
+}
+
+async function clickFound(action: Action, found: Found, how: Click = {}): Promise<Shot | Obstacle> {
+  const { button = "left", count = 1, also = [] } = how;
   const shot = await aimAtFound(action, found, { needsEnabled: true });
   if ("obstacle" in shot) return shot;
-  const { pane, aim } = shot;
-  const step = `${stepOf(`click ${button} ${count}`, shot)} ${also.map((effect) => effect.labels)}`;
-  const files = addressEffects(aim.effect.href);
-  const approved = gate(call, step, aim.effect, ...files, ...also);
-  if (approved) files.forEach((file) => session.openedFiles.add(file.labels[1]));
-  const wasDelivered = call.delivered;
-  const delivery = { panes: found.panes, pane, approved, point: shot, label: `Click ${aim.name}` };
-  const outcomes = await deliver(action, {
-    ...delivery,
-    input: "pointer",
-    kind: "click",
-    point: { x: shot.x, y: shot.y },
-  }, async () => {
-    // Sent together, these take 2 ms rather than 17. The guard catches a page that shifts in between.
-    const events = [mouse(action, "mouseMoved", shot)];
-    const buttons = { left: 1, right: 2, middle: 4 }[button];
-    for (let clickCount = 1; clickCount <= count; clickCount++) {
-      events.push(mouse(action, "mousePressed", shot, { button, buttons, clickCount, force: 0.5 }));
-      events.push(mouse(action, "mouseReleased", shot, { button, clickCount }));
-    }
-    await Promise.all(events);
-    return (await inPanes(found.panes, ({ world }) => inPage(call, world, endPress))).map(({ value }) => value);
-  });
-  if (outcomes?.includes("slipped")) {
-    throw new Failure(
-      `"${aim.name}" moved away between press and release, so it got no click.`,
-      "Look at the page; then click again.",
-    );
-  }
-  if (!outcomes?.includes("missed")) return shot;
-  call.delivered = wasDelivered;
-  return { obstacle: "moves or changes under the pointer, so the click was cancelled" };
+  const { effect, name } = shot.aim;
+  const step = `${stepOf(`click ${button} ${count}`, shot)} ${also.map(({ labels }) => labels)}`;
+  const approved = gateOpening(action.call, step, effect.href, effect, ...also);
+  const delivery: Delivery = { ...shot, approved, input: "pointer", kind: "click", label: `Click ${name}` };
+  return await deliver(action, delivery, () => pressAndRelease(action, shot, button, count)) ?? shot;
 }
 
 function click(action: Action, args: TargetArgs & Click): Promise<Result> {
   const { call, tab } = action;
   return withTarget(call, tab, queryOf(args), async (found) => {
-    const { world } = found.pane;
+    const { panes, pane, id } = found;
     const [item] = found.located?.items ?? [];
     Object.assign(call.notes, foundBy(found));
     if (item?.tag === "option") {
-      const approved = gate(call, `choose ${publish(world, item).ref}`);
-      const delivery = { panes: found.panes, pane: found.pane, approved, label: `Choose ${item.name}` };
-      const chosen = await deliver(
-        action,
-        { ...delivery, input: "keys" },
-        () => inPage(call, world, chooseOption, found.id),
-      );
-      return isObstacle(chosen) ? (call.delivered = false, chosen) : {};
+      const approved = gate(call, `choose ${refOf(pane.world, id)}`);
+      const delivery: Delivery = { panes, pane, approved, input: "keys", label: `Choose ${item.name}` };
+      return await deliver(action, delivery, () => inPage(call, pane.world, chooseOption, id)) ?? {};
     }
     const shot = await clickFound(action, found, args);
     if ("obstacle" in shot) return shot;
-    const isToggle = shot.aim.effect.kind === "field" || item?.checked !== undefined;
-    return {
-      checked: isToggle ? await inPage(call, shot.pane.world, checkedOf, shot.aim.id).catch(ifNavigated) : undefined,
-    };
+    if (shot.aim.effect.kind !== "field" && item?.checked === undefined) return {};
+    return { checked: await inPage(call, shot.pane.world, checkedOf, shot.aim.id).catch(ifNavigated) };
   });
 }
 
@@ -5634,64 +5600,62 @@ function hover(action: Action, args: TargetArgs): Promise<Result> {
   return withTarget(action.call, action.tab, queryOf(args), async (found) => {
     const shot = await aimAtFound(action, found, {});
     if ("obstacle" in shot) return shot;
-    const point = { x: shot.x, y: shot.y };
     const events = ["pointerover", "pointerenter", "pointermove", "mouseover", "mouseenter", "mousemove"];
-    const delivery = { panes: found.panes, pane: shot.pane, point, events, label: `Hover over ${shot.aim.name}` };
-    await deliver(action, { ...delivery, input: "none" }, () => mouse(action, "mouseMoved", point));
+    const delivery = { ...shot, events, label: `Hover over ${shot.aim.name}` };
+    await deliver(action, delivery, () => mouse(action, "mouseMoved", shot.point));
     return foundBy(found);
   });
 }
 
-/** Holds the button down and travels. Once the page starts a native drag, Chrome leaves its events to the server. */
-async function dragAlong(action: Action, from: Point, destination: () => Promise<Point>): Promise<void> {
+/** A drag under way. Once the page starts a native one, there is `data`, and Chrome leaves its events to the server. */
+interface Drag {
+  at: Point;
+  data?: Protocol.Input.DragData;
+  hasEntered?: boolean;
+}
+
+async function dragTo(action: Action, drag: Drag, to: Point): Promise<void> {
   const { call, tab } = action;
-  const send = sender(call, tab);
-  let data: Protocol.Input.DragData | undefined;
-  let at = from;
-  let entered = false;
-  const onDrag = (event: Protocol.Input.DragInterceptedEvent): unknown => data = event.data;
-  const moveTo = async ({ x, y }: Point): Promise<void> => {
-    at = { x, y };
-    if (data && !entered) await send("Input.dispatchDragEvent", { type: "dragEnter", x, y, data });
-    entered = Boolean(data);
-    await (data
-      ? send("Input.dispatchDragEvent", { type: "dragOver", x, y, data })
-      : mouse(action, "mouseMoved", at, { button: "left", buttons: 1, force: 0.5 }));
-    await inPage(call, worldOf(tab), nextFrame);
-  };
-  tab.cdp.on("Input.dragIntercepted", onDrag);
+  const { data } = drag;
+  drag.at = to;
+  if (data) {
+    for (const type of drag.hasEntered ? ["dragOver"] as const : ["dragEnter", "dragOver"] as const) {
+      await sender(call, tab)("Input.dispatchDragEvent", { type, ...to, data });
+    }
+    drag.hasEntered = true;
+  } else await mouse(action, "mouseMoved", to, { button: "left", buttons: 1, force: 0.5 });
+  await inPage(call, worldOf(tab), nextFrame);
+}
+
+async function dragAlong(action: Action, from: Point, destination: () => Promise<Point>): Promise<void> {
+  const { call, tab, tab: { cdp } } = action;
+  const drag: Drag = { at: from };
+  const onNative = ({ data }: Protocol.Input.DragInterceptedEvent): unknown => drag.data = data;
+  cdp.on("Input.dragIntercepted", onNative);
   try {
-    await send("Input.setInterceptDrags", { enabled: true });
-    await Promise.all([
-      mouse(action, "mouseMoved", from),
-      mouse(action, "mousePressed", from, { button: "left", buttons: 1, clickCount: 1, force: 0.5 }),
-    ]);
+    await sender(call, tab)("Input.setInterceptDrags", { enabled: true });
+    await mouse(action, "mouseMoved", from);
+    await mouse(action, "mousePressed", from, { button: "left", buttons: 1, clickCount: 1, force: 0.5 });
     // Lists that tell a drag from a click wait for a short hold, or for a few pixels of travel.
     await awaitRedraw(action, 600, true);
-    for (const by of [3, 7]) await moveTo({ x: from.x + by, y: from.y + by });
-    const [start, to] = [at, await destination()];
+    for (const by of [3, 7]) await dragTo(action, drag, { x: from.x + by, y: from.y + by });
+    const [{ x, y }, to] = [drag.at, await destination()];
     await tellOverlay(action, "Drag", "click", to);
-    for (let n = 1; n <= 6; n++) {
-      await moveTo({ x: start.x + (to.x - start.x) * n / 6, y: start.y + (to.y - start.y) * n / 6 });
-    }
+    for (let n = 1; n <= 6; n++) await dragTo(action, drag, { x: x + (to.x - x) * n / 6, y: y + (to.y - y) * n / 6 });
     // A list ignores the pointer while its rows slide, and some look at it only now and then.
     for (const by of [1, 0, 1, 0]) {
       await awaitRedraw(action, 600, false);
-      await moveTo({ x: to.x + by, y: to.y });
+      await dragTo(action, drag, { x: to.x + by, y: to.y });
     }
-    if (data) await send("Input.dispatchDragEvent", { type: "drop", ...at, data });
-    data = undefined;
+    if (drag.data) await sender(call, tab)("Input.dispatchDragEvent", { type: "drop", ...to, data: drag.data });
+    drag.data = undefined;
   } finally {
     // Also after STOP, the page must not be left in the middle of a drag.
-    tab.cdp.off("Input.dragIntercepted", onDrag);
-    if (data) tab.cdp.send("Input.cancelDragging").catch(ignore);
-    tab.cdp.send("Input.setInterceptDrags", { enabled: false }).catch(ignore);
-    const released = tab.cdp.send("Input.dispatchMouseEvent", {
-      type: "mouseReleased",
-      ...at,
-      button: "left",
-      clickCount: 1,
-    }).catch(ignore);
+    cdp.off("Input.dragIntercepted", onNative);
+    if (drag.data) cdp.send("Input.cancelDragging").catch(ignore);
+    cdp.send("Input.setInterceptDrags", { enabled: false }).catch(ignore);
+    const release = { type: "mouseReleased", ...drag.at, button: "left", clickCount: 1 } as const;
+    const released = cdp.send("Input.dispatchMouseEvent", release).catch(ignore);
     await command(call, tab, () => released);
   }
 }
@@ -5702,79 +5666,86 @@ async function drag(action: Action, from: string, to: string): Promise<Result> {
     aimAtFound(action, { ...found, waited: Infinity }, { mayBeCovered: true });
   const goal = await withTarget(call, tab, { target: parseTarget(to) }, async (found) => {
     const shot = await aimAtGoal(found);
-    return "obstacle" in shot ? shot : { found, shot };
+    return "obstacle" in shot ? shot : { ...shot, found };
   });
   return await withTarget(call, tab, { target: parseTarget(from) }, async (found) => {
     const shot = await aimAtFound(action, found, { needsEnabled: true });
     if ("obstacle" in shot) return shot;
-    const approved = gate(
-      call,
-      `${stepOf("drag", shot)} ${stepOf("to", goal.shot)}`,
-      shot.aim.effect,
-      goal.shot.aim.effect,
-    );
-    const { world } = shot.pane;
+    const { pane: { world }, aim, point } = shot;
+    const approved = gate(call, `${stepOf("drag", shot)} ${stepOf("to", goal)}`, aim.effect, goal.aim.effect);
     // A list's rows shift once the drag has begun, so the place is taken now.
-    const slot = world === goal.shot.pane.world && !goal.found.point
-      ? await inPage(call, world, listDropPoint, found.id, goal.found.id)
-      : undefined;
+    const mayBeList = world === goal.pane.world && !goal.found.point;
+    const slot = mayBeList ? await inPage(call, world, listDropPoint, found.id, goal.found.id) : undefined;
     const destination = async (): Promise<Point> => {
-      if (slot && !slot.offscreen) return { x: slot.x + shot.x - shot.aim.x, y: slot.y + shot.y - shot.aim.y };
-      const now = goal.found.point ? goal.shot : await aimAtGoal(goal.found);
+      if (slot && !slot.offscreen) return { x: slot.x + point.x - aim.x, y: slot.y + point.y - aim.y };
+      const now = goal.found.point ? goal : await aimAtGoal(goal.found);
       if ("obstacle" in now) throw new Failure(`"${to}" ${now.obstacle}.`);
-      return { x: now.x, y: now.y + (slot?.lead ?? 0) };
+      return { x: now.point.x, y: now.point.y + (slot?.lead ?? 0) };
     };
-    const point = { x: shot.x, y: shot.y };
-    const delivery = {
-      panes: found.panes,
-      pane: shot.pane,
-      approved,
-      point,
-      label: `Drag ${shot.aim.name} to ${goal.shot.aim.name}`,
-    };
-    await deliver(action, { ...delivery, input: "none", kind: "click" }, () => dragAlong(action, point, destination));
+    const delivery: Delivery = { ...shot, approved, kind: "click", label: `Drag ${aim.name} to ${goal.aim.name}` };
+    await deliver(action, delivery, () => dragAlong(action, point, destination));
     return foundBy(found);
   });
 }
 
-function scroll(
+interface ScrollArgs {
+  selector_or_text?: string;
+  direction?: Direction;
+  pixels?: number;
+}
+
+const SCROLL_EVENTS = ["scroll", "scrollend", "wheel"];
+
+/** Moves the target's pane, or the largest. Where none scrolls, a script may be listening for the wheel, as maps do. */
+async function scrollFurther(
   action: Action,
-  args: { selector_or_text?: string; direction?: Direction; pixels?: number },
-): Promise<Result> {
+  panes: Pane[],
+  args: ScrollArgs,
+  found?: Found,
+): Promise<Result | Obstacle> {
   const { call, tab } = action;
-  const { selector_or_text, pixels } = args;
-  const direction = args.direction ?? "down";
-  const delivery = {
-    input: "none",
-    events: ["scroll", "scrollend"],
-    label: selector_or_text && !args.direction ? `Scroll to ${selector_or_text}` : `Scroll ${direction}`,
-  } as const;
-  const move = async (panes: Pane[], among: Pane[], id?: number): Promise<Result> => {
-    const found = await inPanes(among, ({ world }) => inPage(call, world, findPane, direction, id));
-    const [best] = found.filter(({ value }) => value).sort((a, b) => b.value!.weight - a.value!.weight);
-    if (!best) return { scrolled: 0, remaining: 0 };
-    const { pane, value } = best;
+  const { direction = "down", pixels } = args;
+  const frame = found && childPane(found.pane, found.id);
+  const among = found ? [frame ?? found.pane] : panes.filter((pane) => !pane.offscreen && !pane.behind);
+  const scrollers = await inPanes(call, among, findScroller, direction, frame ? undefined : found?.id);
+  const [best] = scrollers.flatMap(({ pane, value }) => value ? { pane, ...value } : []).sort((a, b) =>
+    b.weight - a.weight
+  );
+  const delivery = { panes, pane: best?.pane, events: SCROLL_EVENTS, label: `Scroll ${direction}` };
+  if (best) {
     return await deliver(
       action,
-      { ...delivery, panes, pane },
-      () => inPage(call, pane.world, scrollPane, value!.id, direction, pixels),
+      delivery,
+      () => inPage(call, best.pane.world, scrollOnce, best.id, direction, pixels),
     ) ?? {};
-  };
-  if (!selector_or_text) {
-    return lookAround(call, tab, (panes) =>
-      move(
-        panes,
-        panes.filter((pane) => !pane.offscreen && !pane.behind),
-      ));
   }
+  const { width, height } = await inPage(call, worldOf(tab), windowSize);
+  const shot = found
+    ? await aimAtFound(action, found, { mayBeCovered: true })
+    : { point: { x: width / 2, y: height / 2 } };
+  if ("obstacle" in shot) return shot;
+  const [deltaX, deltaY] = { up: [0, -1], down: [0, 1], left: [-1, 0], right: [1, 0] }[direction].map((sign) =>
+    sign * (pixels ?? 400)
+  );
+  await deliver(
+    action,
+    { ...delivery, point: shot.point },
+    () => mouse(action, "mouseWheel", shot.point, { deltaX, deltaY }),
+  );
+  return { scrolled: 0, remaining: 0, hint: `Nothing there scrolls ${direction}, so the wheel was turned.` };
+}
+
+function scroll(action: Action, args: ScrollArgs): Promise<Result> {
+  const { call, tab } = action;
+  const { selector_or_text } = args;
+  if (!selector_or_text) return lookAround(call, tab, (panes) => scrollFurther(action, panes, args) as Promise<Result>);
   return withTarget(call, tab, queryOf({ selector_or_text }), async (found) => {
     const { panes, pane, id } = found;
-    const frame = panes.find((child) => child.parent === pane && child.id === id);
-    if (args.direction || pixels) {
-      return { ...foundBy(found), ...await move(panes, [frame ?? pane], frame ? undefined : id) };
-    }
-    await deliver(action, { ...delivery, panes, pane }, () => inPage(call, pane.world, reveal, id));
-    return foundBy(found);
+    Object.assign(call.notes, foundBy(found));
+    if (args.direction || args.pixels) return await scrollFurther(action, panes, args, found);
+    const delivery = { panes, pane, events: SCROLL_EVENTS, label: `Scroll to ${selector_or_text}` };
+    await deliver(action, delivery, () => inPage(call, pane.world, reveal, id));
+    return {};
   });
 }
 
@@ -5822,12 +5793,10 @@ function sendChord({ call, tab }: Action, chord: Key & { held?: Key[] }): Promis
   ]);
 }
 
-async function focusIn(call: Call, panes: Pane[], pane = panes[0]): Promise<Focus & { pane: Pane }> {
+async function focusIn(call: Call, pane: Pane): Promise<Focus & { pane: Pane }> {
   const focus = await inPage(call, pane.world, describeFocus);
-  const child = focus.frame && panes.find(({ parent, id }) => parent === pane && id === focus.frame);
-  return child
-    ? await focusIn(call, panes, child)
-    : { ...focus, item: focus.item && publish(pane.world, focus.item), pane };
+  const child = childPane(pane, focus.frame);
+  return child ? await focusIn(call, child) : { ...focus, item: focus.item && publish(pane, focus.item), pane };
 }
 
 /** Gates and sends keys to whatever has the focus. Where they move it on, the guard judges what they reach. */
@@ -5838,7 +5807,7 @@ function sendKeys(
 ): Promise<void> {
   const { call, tab } = action;
   return lookAround(call, tab, async (panes) => {
-    const focus = await focusIn(call, panes);
+    const focus = await focusIn(call, panes[0]);
     if (how.needsFocus && !focus.item) {
       throw new Failure(
         "Nothing has the focus, so the text would be lost.",
@@ -5847,22 +5816,28 @@ function sendKeys(
     }
     if (how.needsFocus && focus.readOnly) throw new Failure(`The focused field "${focus.item!.name}" is read-only.`);
     const { effect = { kind: "field", labels: [], url: focus.pane.url }, item } = focus;
-    const beforeTab = keys.slice(0, keys.findIndex(({ key }) => key === "Tab") >>> 0);
-    const effects: Effect[] = keys.some(({ key }) => key === "Enter")
-      ? [{ ...effect, kind: "enter" }]
-      : beforeTab.some(({ key }) => key === " ")
-      ? [effect]
-      : [];
+    const tabAt = keys.findIndex(({ key }) => key === "Tab");
+    const beforeTab = tabAt < 0 ? keys : keys.slice(0, tabAt);
+    const effects: Effect[] = beforeTab.some(({ key }) => key === " ") ? [effect] : [];
+    if (keys.some(({ key }) => key === "Enter")) effects[0] = { ...effect, kind: "enter" };
     const approved = gate(call, `keys ${JSON.stringify(keys)} ${item?.ref ?? tab.url} ${effect.labels}`, ...effects);
     if (focus.secret && how.needsFocus) rememberSecret(beforeTab.map(({ key }) => key.length > 2 ? "" : key).join(""));
     setDeadline(call, LIMITS.callMs + keys.length * ((how.delayMs ?? 0) + 20));
     await deliver(action, { panes, approved, input: "keys", kind: "type", label: how.label(focus) }, async () => {
       for (const [n, key] of keys.entries()) {
         if (n && how.delayMs) await command(call, tab, () => delay(how.delayMs!));
+        // Where the call ends midway, the agent must know what not to type again.
+        if (n) call.notes.keysSent = n;
         await sendChord(action, key);
       }
+      delete call.notes.keysSent;
     });
   });
+}
+
+async function reportFocus({ call, tab }: Action): Promise<Result> {
+  const { item } = await lookAround(call, tab, ([main]) => focusIn(call, main));
+  return { focused: item ?? null };
 }
 
 function press(action: Action, key: string): Promise<void> {
@@ -5871,7 +5846,7 @@ function press(action: Action, key: string): Promise<void> {
   return sendKeys(action, [chord], { label: ({ secret }) => `Press ${secret && chord.text ? "a key" : name}` });
 }
 
-function typeKeys(action: Action, text: string, delayMs: number): Promise<void> {
+async function typeKeys(action: Action, text: string, delayMs: number): Promise<Result> {
   const keys = [...text.replaceAll("\r\n", "\n")].map(characterKey);
   if (keys.length > 5_000 || keys.length * delayMs > LIMITS.waitMs) {
     throw new Failure(
@@ -5879,17 +5854,14 @@ function typeKeys(action: Action, text: string, delayMs: number): Promise<void> 
       "browser_type sets a field in bulk.",
     );
   }
-  return sendKeys(action, keys, {
-    delayMs,
-    needsFocus: true,
-    label: ({ item }) => `Type into ${item!.name || "the field"}`,
-  });
+  const label = ({ item }: Focus): string => `Type into ${item!.name || "the field"}`;
+  await sendKeys(action, keys, { delayMs, needsFocus: true, label });
+  return await reportFocus(action);
 }
 
 async function moveFocus(action: Action, key: "Tab" | "Shift+Tab", times: number): Promise<Result> {
   await sendKeys(action, Array(times).fill(parseChord(key)), { label: () => `Press ${key}` });
-  const { item } = await lookAround(action.call, action.tab, (panes) => focusIn(action.call, panes));
-  return { focused: item ?? null };
+  return await reportFocus(action);
 }
 
 // ─── Fields ───
@@ -5983,15 +5955,11 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
   const { panes, pane, pane: { world } } = found;
   const { by, id, name } = plan;
   if (plan.secret) rememberSecret(text);
-  const approved = gate(call, `type ${publish(world, { ref: id, name }).ref} ${text}`);
+  const approved = gate(call, `type ${refOf(world, id)} ${text}`);
   const point = pane.parent ? undefined : plan.point;
   const delivery = { panes, pane, approved, point, input: "keys", kind: "type", label: `Type into ${name}` } as const;
-  const wasDelivered = call.delivered;
   return await deliver(action, delivery, async () => {
-    if (!await inPage(call, world, enterField, id)) {
-      call.delivered = wasDelivered;
-      return { obstacle: "does not keep the focus" };
-    }
+    if (!await inPage(call, world, enterField, id)) return { obstacle: "does not keep the focus" };
     if (by === "editor") await fillEditor(action, world, id, text);
     if (by === "arrows") await stepTo(action, world, id, text);
     if (by === "value") await inPage(call, world, setValue, id, text);
@@ -5999,6 +5967,14 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
     await (text ? sender(call, tab)("Input.insertText", { text }) : sendChord(action, parseChord("Delete")));
     tellPage(world, commitField, id);
   });
+}
+
+function applyFilling(action: Action, field: Found, plan: Filling, text: string): Promise<unknown> {
+  if (plan.by === "click") return clickFound(action, field);
+  if (plan.by === "list") return pickFromList(action, field, plan, text);
+  if (plan.by !== "nothing") return enterText(action, field, plan, text);
+  // Even so the page is noted, or all of it would count as a change.
+  return deliver(action, { ...field, label: `Check ${plan.name}` }, () => Promise.resolve());
 }
 
 /** `quick` skips the wait for a frame, where another step follows at once. */
@@ -6012,12 +5988,7 @@ async function fill(action: Action, args: TargetArgs & { text: string }, quick =
     if ("error" in plan) throw new Failure(plan.error, plan.hint);
     Object.assign(call.notes, foundBy(target));
     const field = { ...target, id: plan.id, point: undefined, located: undefined };
-    // Even where nothing is to be done, the page is noted, or all of it would count as a change.
-    const outcome = plan.by === "nothing"
-      ? await deliver(action, { ...field, input: "none", label: `Check ${plan.name}` }, () => Promise.resolve())
-      : plan.by === "click"
-      ? await clickFound(action, field)
-      : await (plan.by === "list" ? pickFromList : enterText)(action, field, plan, text);
+    const outcome = await applyFilling(action, field, plan, text);
     return isObstacle(outcome) ? outcome : { world, plan };
   });
   await settle(action, quick);
@@ -6043,91 +6014,75 @@ function checkUploads(paths: string[]): string[] {
   });
 }
 
-async function setFiles(
-  call: Call,
-  tab: Tab,
-  cdp: CDPSession,
-  node: { objectId?: string; backendNodeId?: number },
-  files: string[],
-): Promise<void> {
+type FileInput = { cdp: CDPSession } & ({ objectId: string } | { backendNodeId: number });
+
+async function setFiles({ call, tab }: Action, { cdp, ...node }: FileInput, files: string[]): Promise<void> {
   const send = sender(call, tab, cdp);
   const names = (await send("DOM.describeNode", node)).node.attributes?.filter((_, n) => n % 2 === 0) ?? [];
+  call.delivered = false;
   if (names.includes("disabled")) throw new Failure("The file input is disabled.");
   if (files.length > 1 && !names.includes("multiple")) {
     throw new Failure(`The file input takes one file, and ${files.length} were given.`, "Upload them one by one.");
   }
+  call.delivered = true;
   await send("DOM.setFileInputFiles", { ...node, files });
+}
+
+/** `isGated` where the files have passed the gate already, with the click that looked for a picker. */
+async function uploadToInput(
+  action: Action,
+  { panes, pane, id }: Pick<Found, "panes" | "pane" | "id">,
+  files: string[],
+  isGated = false,
+): Promise<Result> {
+  const { call } = action;
+  const { world, world: { cdp } } = pane;
+  const approved = !isGated && gate(call, `upload ${refOf(world, id)} ${files}`, ...files.map(fileEffect));
+  const label = `Upload ${files.map((file) => file.split(/[\\/]/).pop()).join(", ")}`;
+  const send = (): Promise<void> =>
+    withHandle(call, world, id, (objectId) => setFiles(action, { cdp, objectId }, files));
+  await deliver(action, { panes, pane, approved, label, input: "keys" }, send);
+  return { via: "input" };
+}
+
+/** Clicks the target for a picker; failing that, uses its own hidden input, or drops the files on it. */
+async function uploadToZone(action: Action, found: Found, files: string[]): Promise<Result | Obstacle> {
+  const { call, tab } = action;
+  const shot = await clickFound(action, found, { also: files.map(fileEffect) });
+  if ("obstacle" in shot) return shot;
+  await settle(action);
+  const { cdp, backendNodeId } = action.chooser ?? {};
+  action.chooser = undefined;
+  if (cdp && backendNodeId) {
+    return await setFiles(action, { cdp, backendNodeId }, files).then(() => ({ via: "picker" }));
+  }
+  const plan = await inPage(call, found.pane.world, planUpload, found.id).catch(ifNavigated);
+  if (plan?.input) return await uploadToInput(action, { ...found, id: plan.input }, files, true);
+  if (!plan?.drop) {
+    const message = `"${shot.aim.name}" was clicked, but opens no file picker, has no file input and takes no drop.`;
+    call.delivered = false;
+    throw new Failure(message, "No file was given. Name the upload button or the drop zone.");
+  }
+  const data = { items: [], files, dragOperationsMask: 1 };
+  for (const type of ["dragEnter", "dragOver", "drop"] as const) {
+    await sender(call, tab)("Input.dispatchDragEvent", { type, ...shot.point, data });
+  }
+  return { via: "drop" };
 }
 
 async function upload(action: Action, args: TargetArgs, files: string[]): Promise<Result> {
   const { call, tab } = action;
-  const also = files.map(fileEffect);
   const query = queryOf(args);
   // A file input is often hidden for good, and is then used as it is.
-  const direct = await lookAround(
-    call,
-    tab,
-    (panes) =>
-      inPanes(panes, ({ world }) => inPage(call, world, hiddenFileInput, query.target)).then((all) => ({
-        panes,
-        inputs: all.filter(({ value }) => value),
-      })),
-  );
-  const intoInput = async (panes: Pane[], pane: Pane, id: number, approved?: boolean): Promise<void> => {
-    approved ??= gate(call, `upload ${publish(pane.world, { ref: id, name: "" }).ref} ${files}`, ...also);
-    const label = `Upload ${files.map((file) => file.split(/[\\/]/).pop()).join(", ")}`;
-    await deliver(
-      action,
-      { panes, pane, approved, label, input: "keys" },
-      () =>
-        withHandle(
-          call,
-          pane.world,
-          id,
-          (objectId) =>
-            setFiles(call, tab, pane.world.cdp, { objectId }, files).catch((error) => {
-              call.delivered = false;
-              throw error;
-            }),
-        ),
-    );
-  };
-  if (direct.inputs.length === 1) {
-    await intoInput(direct.panes, direct.inputs[0].pane, direct.inputs[0].value!);
-    return { strategy: "selector", via: "input" };
-  }
+  const inputs = await lookAround(call, tab, async (panes) => {
+    const found = await inPanes(call, panes, hiddenFileInput, query.target);
+    return found.flatMap(({ pane, value: id }) => id ? { panes, pane, id } : []);
+  });
+  if (inputs.length === 1) return { strategy: "selector", ...await uploadToInput(action, inputs[0], files) };
   return await withTarget(call, tab, query, async (found) => {
-    const { panes, pane, id } = found;
-    const own = await inPage(call, pane.world, ownFileInput, id);
-    if (own) return await intoInput(panes, pane, own).then(() => ({ ...foundBy(found), via: "input" }));
-    const shot = await clickFound(action, found, { also });
-    if ("obstacle" in shot) return shot;
-    await settle(action);
-    const { chooser } = action;
-    action.chooser = undefined;
-    if (chooser?.backendNodeId) {
-      await setFiles(call, tab, chooser.cdp, { backendNodeId: chooser.backendNodeId }, files);
-      return { ...foundBy(found), via: "picker" };
-    }
-    const plan = await inPage(call, pane.world, planUpload, id).catch(ifNavigated);
-    if (plan?.input) {
-      return await intoInput(panes, pane, plan.input, false).then(() => ({ ...foundBy(found), via: "input" }));
-    }
-    if (!plan?.drop) {
-      throw new Failure(
-        `"${args.selector_or_text}" opens no file picker, has no file input and takes no drop.`,
-        "Name the upload button or the drop zone.",
-      );
-    }
-    for (const type of ["dragEnter", "dragOver", "drop"] as const) {
-      await sender(call, tab)("Input.dispatchDragEvent", {
-        type,
-        x: shot.x,
-        y: shot.y,
-        data: { items: [], files, dragOperationsMask: 1 },
-      });
-    }
-    return { ...foundBy(found), via: "drop" };
+    Object.assign(call.notes, foundBy(found));
+    const id = await inPage(call, found.pane.world, ownFileInput, found.id);
+    return id ? uploadToInput(action, { ...found, id }, files) : uploadToZone(action, found, files);
   });
 }
 
@@ -6141,8 +6096,8 @@ function scriptForms(code: string): string[] {
   return [...first, code, `(async () => {${code}\n})()`];
 }
 
-/** The script's value as JSON. With `pure`, V8 refuses any side effect, and the answer is then undefined. */
-async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Promise<{ json?: string } | undefined> {
+/** The script's value as JSON. With `pure`, V8 refuses to run any side effect. */
+async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Promise<{ json?: string } | "refused"> {
   const send = sender(call, tab);
   const common = { objectGroup: "script", throwOnSideEffect: pure, awaitPromise: !pure, silent: true };
   // Only a script that failed to compile has no stack, and only such a one may be tried in another form.
@@ -6156,7 +6111,7 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Pro
     }
     const { objectId, value, unserializableValue, subtype } = answer.result;
     if (!answer.exceptionDetails && !objectId) return { json: JSON.stringify(unserializableValue ?? value) };
-    if (pure && subtype === "promise") return undefined;
+    if (pure && subtype === "promise") return "refused";
     if (!answer.exceptionDetails) {
       const functionDeclaration = pure ? `(value) => (${toJson})(value)` : `async (value) => (${toJson})(await value)`;
       answer = await send("Runtime.callFunctionOn", {
@@ -6168,7 +6123,7 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Pro
     }
     if (!answer.exceptionDetails) return { json: answer.result.value };
     const problem = describeException(answer.exceptionDetails);
-    if (pure && /side.effect/i.test(problem)) return undefined;
+    if (pure && /side.effect/i.test(problem)) return "refused";
     call.delivered = false;
     throw new Failure(`The script threw ${cut(redact(problem, secretsOf(call)), 500)}`);
   } finally {
@@ -6195,12 +6150,8 @@ function evaluate(action: Action, code: string): Promise<Result> {
     const effect: Effect = { kind: "script", labels: [code], url: tab.url };
     const approved = isApproved(call, step);
     const pure = session.settings.humanConfirms && !approved && judge(effect, session.settings) !== undefined;
-    const delivery = { panes, approved, label: "Run a script" };
-    const answer = await deliver(
-      action,
-      { ...delivery, input: pure ? "none" : "script" },
-      async () => await runScript(call, tab, code, pure) ?? "refused" as const,
-    );
+    const delivery: Delivery = { panes, approved, input: pure ? "none" : "script", label: "Run a script" };
+    const answer = await deliver(action, delivery, () => runScript(call, tab, code, pure));
     if (answer === "refused") gate(call, step, effect);
     return scriptResult(call, answer === "refused" ? undefined : answer?.json);
   });
@@ -6217,28 +6168,18 @@ async function waitFor(call: Call, tab: Tab, args: TargetArgs, state: WaitState,
   setDeadline(call, timeoutMs + LIMITS.targetMs);
   for (let round = 1;; round++) {
     const isGone = awaitsAbsence && query.target.ref !== undefined && !await resolveRef(call, tab, query.target);
-    const found: Omit<Found, "waited"> | Missing = isGone
-      ? {}
-      : await lookAround(call, tab, (panes) => find(call, panes, query, true));
-    const isVisible = "pane" in found && found.located?.layer !== 2;
+    const found: Found | Missing = isGone ? {} : await lookAround(call, tab, (panes) => find(call, panes, query, true));
+    const isVisible = "pane" in found && found.located?.layer !== LAYER.veiled;
     const isAttached = "pane" in found || Boolean(found.hidden);
     if ({ visible: isVisible, hidden: !isVisible, attached: isAttached, detached: !isAttached }[state]) {
       return "pane" in found ? foundBy(found) : {};
     }
     if (Date.now() >= end) {
+      const after = ` after a timeout of ${timeoutMs} ms`;
       if (!awaitsAbsence) {
-        throw await notFound(
-          call,
-          tab,
-          query,
-          "pane" in found ? { hidden: true, scoped: true } : found,
-          ` after a timeout of ${timeoutMs} ms`,
-        );
+        throw await notFound(call, tab, query, "pane" in found ? { hidden: true, scoped: true } : found, after);
       }
-      throw new Failure(
-        `"${query.target.raw}" is still not ${state} after a timeout of ${timeoutMs} ms.`,
-        "Wait longer, or look at the page.",
-      );
+      throw new Failure(`"${query.target.raw}" is still not ${state}${after}.`, "Wait longer, or look at the page.");
     }
     if (Date.now() - session.closedAt! > LIMITS.settleMs) throw new Failure("The server is shutting down.");
     await command(call, tab, () => delay(Math.min(round * 10, 100, end - Date.now())));
@@ -6280,33 +6221,35 @@ function planStep(step: Step, n: number, isLast: boolean): (action: Action) => P
   return (action) => (step.action === "click" ? click : hover)(action, args).then(() => settle(action));
 }
 
+/** Notes how far a batch got and what it changed on the way, and names the step in the error. */
+async function stopBatch(action: Action, steps: Step[], n: number, error: unknown): Promise<never> {
+  const { call, tab } = action;
+  // A step that ends in a dialog, or in its tab's closing, is done, but no other can follow.
+  const isDone = call.delivered && (tab.dialog || tab.fault === "closed");
+  if (isDone) call.notes.done = n + 1;
+  if (isDone && n === steps.length - 1) throw error;
+  if (n) call.notes.changes = await lookAround(call, tab, (panes) => changesIn(call, panes, tab.serial)).catch(ignore);
+  if (!(error instanceof Failure)) throw error;
+  call.delivered &&= !isDone;
+  const details = { ...error.details, dialog: tab.dialog && takeNews(action).dialog };
+  throw new Failure(
+    `Stopped ${isDone ? "after" : "at"} steps[${n}] (${steps[n].action}): ${error.message}`,
+    error.hint,
+    details,
+  );
+}
+
 function batch(call: Call, steps: Step[]): Promise<Result> {
   const plans = steps.map((step, n) => planStep(step, n, n === steps.length - 1));
   const values: Result[] = [];
   call.notes.done = 0;
   return perform(call, async (action) => {
-    const { tab } = action;
     for (const [n, plan] of plans.entries()) {
       setDeadline(call, LIMITS.callMs);
-      call.delivered = false;
-      call.allowed = undefined;
-      try {
-        const { value } = await plan(action) ?? {};
-        if (value !== undefined) call.notes.values = (values.push({ step: n, value }), values);
-        call.notes.done = n + 1;
-      } catch (error) {
-        const isOutcome = call.delivered && (tab.dialog || tab.fault === "closed");
-        if (isOutcome) call.notes.done = n + 1;
-        if (isOutcome && n === plans.length - 1) throw error;
-        call.notes.changes = n && await lookAround(call, tab, (panes) =>
-              changesIn(call, panes, tab.serial)).catch(ignore) || undefined;
-        if (!(error instanceof Failure)) throw error;
-        const details = { ...error.details, done: call.notes.done, dialog: tab.dialog && takeNews(action).dialog };
-        throw new Failure(`Stopped at steps[${n}] (${steps[n].action}): ${error.message}`, error.hint, details);
-      } finally {
-        delete call.notes.strategy;
-        delete call.notes.matched;
-      }
+      [call.delivered, call.allowed] = [false, undefined];
+      const { value } = await plan(action).catch((error) => stopBatch(action, steps, n, error)) ?? {};
+      if (value !== undefined) values.push({ step: n, value });
+      Object.assign(call.notes, { done: n + 1, values: nonEmpty(values), strategy: undefined, matched: undefined });
     }
   }, { opens: steps[0].action === "open_url" });
 }
@@ -6320,8 +6263,33 @@ interface ReadArgs {
   query?: string;
 }
 
+interface Reading {
+  url: string;
+  title: string;
+  text: string;
+  status?: number;
+  hint?: string;
+}
+
+function unreadable(type: string): Failure {
+  return new Failure(
+    `This is ${/pdf/.test(type) ? "a PDF" : "a file"} (${type}), not a page with text to read.`,
+    "Download it (browser_open_url saves what Chrome does not show) and read it with a tool for that format.",
+  );
+}
+
+/** Puts each frame's text where the frame stands. */
+function spliceFrames(sheet: Sheet, textOfFrame: (id: number) => string): string {
+  let next = 0;
+  if (!sheet.frames.length) return sheet.text;
+  return sheet.text.replace(/(\n*)\ufdd0/g, (_, gap) => {
+    const text = textOfFrame(sheet.frames[next++]);
+    return text && gap + text;
+  }).trim();
+}
+
 /** The passages around the matches of a phrase; failing that, around its words. */
-export function passages(text: string, query: string): { text: string; matches: number } {
+function passages(text: string, query: string): { text: string; matches: number } {
   const words = squeeze(query).split(" ").map(escapeRegExp);
   const search = (pattern: string): RegExpExecArray[] => [...text.matchAll(new RegExp(pattern, "giu"))];
   const found = nonEmpty(search(words.join("\\s+"))) ??
@@ -6375,16 +6343,23 @@ function readingOf(sheet: Sheet, text: string, wall?: Wall, status?: number): Re
 async function readPanes(call: Call, panes: Pane[], format: Format, status?: number): Promise<Reading> {
   const [{ world }] = panes;
   const [sheets, { wall }] = await Promise.all([
-    inPanes(panes, (pane) => inPage(call, pane.world, readSheet, format)),
+    inPanes(call, panes, readSheet, format),
     inPage(call, world, describeDocument),
   ]);
   const textOfPane = ({ pane, value }: typeof sheets[number]): string =>
     spliceFrames(value, (id) => {
-      const child = sheets.find((other) => other.pane.parent === pane && other.pane.id === id);
+      const child = sheets.find((other) => other.pane === childPane(pane, id));
       return child ? textOfPane(child) : "";
     });
-  const reading = readingOf(sheets[0].value, textOfPane(sheets[0]), wall, status);
-  const isMarked = world.tab.owner === "agent" || world.tab.owner === "reader";
+  const { owner } = world.tab;
+  // In the tab that it drives, the agent was told of a wall when it came there.
+  const reading = readingOf(
+    sheets[0].value,
+    textOfPane(sheets[0]),
+    world.tab === session.target ? undefined : wall,
+    status,
+  );
+  const isMarked = owner === "agent" || owner === "reader";
   return {
     ...reading,
     url: reading.url.startsWith("chrome-error:") ? world.tab.url : reading.url,
@@ -6395,12 +6370,7 @@ async function readPanes(call: Call, panes: Pane[], format: Format, status?: num
 async function readTab(call: Call, tab: Tab, args: ReadArgs): Promise<Result> {
   await inPage(call, worldOf(tab), domReady).catch(ifNavigated);
   const reading = await lookAround(call, tab, (panes) => readPanes(call, panes, args.format), "read");
-  // On its own tabs the agent was told of a wall when it came there.
-  return paginate(
-    call,
-    tab.owner === "person" || reading.hint?.startsWith("Comments") ? reading : { ...reading, hint: undefined },
-    args,
-  );
+  return paginate(call, reading, args);
 }
 
 /** Lends a tab for a read. One of the person's is attached to for that long, and nothing in it is changed. */
@@ -6437,39 +6407,47 @@ async function readActiveTab(call: Call, args: ReadArgs): Promise<Result> {
   return await withTab(call, chosen, (tab) => readTab(call, tab, args));
 }
 
-/** Sees a reader's answer before Chrome does, which would save a file rather than show it. */
-function screenAnswers(
-  tab: Tab,
-  onFile: (file: { type: string; url: string; status: number; text?: string }) => void,
-): Promise<unknown> {
-  tab.cdp.on(
-    "Fetch.requestPaused",
-    async ({ requestId, request, frameId, responseStatusCode: status = 0, responseHeaders }) => {
-      const header = (name: string): string =>
-        responseHeaders?.find((entry) => entry.name.toLowerCase() === name)?.value ?? "";
-      const type = header("content-type").split(";")[0].trim().toLowerCase();
-      const isShown = /^(|text\/(html|plain|xml)|application\/(xhtml\+xml|json|xml))$/.test(type) &&
-        !/attachment/i.test(header("content-disposition"));
-      if (isShown || frameId !== tab.id || status < 200 || (status >= 300 && status < 400)) {
-        return void await tab.cdp.send("Fetch.continueRequest", { requestId }).catch(ignore);
-      }
-      const isText = /^text\/|json|[/+]xml$|yaml|toml|javascript/.test(type) &&
-        !(Number(header("content-length")) > LIMITS.lineBytes);
-      const answer = isText ? await tab.cdp.send("Fetch.getResponseBody", { requestId }).catch(ignore) : undefined;
-      const decoder = attempt(() => new TextDecoder(header("content-type").match(/charset="?([\w-]+)/i)?.[1])) ??
-        new TextDecoder();
-      const text = answer?.base64Encoded ? decoder.decode(Uint8Array.fromBase64(answer.body)) : answer?.body;
-      onFile({ type: type || "unknown", url: request.url, status, text });
-      await tab.cdp.send("Fetch.failRequest", { requestId, errorReason: "Aborted" }).catch(ignore);
-    },
-  );
-  return tab.cdp.send("Fetch.enable", { patterns: [{ resourceType: "Document", requestStage: "Response" }] });
+/** An answer that Chrome would save rather than show. It has `text` if it is text all the same. */
+interface FileAnswer {
+  type: string;
+  url: string;
+  status: number;
+  text?: string;
+}
+
+/** Undefined for an answer that is to go on to the tab. */
+async function asFile({ cdp, id }: Tab, event: Protocol.Fetch.RequestPausedEvent): Promise<FileAnswer | undefined> {
+  const { requestId, request: { url }, frameId, responseStatusCode: status = 0, responseHeaders = [] } = event;
+  const header = (name: string): string => responseHeaders.find((h) => h.name.toLowerCase() === name)?.value ?? "";
+  const type = header("content-type").split(";")[0].trim().toLowerCase();
+  const isShown = /^(|text\/(html|plain|xml)|application\/(xhtml\+xml|json|xml))$/.test(type) &&
+    !/attachment/i.test(header("content-disposition"));
+  if (isShown || frameId !== id || status < 200 || (status >= 300 && status < 400)) return undefined;
+  const isText = /^text\/|json|[/+]xml$|yaml|toml|javascript/.test(type);
+  if (!isText || Number(header("content-length")) > LIMITS.lineBytes) return { type: type || "unknown", url, status };
+  const { body, base64Encoded } = await cdp.send("Fetch.getResponseBody", { requestId });
+  const charset = header("content-type").match(/charset="?([\w-]+)/i)?.[1];
+  const decoder = attempt(() => new TextDecoder(charset)) ?? new TextDecoder();
+  return { type, url, status, text: base64Encoded ? decoder.decode(Uint8Array.fromBase64(body)) : body };
+}
+
+/** Sees a reader's answers before Chrome does, so that a read never leaves a download behind. */
+function screenAnswers(tab: Tab, onFile: (file: FileAnswer) => void): Promise<unknown> {
+  const { cdp } = tab;
+  cdp.on("Fetch.requestPaused", async (event) => {
+    const { requestId } = event;
+    const file = await asFile(tab, event).catch(ignore);
+    if (file) onFile(file);
+    if (file) cdp.send("Fetch.failRequest", { requestId, errorReason: "Aborted" }).catch(ignore);
+    else cdp.send("Fetch.continueRequest", { requestId }).catch(ignore);
+  });
+  return cdp.send("Fetch.enable", { patterns: [{ resourceType: "Document", requestStage: "Response" }] });
 }
 
 async function readInBackground(call: Call, url: string, args: ReadArgs): Promise<Result> {
   const tab = await openTab(await needBrowser(call), "reader");
   const action = beginAction(call, tab);
-  let file: Parameters<Parameters<typeof screenAnswers>[1]>[0] | undefined;
+  let file: FileAnswer | undefined;
   try {
     if (session.target) tellPage(worldOf(session.target), announce, `Read ${new URL(url).host}`, "");
     await command(call, tab, () => screenAnswers(tab, (answer) => file = answer));
@@ -6488,16 +6466,11 @@ async function readInBackground(call: Call, url: string, args: ReadArgs): Promis
 async function summarize(call: Call, args: { max_items: number; offset: number; query?: string }): Promise<Result> {
   const end = args.offset + args.max_items;
   return await lookAround(call, await writeTarget(call), async (panes) => {
-    const lists = await inPanes(
-      panes.filter((pane) => !pane.behind),
-      (pane) => inPage(call, pane.world, listControls, args.max_items, args.query, args.offset),
-    );
+    const inFront = panes.filter((pane) => !pane.behind);
+    const lists = await inPanes(call, inFront, listControls, args.max_items, args.query, args.offset);
     const total = lists.reduce((sum, { value }) => sum + value.total, 0);
-    const all = lists.flatMap(({ pane, value }) =>
-      value.items.map((item) => ({ pane, item: { ...item, offscreen: item.offscreen || pane.offscreen || undefined } }))
-    );
-    if (total > args.max_items) all.sort((a, b) => Number(a.item.offscreen ?? 0) - Number(b.item.offscreen ?? 0));
-    const items = all.slice(args.offset, end).map(({ pane, item }) => publish(pane.world, item));
+    const all = lists.flatMap(({ pane, value }) => value.items.map((item) => publish(pane, item)));
+    const items = (total > args.max_items ? all.sort(offscreenLast) : all).slice(args.offset, end);
     return {
       count: items.length,
       total,
@@ -6531,69 +6504,55 @@ async function readLogs(call: Call, kind: "console" | "network", query = ""): Pr
 
 // ─── Screenshots ───
 
-/** An element's place in the top page's viewport. */
-async function areaOf(call: Call, { pane, id }: Found): Promise<Point & { width: number; height: number } | Obstacle> {
-  let rect = await inPage(call, pane.world, rectOf, id);
-  if (!rect?.width || !rect.height) return { obstacle: "takes up no room" };
+/** An element's place in the top page's viewport. One that is out of view may be in a pane, so it is scrolled to. */
+async function areaOf(call: Call, { pane, id, located }: Found): Promise<Area | Obstacle> {
+  if (pane.offscreen || located?.items[0].offscreen) await inPage(call, pane.world, reveal, id);
+  if (pane.offscreen) return { obstacle: "is in a frame that is out of view" };
+  let area = await inPage(call, pane.world, rectOf, id);
+  if (!area?.width || !area.height) return { obstacle: "takes up no room" };
   for (let inner = pane; inner.parent; inner = inner.parent) {
     const { x, y, scale } = await inPage(call, inner.parent.world, originOfFrame, inner.id!);
-    rect = { x: x + rect.x * scale, y: y + rect.y * scale, width: rect.width * scale, height: rect.height * scale };
+    area = { x: x + area.x * scale, y: y + area.y * scale, width: area.width * scale, height: area.height * scale };
   }
-  return rect;
+  return area;
 }
 
-async function screenshot(
-  call: Call,
-  args: { selector_or_text?: string; full_page?: boolean; format: "png" | "jpeg" },
-): Promise<Result> {
-  const tab = await writeTarget(call);
-  const send = sender(call, tab);
-  const { selector_or_text, format } = args;
-  if (tab.url.startsWith("file:")) await lookAround(call, tab, ignore);
-  const element = selector_or_text === undefined
-    ? undefined
-    : await withTarget(call, tab, queryOf({ selector_or_text }), async (found) => {
-      if (found.pane.offscreen || found.located?.items[0].offscreen) {
-        await inPage(call, found.pane.world, reveal, found.id);
-      }
-      if (found.pane.offscreen) {
-        return { obstacle: "is in a frame that is out of view" };
-      }
-      return await areaOf(call, found);
-    });
-  const { cssVisualViewport: view, visualViewport: device, cssContentSize: content } = await send(
-    "Page.getLayoutMetrics",
-  );
-  const viewport = { x: view.pageX, y: view.pageY, ...await inPage(call, worldOf(tab), windowSize) };
-  const area = element
-    ? { x: element.x + view.pageX, y: element.y + view.pageY, width: element.width, height: element.height }
-    : args.full_page
-    ? content
-    : viewport;
-  const fits = area.x >= viewport.x && area.y >= viewport.y && area.x + area.width <= viewport.x + viewport.width &&
-    area.y + area.height <= viewport.y + viewport.height;
-  // One pixel of the image is one of the page, whatever the display, so that a point read off it works as xy=.
-  const scale = Math.min(1, LIMITS.imageSide / Math.max(area.width, area.height));
-  const clip = { ...area, scale: scale * view.clientWidth / device.clientWidth };
+async function capture(call: Call, tab: Tab, request: Protocol.Page.CaptureScreenshotRequest): Promise<string> {
   try {
     await inPage(call, worldOf(tab), concealOverlay, true);
     keepDrawing(tab, true);
-    const { data } = await send("Page.captureScreenshot", {
-      format,
-      quality: format === "jpeg" ? 80 : undefined,
-      clip,
-      captureBeyondViewport: !fits,
-    });
-    return {
-      ok: true,
-      url: tab.url,
-      scale: scale < 1 ? Number(scale.toFixed(3)) : undefined,
-      image: { data, mimeType: `image/${format}` },
-    };
+    return (await sender(call, tab)("Page.captureScreenshot", request)).data;
   } finally {
     keepDrawing(tab, false);
     tellPage(worldOf(tab), concealOverlay, false);
   }
+}
+
+interface ScreenshotArgs {
+  selector_or_text?: string;
+  full_page?: boolean;
+  format: "png" | "jpeg";
+}
+
+async function screenshot(call: Call, { selector_or_text, full_page, format }: ScreenshotArgs): Promise<Result> {
+  const tab = await writeTarget(call);
+  // A look refuses a file that holds credentials.
+  if (tab.url.startsWith("file:")) await lookAround(call, tab, ignore);
+  const query = selector_or_text && queryOf({ selector_or_text });
+  const element = query && await withTarget(call, tab, query, (found) => areaOf(call, found));
+  const metrics = await sender(call, tab)("Page.getLayoutMetrics");
+  const { pageX, pageY, clientWidth } = metrics.cssVisualViewport;
+  const size = await inPage(call, worldOf(tab), windowSize);
+  const whole = full_page ? metrics.cssContentSize : { x: pageX, y: pageY, ...size };
+  const { x, y, width, height } = element ? { ...element, x: element.x + pageX, y: element.y + pageY } : whole;
+  const fits = x >= pageX && y >= pageY && x + width <= pageX + size.width && y + height <= pageY + size.height;
+  // One pixel of the image is one of the page, whatever the display, so that a point read off it works as xy=.
+  const scale = Math.min(1, LIMITS.imageSide / Math.max(width, height));
+  const clip = { x, y, width, height, scale: scale * clientWidth / metrics.visualViewport.clientWidth };
+  const quality = format === "jpeg" ? 80 : undefined;
+  const data = await capture(call, tab, { format, quality, clip, captureBeyondViewport: !fits });
+  const image = { data, mimeType: `image/${format}` };
+  return { ok: true, url: tab.url, scale: scale < 1 ? Number(scale.toFixed(3)) : undefined, image };
 }
 
 async function resize(action: Action, width: number, height: number): Promise<void> {
@@ -6602,13 +6561,9 @@ async function resize(action: Action, width: number, height: number): Promise<vo
     throw new Failure("This tab is the person's, and is not resized.", "Open the page with browser_new_tab.");
   }
   const metrics = { width, height, deviceScaleFactor: 0, mobile: false };
-  const delivery = { input: "none", events: ["resize"], label: `Resize to ${width} × ${height}` } as const;
-  await lookAround(
-    call,
-    tab,
-    (panes) =>
-      deliver(action, { ...delivery, panes }, () => sender(call, tab)("Emulation.setDeviceMetricsOverride", metrics)),
-  );
+  const send = (): Promise<void> => sender(call, tab)("Emulation.setDeviceMetricsOverride", metrics);
+  const label = `Resize to ${width} × ${height}`;
+  await lookAround(call, tab, (panes) => deliver(action, { panes, label, events: ["resize"] }, send));
 }
 
 // ─── Tabs ───
@@ -6672,7 +6627,7 @@ async function switchTab(call: Call, index: number): Promise<Result> {
 }
 
 async function newTab(call: Call, url: string): Promise<Result> {
-  gate(call, `open ${url}`, ...addressEffects(url));
+  gateOpening(call, `open ${url}`, url);
   const isStarting = !session.browser;
   const browser = await needBrowser(call);
   // A browser that was launched for this call has just the tab that is wanted.
@@ -6733,7 +6688,7 @@ async function status(call: Call, waitMs: number): Promise<Result> {
   }
   keepCookies();
   const { settings: { mode }, pause, target, allowance } = session;
-  const hint = allowance && "The person pressed Allow once: repeat the refused call.";
+  const hint = allowance && "The person pressed Allow once: repeat the refused step.";
   return { mode, paused: Boolean(pause), pauseReason: pause?.reason ?? null, activeUrl: target?.url ?? null, hint };
 }
 
@@ -8425,30 +8380,19 @@ function placeDock({ dock, pill, card }, offset, avoid) {
   dock.style.bottom = (covers && !goesAcross ? offset.y + step : offset.y) + "px";
 }
 
-/** @param {Options} options */
-// deno-lint-ignore no-unused-vars
-function createOverlay(options) {
-  const parts = buildOverlay();
-  const { host, layer, label, cursor, buttons } = parts;
-  const offset = { x: MARGIN, y: MARGIN };
-  /** @type {{ point?: Point, at: number }} */
-  let agent = { at: 0 };
-  /** @type {State | undefined} Nothing is drawn until the server has said what is true. */
-  let state;
-  /** @type {ReturnType<typeof setTimeout>[]} */
-  let timers = [];
-
-  const onPointer = pointerHandler(parts, {
-    isAgents: ({ x, y }) =>
-      Date.now() - agent.at < 1000 && !!agent.point && Math.hypot(x - agent.point.x, y - agent.point.y) < 2,
-    press: (type) => options.notify({ type }),
-    drag: (by) => placeDock(parts, Object.assign(offset, { x: offset.x - by.x, y: offset.y - by.y })),
-  });
+/**
+ * Keeps the overlay on top, its listeners in place and the title marked, whatever the page does.
+ * @param {Parts} parts
+ * @param {Options} options
+ * @param {(event: Event) => void} onPointer
+ * @param {() => boolean} isWanted
+ */
+function keepInPlace(parts, options, onPointer, isWanted) {
   /** @param {unknown} [cause] */
   const maintain = (cause) => {
     markTitle(options.marker);
     if (document.head) observer.observe(document.head, { childList: true, subtree: true, characterData: true });
-    if (!state || !document.documentElement) return;
+    if (!isWanted() || !document.documentElement) return;
     observer.observe(document.documentElement, { childList: true });
     const isTitle = Array.isArray(cause) && cause.every((record) => document.head?.contains(record.target));
     if (!isTitle) keepOnTop(parts, options, cause instanceof Event && /toggle|fullscreen/.test(cause.type));
@@ -8469,9 +8413,41 @@ function createOverlay(options) {
   });
   listeners("addEventListener");
   observer.observe(document, { childList: true });
-  observer.observe(host, { attributes: true });
+  observer.observe(parts.host, { attributes: true });
   // A dialog inside a shadow root opens without any event that reaches the window.
   const watchdog = setInterval(maintain, 400);
+  const stop = () => {
+    clearInterval(watchdog);
+    observer.disconnect();
+    listeners("removeEventListener");
+  };
+  return { maintain, stop };
+}
+
+/** @param {Options} options */
+// deno-lint-ignore no-unused-vars
+function createOverlay(options) {
+  const parts = buildOverlay();
+  const { host, layer, label, cursor, buttons } = parts;
+  const offset = { x: MARGIN, y: MARGIN };
+  /** @type {{ point?: Point, at: number }} */
+  let agent = { at: 0 };
+  /** @type {State | undefined} Nothing is drawn until the server has said what is true. */
+  let state;
+  /** @type {ReturnType<typeof setTimeout>[]} */
+  let timers = [];
+
+  const onPointer = pointerHandler(parts, {
+    isAgents: ({ x, y }) =>
+      Date.now() - agent.at < 1000 && !!agent.point && Math.hypot(x - agent.point.x, y - agent.point.y) < 2,
+    press: (type) => options.notify({ type }),
+    drag(by) {
+      // From where it is now, which may be aside.
+      const { right, bottom } = parts.dock.style;
+      placeDock(parts, Object.assign(offset, { x: parseFloat(right) - by.x, y: parseFloat(bottom) - by.y }));
+    },
+  });
+  const keeper = keepInPlace(parts, options, onPointer, () => state !== undefined);
 
   return {
     host,
@@ -8488,7 +8464,7 @@ function createOverlay(options) {
       buttons.allow.hidden = !next.allowable;
       if (paused) cursor.setAttribute("hidden", "");
       parts.dock.style.right ||= parts.dock.style.bottom = MARGIN + "px";
-      maintain();
+      keeper.maintain();
       // The person may want to press the refused control themselves, and must not hit "Allow once" in its place.
       if (paused) placeDock(parts, offset, next.refused);
     },
@@ -8520,10 +8496,7 @@ function createOverlay(options) {
       layer.style.opacity = hidden ? "0" : "";
     },
     remove() {
-      state = undefined;
-      clearInterval(watchdog);
-      observer.disconnect();
-      listeners("removeEventListener");
+      keeper.stop();
       host.remove();
     },
   };

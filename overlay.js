@@ -199,30 +199,19 @@ function placeDock({ dock, pill, card }, offset, avoid) {
   dock.style.bottom = (covers && !goesAcross ? offset.y + step : offset.y) + "px";
 }
 
-/** @param {Options} options */
-// deno-lint-ignore no-unused-vars
-function createOverlay(options) {
-  const parts = buildOverlay();
-  const { host, layer, label, cursor, buttons } = parts;
-  const offset = { x: MARGIN, y: MARGIN };
-  /** @type {{ point?: Point, at: number }} */
-  let agent = { at: 0 };
-  /** @type {State | undefined} Nothing is drawn until the server has said what is true. */
-  let state;
-  /** @type {ReturnType<typeof setTimeout>[]} */
-  let timers = [];
-
-  const onPointer = pointerHandler(parts, {
-    isAgents: ({ x, y }) =>
-      Date.now() - agent.at < 1000 && !!agent.point && Math.hypot(x - agent.point.x, y - agent.point.y) < 2,
-    press: (type) => options.notify({ type }),
-    drag: (by) => placeDock(parts, Object.assign(offset, { x: offset.x - by.x, y: offset.y - by.y })),
-  });
+/**
+ * Keeps the overlay on top, its listeners in place and the title marked, whatever the page does.
+ * @param {Parts} parts
+ * @param {Options} options
+ * @param {(event: Event) => void} onPointer
+ * @param {() => boolean} isWanted
+ */
+function keepInPlace(parts, options, onPointer, isWanted) {
   /** @param {unknown} [cause] */
   const maintain = (cause) => {
     markTitle(options.marker);
     if (document.head) observer.observe(document.head, { childList: true, subtree: true, characterData: true });
-    if (!state || !document.documentElement) return;
+    if (!isWanted() || !document.documentElement) return;
     observer.observe(document.documentElement, { childList: true });
     const isTitle = Array.isArray(cause) && cause.every((record) => document.head?.contains(record.target));
     if (!isTitle) keepOnTop(parts, options, cause instanceof Event && /toggle|fullscreen/.test(cause.type));
@@ -243,9 +232,41 @@ function createOverlay(options) {
   });
   listeners("addEventListener");
   observer.observe(document, { childList: true });
-  observer.observe(host, { attributes: true });
+  observer.observe(parts.host, { attributes: true });
   // A dialog inside a shadow root opens without any event that reaches the window.
   const watchdog = setInterval(maintain, 400);
+  const stop = () => {
+    clearInterval(watchdog);
+    observer.disconnect();
+    listeners("removeEventListener");
+  };
+  return { maintain, stop };
+}
+
+/** @param {Options} options */
+// deno-lint-ignore no-unused-vars
+function createOverlay(options) {
+  const parts = buildOverlay();
+  const { host, layer, label, cursor, buttons } = parts;
+  const offset = { x: MARGIN, y: MARGIN };
+  /** @type {{ point?: Point, at: number }} */
+  let agent = { at: 0 };
+  /** @type {State | undefined} Nothing is drawn until the server has said what is true. */
+  let state;
+  /** @type {ReturnType<typeof setTimeout>[]} */
+  let timers = [];
+
+  const onPointer = pointerHandler(parts, {
+    isAgents: ({ x, y }) =>
+      Date.now() - agent.at < 1000 && !!agent.point && Math.hypot(x - agent.point.x, y - agent.point.y) < 2,
+    press: (type) => options.notify({ type }),
+    drag(by) {
+      // From where it is now, which may be aside.
+      const { right, bottom } = parts.dock.style;
+      placeDock(parts, Object.assign(offset, { x: parseFloat(right) - by.x, y: parseFloat(bottom) - by.y }));
+    },
+  });
+  const keeper = keepInPlace(parts, options, onPointer, () => state !== undefined);
 
   return {
     host,
@@ -262,7 +283,7 @@ function createOverlay(options) {
       buttons.allow.hidden = !next.allowable;
       if (paused) cursor.setAttribute("hidden", "");
       parts.dock.style.right ||= parts.dock.style.bottom = MARGIN + "px";
-      maintain();
+      keeper.maintain();
       // The person may want to press the refused control themselves, and must not hit "Allow once" in its place.
       if (paused) placeDock(parts, offset, next.refused);
     },
@@ -294,10 +315,7 @@ function createOverlay(options) {
       layer.style.opacity = hidden ? "0" : "";
     },
     remove() {
-      state = undefined;
-      clearInterval(watchdog);
-      observer.disconnect();
-      listeners("removeEventListener");
+      keeper.stop();
       host.remove();
     },
   };

@@ -169,7 +169,7 @@ scene("keys: focus moves, text is typed key by key, shortcuts edit", async (s) =
   );
   await s.fails("type_into_focused", { text: "x" }, /Nothing has the focus/);
   assert.equal((await s.ok("focus_next", { times: 2 })).focused.name, "B");
-  await s.ok("type_into_focused", { text: "a1 é🚀" });
+  assert.equal((await s.ok("type_into_focused", { text: "a1 é🚀" })).focused.value, "a1 é🚀");
   assert.deepEqual(await s.js("[b.value, keys.trim()]"), ["a1 é🚀", "KeyA Digit1 Space"]);
   for (const key of ["cmd+a", "Control+x"]) await s.ok("press", { key });
   assert.equal((await s.ok("focus_prev")).focused.name, "A");
@@ -202,6 +202,20 @@ scene("scroll: the pane that scrolls, a target's pane, and into view", async (s)
   await s.ok("scroll", "End");
   const { scrolled, remaining } = await s.ok("scroll", { direction: "down" });
   assert.deepEqual([scrolled, remaining], [0, 0]);
+});
+
+scene("scroll: a canvas that listens for the wheel gets it", async (s) => {
+  await s.open(`<canvas title=Map onwheel="did(event.deltaY)"></canvas>`);
+  await s.ok("scroll", { selector_or_text: "Map", direction: "up", pixels: 120 });
+  s.saw("-120");
+});
+
+scene("click: a label that changes harmlessly under the pointer is still clicked", async (s) => {
+  await s.open(
+    `<button style="width:200px" onmouseover="innerText = 'Unfollow'" onclick="did(innerText)">Following</button>`,
+  );
+  await s.ok("click", "Following");
+  s.saw("Unfollow");
 });
 
 scene("history, resize and screenshots", async (s) => {

@@ -46,13 +46,11 @@ scene("gate: keys", async (s) => {
     "localhost",
   );
   await s.open(`${CHECKOUT}<iframe src="${framed}"></iframe><textarea id=essay></textarea>
-    <script>onkeydown = (event) => event.ctrlKey && event.key === "p" && (event.preventDefault(), pay.click())</script>`);
-  const routes = [["press", { key: "shift+return" }], ["press", { key: "Control+p" }], ["type_into_focused", {
-    text: "a\r",
-  }], [
-    "type_into_focused",
-    { text: "a\t " },
-  ], ["type_into_focused", { text: "\t\t " }]] as const;
+    <script>onkeydown = (event) => { if (event.ctrlKey && event.key === "p") return pay.click(), false; }</script>`);
+  const routes = [
+    ...["shift+return", "Control+p"].map((key) => ["press", { key }] as const),
+    ...["a\r", "a\t ", "\t\t "].map((text) => ["type_into_focused", { text }] as const),
+  ];
   for (const [tool, args] of routes) {
     await s.ok("click", "#note");
     await held(s, tool, args);

@@ -126,9 +126,10 @@ scene("overlay: out of the way of the agent, and out of reach of it and the page
   const { mouse } = await person.tab(url);
   await mouse.move(moved.x - 110, moved.y);
   await mouse.down();
-  await mouse.move(moved.x - 410, moved.y - 200, { steps: 3 });
+  await mouse.move(moved.x + 190, moved.y - 200, { steps: 3 });
   await mouse.up();
-  assert.ok((await person.findButton(url, "STOP")).x < moved.x - 250, "the person can drag it aside");
+  const dragged = await person.findButton(url, "STOP");
+  assert.deepEqual([dragged.x - moved.x, dragged.y - moved.y].map((by) => Math.round(by / 10)), [30, -20]);
 });
 
 scene("overlay: the true state on every page, as text, and not in screenshots", async (s) => {

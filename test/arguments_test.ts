@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "npm:fast-check@5.0.1";
 import { Failure, parseAddress, parseArguments, parseChord, parseTarget, TOOLS } from "../meteordroid.ts";
+import { scene } from "./support/scene.ts";
 
 const parse = (tool: string, given: unknown) => parseArguments(TOOLS[`browser_${tool}`].args, given);
 
@@ -44,16 +45,20 @@ Deno.test("arguments: a bad one is named, with what it takes", () => {
   assert.throws(() => parse("upload_file", { selector_or_text: "x", paths: Array(21).fill("a") }), /1 to 20/);
 });
 
-Deno.test("arguments: random values never crash a parser", () => {
+// A scene only because a path with `~` needs the environment.
+scene("arguments: random values never crash a parser", async () => {
   for (const { args } of Object.values(TOOLS)) {
     const key = fc.oneof(fc.constantFrom("__proto__", "constructor", ...Object.keys(args)), fc.string());
     const given = fc.oneof(fc.dictionary(key, fc.jsonValue({ maxDepth: 3 })), fc.jsonValue());
-    fc.assert(fc.property(given, (value) => survives(() => parseArguments(args, value))), { seed: 1, numRuns: 100 });
+    await fc.assert(fc.property(given, (value) => survives(() => parseArguments(args, value))), {
+      seed: 1,
+      numRuns: 100,
+    });
   }
   const pieces = fc.constantFrom(...'xy= css= role= text= @e + - // : [ ] " \n Shift a 1 , ~/ %'.split(" "), " ");
   const text = fc.oneof(fc.string({ unit: "binary" }), fc.string({ unit: pieces }));
   for (const parser of [parseTarget, parseChord, parseAddress]) {
-    fc.assert(fc.property(text, (value) => survives(() => parser(`${value}`))), { seed: 2, numRuns: 1000 });
+    await fc.assert(fc.property(text, (value) => survives(() => parser(`${value}`))), { seed: 2, numRuns: 1000 });
   }
 });
 

@@ -3636,11 +3636,12 @@ interface Browser {
 
 interface Download {
   name: string;
-  /** Whether the agent is to hear of it. */
+  /** Whether the agent is to hear of it, and the action that waits for it. */
   isAgents: boolean;
+  action?: Action;
 }
 
-/** All mutable state of the server. Each field is written by the one section named. */
+/** The server's state. Each field is written by the one section named. */
 const session = {
   // Commands:
   settings: undefined as unknown as Settings,
@@ -3668,8 +3669,8 @@ const session = {
   stopping: Promise.resolve() as Promise<unknown>,
   /** The tabs that the agent owns or has borrowed, and its readers. */
   tabs: new Map<string, Tab>(),
-  /** Popups that are being attached to. */
-  arriving: new Set<string>(),
+  /** Popups that are being attached to, and the action that waits for each. */
+  arriving: new Map<string, Action | undefined>(),
   /** The write target; or, when there is none, why. */
   target: undefined as Tab | undefined,
   loss: undefined as string | undefined,
@@ -3914,7 +3915,7 @@ function forget(world: World): void {
   if (world.tab.worlds.get(world.frameId) === world) world.tab.worlds.delete(world.frameId);
 }
 
-/** Calls a function of the page library. With `handle`, the result stays in the page. */
+/** Calls a function of the page library. With `options` of its own, the result stays in the page as a handle. */
 async function evaluateIn(
   world: World,
   fn: { name: string },
@@ -3923,16 +3924,11 @@ async function evaluateIn(
 ): Promise<Protocol.Runtime.RemoteObject> {
   const expression = `${LIBRARY}.${fn.name}(${args.map((arg) => JSON.stringify(arg) ?? "undefined")})`;
   const contextId = await world.context;
-  const { result, exceptionDetails } = await world.cdp.send("Runtime.evaluate", {
-    expression,
-    contextId,
-    awaitPromise: true,
-    ...options,
-  })
-    .catch((error) => {
-      if (/context/i.test(messageOf(error))) forget(world);
-      throw error;
-    });
+  const request = { expression, contextId, awaitPromise: true, ...options };
+  const { result, exceptionDetails } = await world.cdp.send("Runtime.evaluate", request).catch((error) => {
+    if (/context/i.test(messageOf(error))) forget(world);
+    throw error;
+  });
   if (!exceptionDetails) return result;
   const problem = describeException(exceptionDetails);
   // After a change of process, the context's number may belong to another world, which has no library.
@@ -4294,12 +4290,8 @@ function followNetwork(tab: Tab, cdp: CDPSession): void {
   });
   cdp.on("Network.loadingFinished", ({ requestId }) => onRequestEnd(tab, cdp, requestId));
   cdp.on("Network.loadingFailed", ({ requestId, errorText, blockedReason, corsErrorStatus }) => {
-    onRequestEnd(
-      tab,
-      cdp,
-      requestId,
-      corsErrorStatus ? `CORS ${corsErrorStatus.corsError}` : errorText || blockedReason,
-    );
+    const error = corsErrorStatus ? `CORS ${corsErrorStatus.corsError}` : errorText || blockedReason;
+    onRequestEnd(tab, cdp, requestId, error);
   });
 }
 
@@ -4346,20 +4338,20 @@ function instrument(tab: Tab, cdp: CDPSession): Promise<unknown> {
   const children: Promise<unknown>[] = [];
   cdp.on("Target.attachedToTarget", ({ sessionId, targetInfo: { type, targetId } }) => {
     const child = cdp.connection()!.session(sessionId)!;
-    if (type === "iframe") tab.sessions.set(targetId, child);
-    if (type === "iframe") children.push(instrument(tab, child).catch(ignore));
+    if (type === "iframe") {
+      tab.sessions.set(targetId, child);
+      children.push(instrument(tab, child).catch(ignore));
+    }
     child.send("Runtime.runIfWaitingForDebugger").catch(ignore);
     if (type !== "iframe") cdp.send("Target.detachFromTarget", { sessionId }).catch(ignore);
   });
   cdp.on("Target.detachedFromTarget", () => {
     for (const [frameId, child] of tab.sessions) if (child.detached) tab.sessions.delete(frameId);
   });
-  const findsFrames = cdp.send("Target.setAutoAttach", {
-    autoAttach: true,
-    waitForDebuggerOnStart: isDriven,
-    flatten: true,
-  })
-    .then(() => atMost(500, Promise.all(children.splice(0))));
+  const attaching = { autoAttach: true, waitForDebuggerOnStart: isDriven, flatten: true };
+  const findsFrames = cdp.send("Target.setAutoAttach", attaching).then(() =>
+    atMost(500, Promise.all(children.splice(0)))
+  );
   if (!isDriven) return findsFrames;
   [followNavigation, followNetwork, followConsole].forEach((follow) => follow(tab, cdp));
   cdp.on(
@@ -4524,7 +4516,7 @@ async function onNewTarget(browser: Browser, info: Protocol.Target.TargetInfo): 
   if (type !== "page" || subtype || !opener || (opener.owner === "borrowed" && !opener.action)) return;
   if (opener.owner === "reader") return void await browser.connection.send("Target.closeTarget", { targetId });
   const front = opener.action?.front;
-  session.arriving.add(targetId);
+  session.arriving.set(targetId, opener.action);
   try {
     const tab = await drive(browser, targetId, "agent");
     tab.openerId = opener.id;
@@ -4558,11 +4550,15 @@ export function freeFileName(folder: string, suggested: string): string {
 function followDownloads({ connection, launched }: Browser): Promise<unknown> {
   const { downloadDir } = session.settings;
   connection.on("Browser.downloadWillBegin", ({ guid, frameId, suggestedFilename }) => {
-    const isAgents = session.arriving.has(frameId) ||
+    const isAgents = Boolean(launched) || session.arriving.has(frameId) ||
       [...session.tabs.values()].some((tab) =>
         tab.id === frameId || tab.pageContexts.has(frameId) || tab.action?.expected.has("popup")
       );
-    session.downloads.set(guid, { name: suggestedFilename, isAgents: isAgents || Boolean(launched) });
+    session.downloads.set(guid, {
+      name: suggestedFilename,
+      isAgents,
+      action: isAgents ? session.target?.action : undefined,
+    });
     fulfil(session.target, "download");
   });
   connection.on("Browser.downloadProgress", ({ guid, state, receivedBytes: bytes, filePath }) => {
@@ -4575,7 +4571,7 @@ function followDownloads({ connection, launched }: Browser): Promise<unknown> {
       path = attempt(() => (Deno.renameSync(`${downloadDir}/${guid}`, named), named)) ?? `${downloadDir}/${guid}`;
     }
     if (download.isAgents && state === "completed") remember(session.news.downloads ??= [], { path, bytes });
-    else if (download.isAgents) session.target?.action?.errors.push(`The download of ${download.name} failed.`);
+    else download.action?.errors.push(`The download of ${download.name} failed.`);
     fulfil(session.target, "download");
   });
   const behaviour = launched
@@ -4667,8 +4663,24 @@ async function removeProfile(profile: string): Promise<void> {
   }
 }
 
+// deno-lint-ignore no-explicit-any
+function loadPackage(specifier: string): Promise<any> {
+  return import(specifier).catch((error) => {
+    const message = `${specifier.split("/")[0]} could not be loaded: ${cut(messageOf(error), 200)}`;
+    throw new Failure(message, "Deno fetches it once from npm: go online, and restart the server.");
+  });
+}
+
 function prepareProfile({ mode, profileDir }: Settings): string {
   if (mode === "persistent") {
+    const real = (path: string): string => `${attempt(() => Deno.realPathSync(path)) ?? path}/`.replaceAll("\\", "/");
+    const owner = brands().find(({ dataDir }) => real(profileDir).startsWith(real(dataDir)));
+    if (owner) {
+      throw new Failure(
+        `MINI_COMET_PROFILE_DIR is ${owner.name}'s own folder, whose logins and open tabs would be lost.`,
+        "Choose a new folder; or, to use that profile, MINI_COMET_MODE=cdp or extension.",
+      );
+    }
     makePrivateDir(profileDir);
     if (isProfileInUse(profileDir)) throw profileInUse(profileDir);
     // Restoring the last session keeps its session cookies. Without these files it brings no old tabs back.
@@ -4688,7 +4700,7 @@ function prepareProfile({ mode, profileDir }: Settings): string {
 }
 
 async function connectOver(transport: ConnectionTransport): Promise<Connection> {
-  const puppeteer = await import(PACKAGES.puppeteer);
+  const puppeteer = await loadPackage(PACKAGES.puppeteer).catch((error) => (transport.close(), Promise.reject(error)));
   // The version is pinned, which this relies on: the class is public, but its constructor is not in the types.
   // The zeros switch off its delay and its own timeout, since every call has a deadline.
   return new puppeteer.Connection("", transport, 0, 0);
@@ -4739,19 +4751,23 @@ function noDisplay(): Failure {
   );
 }
 
-async function launch(settings: Settings): Promise<Browser> {
-  const chromePath = findBrowser();
-  if (!settings.headless && !hasDisplay()) throw noDisplay();
-  makePrivateDir(settings.dataDir);
-  const profile = prepareProfile(settings);
-  const { Launcher }: typeof ChromeLauncher = await import(PACKAGES.launcher);
+function launchFlags(settings: Settings): string[] {
   // Chrome heeds only the last of each flag, so the person's disabled features are joined to ours.
   const features = [
     ...DISABLED_FEATURES,
     ...settings.chromeArgs.flatMap((flag) => flag.match(/^--disable-features=(.+)/)?.[1] ?? []),
   ];
   const restore = settings.mode === "persistent" ? ["--restore-last-session"] : [];
-  const chromeFlags = [...LAUNCH_FLAGS, ...restore, ...userFlags(settings), `--disable-features=${features}`];
+  return [...LAUNCH_FLAGS, ...restore, ...userFlags(settings), `--disable-features=${features}`];
+}
+
+async function launch(settings: Settings): Promise<Browser> {
+  const chromePath = findBrowser();
+  if (!settings.headless && !hasDisplay()) throw noDisplay();
+  makePrivateDir(settings.dataDir);
+  const { Launcher }: typeof ChromeLauncher = await loadPackage(PACKAGES.launcher);
+  const profile = prepareProfile(settings);
+  const chromeFlags = launchFlags(settings);
   // chrome-launcher takes any HEADLESS variable for an order.
   Deno.env.delete("HEADLESS");
   const launcher = new Launcher({
@@ -4879,7 +4895,7 @@ async function startBrowser(): Promise<Browser> {
   const { connection } = browser;
   session.browser = browser;
   session.pauseWatchers.add(syncOverlays);
-  const { CDPSessionEvent } = await import(PACKAGES.puppeteer);
+  const { CDPSessionEvent } = await loadPackage(PACKAGES.puppeteer);
   connection.on(CDPSessionEvent.Disconnected, () => dropBrowser(browser, "The browser was closed, or has died."));
   connection.on("Target.targetCreated", ({ targetInfo }) => onNewTarget(browser, targetInfo).catch(ignore));
   connection.on("Target.targetDestroyed", ({ targetId }) => onTabGone(targetId));
@@ -4921,7 +4937,7 @@ function keepCookies(): void {
 
 /** Closes the agent's tabs, and a launched browser: by asking it, since a killed one loses its newest cookies. */
 async function closeBrowser(): Promise<void> {
-  await session.starting?.catch(ignore);
+  await atMost(LIMITS.targetMs, Promise.resolve(session.starting).catch(ignore));
   const { browser } = session;
   if (browser?.launched) browser.connection.send("Browser.close").catch(ignore);
   else await atMost(3_000, Promise.all([...session.tabs.values()].map(release)));
@@ -4947,22 +4963,28 @@ async function rescue(tab: Tab): Promise<"loading" | "frozen" | "lost" | undefin
   return await responds(tab, 1_000) ? "frozen" : "lost";
 }
 
-/** The write target. With `repair`, whatever is needed is restarted, and the answer says so. */
-async function writeTarget(call: Call, repair = false): Promise<Tab> {
-  const { loss } = session;
-  if (loss && !repair) throw new Failure(loss, `${REOPEN_HINT} browser_set_active_tab chooses another tab.`);
-  const browser = await needBrowser(call);
-  const old = session.target;
-  const state = old && repair && old.url !== "about:blank"
-    ? await during(call, rescue(old))
-    : repair && old?.fault && "lost";
+/** Frees a stuck tab, and gives up on one that is beyond help; if the browser is stuck too, on that. */
+async function repair(call: Call, browser: Browser, tab: Tab): Promise<void> {
+  const state = await during(call, rescue(tab));
   if (state === "frozen") call.notes.restarted = "The last page was frozen, and its script was stopped.";
-  if (!old || state === "lost") {
-    if (old || session.loss) {
-      call.notes.restarted = `${session.loss ?? `The tab had ${old!.fault ?? "frozen"}.`} A new tab was opened.`;
-    }
+  if (state !== "lost") return;
+  const isAlive = await during(call, atMost(1_500, browser.connection.send("Browser.getVersion").catch(ignore)));
+  if (!isAlive) return dropBrowser(browser, "The browser had stopped answering.");
+  call.notes.restarted = `The tab had ${tab.fault ?? "frozen"}. A new tab was opened.`;
+  // The new tab comes first, since a browser ends with its last.
+  await during(call, openTab(browser, "agent").then((fresh) => chooseTarget(browser, fresh)));
+  if (session.tabs.has(tab.id)) await release(tab);
+}
+
+/** The write target. With `mayRestart`, whatever is broken is replaced, and the answer says so. */
+async function writeTarget(call: Call, mayRestart = false): Promise<Tab> {
+  const { loss, target } = session;
+  if (loss && !mayRestart) throw new Failure(loss, `${REOPEN_HINT} browser_set_active_tab chooses another tab.`);
+  if (mayRestart && target && session.browser) await repair(call, session.browser, target);
+  const browser = await needBrowser(call);
+  if (!session.target) {
+    if (session.loss) call.notes.restarted = `${session.loss} A new tab was opened.`;
     await during(call, openTab(browser, "agent").then((tab) => chooseTarget(browser, tab)));
-    if (old && session.tabs.has(old.id)) await release(old);
   }
   if (!session.target) throw new Failure(session.loss ?? "The agent's tab was closed.", REOPEN_HINT);
   return call.tab = session.target;
@@ -5178,15 +5200,16 @@ async function callSpy(world: World, spy: Promise<string | undefined>, code: str
 }
 
 /** Something that the action started and that has not ended. */
-function unfinished({ tab, loading, expected, requests }: Action): string | undefined {
+function unfinished(action: Action): string | undefined {
+  const { tab, loading, expected, requests } = action;
   for (const id of requests) {
     const request = tab.requests.get(id);
     if (!request || request.entry.type === "Document" || isPolling(tab, request)) continue;
     if (!(Date.now() - request.quietSince! > 300)) return `${request.entry.method} ${cut(request.entry.url, 150)}`;
   }
-  const download = [...session.downloads.values()].find(({ isAgents }) => isAgents);
+  const download = session.downloads.values().find((download) => download.action === action);
   if (download) return `the download of ${download.name}, which a later result reports`;
-  if (session.arriving.size) return "a new tab is loading";
+  if ([...session.arriving.values()].includes(action)) return "a new tab is loading";
   if (loading.size) return "a frame is loading";
   return [...expected.values()].some((until) => until > Date.now()) ? "a navigation" : undefined;
 }

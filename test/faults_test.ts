@@ -23,6 +23,21 @@ scene("faults: a killed browser, during a call; the pause outlives it", async (s
   assert.equal(await recovers(s), undefined);
 });
 
+scene("faults: a browser that stops answering is replaced", async (s) => {
+  await s.open("<p>Here");
+  const chrome = offspring(s.host.process.pid);
+  for (const pid of chrome) Deno.kill(pid, "SIGSTOP");
+  assert.match((await recovers(s))!, /stopped answering/);
+  await eventually(() => !stillRunning(chrome).length);
+});
+
+scene("faults: the everyday browser's own folder is refused as a profile", async (s) => {
+  const tabs = s.file("home/.config/chromium/Default/Sessions/Tabs_1", "open tabs");
+  await s.start({ MINI_COMET_MODE: "persistent", MINI_COMET_PROFILE_DIR: "~/.config/chromium/" });
+  await s.fails("open_url", { url: "about:blank" }, /Chromium's own folder/);
+  assert.equal(Deno.readTextFileSync(tabs), "open tabs");
+}, () => Deno.build.os === "linux");
+
 scene("faults: a crashed tab", async (s) => {
   await s.open("<p>Here");
   killAll(offspring(s.host.process.pid, "--type=renderer"));

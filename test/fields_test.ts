@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { freeFileName } from "../meteordroid.ts";
 import { scene } from "./support/scene.ts";
+import { eventually } from "./support/wait.ts";
 
 scene("type: every kind of native field", async (s) => {
   await s.open(
@@ -144,4 +145,18 @@ scene("downloads: from a link, a script and a new tab, overwriting nothing", asy
     freeFileName(s.dir, name).slice(s.dir.length)
   );
   assert.deepEqual(names, ["/_.._.bashrc", "/_con.txt", "/download", "/a_txt.exe"]);
+});
+
+scene("downloads: a slow one is pending, holds up no later action, and is reported when it ends", async (s) => {
+  const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>();
+  const writer = writable.getWriter();
+  writer.write(new Uint8Array(2048));
+  const headers = { "content-type": "application/zip", "content-disposition": "attachment; filename=big.zip" };
+  await s.open(
+    `<a href="${s.site.serve("/big", () => new Response(readable, { headers }))}">Get</a> <button>Other</button>`,
+  );
+  assert.match((await s.ok("click", "Get")).pending, /big\.zip/);
+  assert.equal((await s.ok("click", "Other")).pending, undefined);
+  await writer.close();
+  assert.equal((await eventually(async () => (await s.ok("click", "Other")).downloads))[0].bytes, 2048);
 });

@@ -619,8 +619,8 @@ export interface Effect {
   submitsSecret?: boolean;
   /** It is no submit button, but stands beside such a field that is filled in. */
   nearSecret?: boolean;
-  /** The first line of the in-page dialog that it answers. */
-  question?: string;
+  /** What the in-page dialog that it answers asks. */
+  questions?: string[];
   /** Where a link leads. */
   href?: string;
   /** The file is a private key by its content, or lies in a browser profile. */
@@ -644,7 +644,7 @@ const WORDINGS: Record<string, { big: string; phrases: string[] }> = {
       "environments?|backups?|channel|disks?|drive|device|vault|tenant|subscription|membership|wallet",
     phrases: [
       "^(\\S+ ){0,2}(sign|log) (in|on|up)|^(\\S+ ){0,2}(login|logon|signin|signup)($| (to|with|using|via|as|for|by))",
-      "^(sign|log) (me (in|up)|into|back in)|^(continue|connect|join) (with|using|via) (?!(the )?(free|basic|setup|reading|shopping|ads|guest|cookies|necessary|essential|out))\\S+|^continue as (?!(a )?guest)\\S+",
+      "^(sign|log) (me (in|up)|into|back in)|^(continue|connect|join) (with|using|via) (?!(the )?(free|basic|setup|reading|shopping|ads|guest|cookies|necessary|essential|out))\\S+|^use (my |your )?\\S+ account$|^continue as (?!(a )?guest)\\S+",
       "^register($| (for|with|as|my|your|an?|account|to|me|online|new|this|using|via|domain|device))|^(complete|finish) (\\S+ )?(registration|sign ?up)",
       "^(create|open|make|activate) (\\S+ ){0,3}account$|create (an? |my |your )?account|^join( us)?$|^enroll?$",
       "^(re)?submit|^authori[sz]e|^(grant|allow|approve) (\\S+ ){0,2}(access|permissions?|sign ?in|login)|^connect wallet",
@@ -661,7 +661,7 @@ const WORDINGS: Record<string, { big: string; phrases: string[] }> = {
   de: {
     big: "\\S*konto|account|profil|repository|projekt|arbeitsbereich|workspace|organisation|datenbank|daten|alles",
     phrases: [
-      "(anmelden|einloggen|registrieren)$|^(anmelden|einloggen|registrieren) (mit|bei|als|uber)|^melden? (sie sich|dich) an|^anmeldung$|(konto|account) (erstellen|anlegen|eroffnen)",
+      "(anmelden|einloggen|registrieren)$|^(anmelden|einloggen|registrieren) (mit|bei|als|uber)|^melden? (sie sich|dich) an|^anmeldung$|(\\S*konto|account) (erstellen|anlegen|eroffnen)",
       "^(weiter|fortfahren) mit (?!(dem|der|den|einkauf))\\S+|^mit \\S+ (fortfahren|fortsetzen)|autorisieren$|zugriff (erlauben|gewahren|zulassen)",
       "(?<!(weiter|erneut) )(kaufen|bestellen|bezahlen|zahlen|buchen|spenden|uberweisen)$|^(bezahlen|zahlen|kaufen) (mit|per|fur|¤)|(zahlungs|kosten)pflichtig",
       "(bestellung|kauf|zahlung|buchung|uberweisung|registrierung) (\\S+ )?(abschlie(ß|ss)en|bestatigen|aufgeben|absenden|abschicken|ausfuhren|freigeben|senden)|geld senden|(absenden|abschicken|einreichen)$",
@@ -681,9 +681,9 @@ const WORDINGS: Record<string, { big: string; phrases: string[] }> = {
     big: "cuenta|perfil|repositorio|proyecto|espacio de trabajo|organizacion|datos|todo",
     phrases: [
       "^inicia(r)? (la )?sesion|^(acceder|ingresar|entrar)($| con| a (mi|tu) cuenta)|^(registrar(se|me|te)?|registrate|identificate|identificarse|inscribirse|darse de alta)|^(crear|crea|abrir) (\\S+ )?cuenta",
-      "^continuar (con|com) (?!((la|el|o|a|as|mi|tu) )?(compras?|pedido|pago|pagamento|lectura|leitura|plan|plano))\\S+|^(suscribir(me|se)|suscribete|assinar|assine) (\\S+ ){0,3}¤|^autorizar|^permitir (el )?acceso|^(comprar|compralo|pagar|donar|transferir|reservar)($| (¤|ya|con|com|por|en|pedido|entradas|fondos|dinero))|^enviar($| (dinero|formulario|solicitud|¤))",
+      "^continuar (con|com) (?!((la|el|o|a|as|mi|tu) )?(compras?|pedido|pago|pagamento|lectura|leitura|plan|plano))\\S+|^(suscribir(me|se)|suscribete|assinar|assine) (\\S+ ){0,3}¤|^autorizar|^permitir (el )?acceso|^(comprar|compralo|pagar|donar|transferir|reservar)($| (¤|ya|con|com|por (¤|\\d+|pix|transferencia|paypal)|en|pedido|entradas|fondos|dinero))|^enviar($| (dinero|formulario|solicitud|¤))",
       "^(realizar|hacer|confirmar|finalizar|completar|tramitar|efectuar|enviar) (\\S+ )?(pedido|compra|pago|reserva|transferencia|donacion)",
-      "^(eliminar|borrar|cerrar|suprimir) (\\S+ ){0,3}(BIG)$|(eliminar|borrar|excluir|apagar) (\\S+ ){0,4}(permanente(mente)?|definitivamente|para siempre)|^destruir",
+      "^(eliminar|borrar|cerrar|suprimir) (\\S+ ){0,3}(BIG)$|(eliminar|borrar|excluir|apagar) (\\S+ ){0,4}(permanente(mente)?|definitivamente|para siempre)|^destruir|^dar(se|me) de baja",
     ],
   },
   pt: {
@@ -728,7 +728,7 @@ const UNSPACED_WORDINGS = [
   "(?<!如何|已|待|未)(购买|購買|支付|付款|下单|下單|抢购|搶購|转账|轉帳|捐款|捐赠|充值)¤?$|^(立即|马上|馬上|确认|確認)(预订|預訂|订购|訂購|订单|訂單|结[账算]|結[帳算]|开通)|^(提交|送出)(?!记录|記錄|历史|歷史|时间|者)|^(确认|確認)提交",
   "(删除|刪除|注销|註銷|清除|清空|抹掉).{0,4}([账帐帳][号號户戶]|仓库|儲存庫|存储库|项目|專案|工作[区區]|工作空间|组织|組織|数据库?|資料庫?)|(永久|彻底|徹底)(删除|刪除)|^(销毁|銷毀)|恢[复復][出原][厂廠]",
   "(ログイン|サインイン|サインアップ|ログオン)(する|して続行|はこちら)?$|(^|新規|会員|無料で?|今すぐ|アカウント|ユーザー|で|プランに)登録(する|はこちら)?$|アカウントを?(作成|作る)|[a-z]で(続行|続ける)(する)?$|^(アクセスを|連携を)?(承認|許可|認可)(する)?$|アプリを(認証|承認)",
-  "(注文|購入|支払い?|決済|予約|振込|送金|申し?込み?)を?(確定|完了|実行)(する)?$|(注文|購入|決済|予約|寄付|送金|振込)する$|今すぐ(買う|購入|注文|予約|支払)|^購入$|支払う$|振り込む$|申し込む$|(^|を|して|で)(送信|提出)(する)?$",
+  "(注文|購入|支払い?|決済|予約|振込|送金|申し?込み?)(手続き)?を?(確定|完了|実行)(する)?$|(注文|購入|決済|予約|寄付|送金|振込)する$|今すぐ(買う|購入|注文|予約|支払)|^購入$|支払う$|振り込む$|申し込む$|(^|を|して|で)(送信|提出)(する)?$",
   "(アカウント|リポジトリ|プロジェクト|ワークスペース|組織|データベース|データ|すべて)[をの]?(削除|消去|閉鎖)|(完全|永久)に(削除|消去)|^退会(する)?$|初期化(する)?$",
   "(로그인|회원가입|가입)(하기)?$|계정(만들기|생성)|[a-z오버]으?로(계속|시작)(하기)?$|^(승인|권한부여|액세스허용|접근허용|앱승인)(하기)?$",
   "(결제|구매|주문|송금|이체|기부|후원|제출)(하기)?$|(주문|구매|결제|예약)(확정|완료)(하기)?$|예약하기$|지금예약",
@@ -741,7 +741,7 @@ const WORDING_AIDS = {
     /^(?:(?:yes|ok|please|securely|now|i (?:want|would like) to|(?:click|tap|press|hold|slide|swipe|drag|drop)(?: here)? to|(?:continue|proceed) to|jetzt|nu) )+|(?: (?:now|here|today|securely|instantly|again|(?:for )?free|jetzt|maintenant|gratuitement|ahora|gratis|agora|ora|nu|сеичас))+$/g,
   /** A clause that explains a command rather than gives it. */
   explains:
-    /^(how|why|what|where|when|who|trouble|problems?|having|can t|cannot|forgot|last|recent|failed|help|about|learn|manage|view|no|not|don t|do not|never|cancel (sign|log)\S*|skip|wie|warum|probleme|hilfe|hoe|hulp|problemen) |(in|on|up|ons?) (help|history|activity|issues?|problems?|options|methods|settings|attempts|logs?|faq|security|bonus|sheets?|page|instructions|polic(y|ies)|guide)$/,
+    /^(how|why|what|where|when|who|trouble|problems?|having|can t|cannot|forgot|last|recent|failed|help|about|learn|manage|view|no|not|don t|do not|never|cancel (sign|log)\S*|skip|wie|warum|probleme|hilfe|hoe|hulp|problemen) |(in|on|up|ons?) (help|history|activity|issues?|problems?|options|methods|settings|attempts|logs?|faq|security|bonus|sheets?|page|instructions|polic(y|ies)|guide)$| preferences$/,
   /** Answers that take their meaning from the question or the field beside them. */
   assent:
     /^(yes|ok|okay|confirm|continue|proceed|next|verify|done|go|save|delete|remove|ja|oui|si|sim|да|weiter|bestatigen|loschen|continuer|suivant|confirmer|valider|supprimer|continuar|siguiente|confirmar|eliminar|continua|avanti|conferma|volgende|doorgaan|далее|продолжить|подтвердить|удалить|下一步|继续|确定|确认|次へ|はい|다음|확인)( |$)/,
@@ -807,9 +807,10 @@ function isSensitiveLabel(label: string, kind: Effect["kind"], phrases: string[]
   const length = (clause: string): number =>
     clause.split(" ").length + clause.replace(/[^\u3040-\u9fff]/g, "").length / 3;
   const clauses = clausesOf(label);
-  // A long link is a headline, unless it ends in a short command of its own.
-  const isHeadline = kind === "link" && clauses.length > 0 && length(clauses[0]) > 6.5;
-  return (isHeadline ? clauses.slice(-1).filter((clause) => length(clause) <= 4) : clauses).some(isCommand);
+  if (kind !== "link" || !clauses.length) return clauses.some(isCommand);
+  // A link is a command as a whole or by its end: "Pay & benefits" is none. A long one is a headline.
+  const last = clauses.at(-1)!;
+  return length(clauses[0]) > 6.5 ? length(last) <= 4 && isCommand(last) : [clauses[0], last].some(isCommand);
 }
 
 function isCaptcha({ kind, url, labels }: Effect): boolean {
@@ -837,9 +838,8 @@ export function judge(effect: Effect, rules: Rules): string | undefined {
   if (effect.submitsSecret || (assents && effect.nearSecret)) {
     return `${named()} submits a password, a card number or a one-time code.`;
   }
-  if (assents && effect.question && isSensitiveLabel(effect.question, "button", rules.phrases)) {
-    return `${named()} confirms ${named(effect.question)}.`;
-  }
+  const question = assents && effect.questions?.find((asked) => isSensitiveLabel(asked, "button", rules.phrases));
+  if (question) return `${named()} confirms ${named(question)}.`;
 }
 
 /** Replaces each secret. A short one counts only as a word of its own, or it would eat into unrelated text. */
@@ -879,6 +879,8 @@ interface Box {
   veil: "" | "clipped" | "clipped-positioned" | "faded";
   /** `visibility: hidden`, which a descendant can undo. */
   invisible: boolean;
+  /** It cuts off what overflows it, as a pane that scrolls does. */
+  clips: boolean;
   pointer: boolean;
   /** Empty unless it is a control. */
   role: string;
@@ -944,6 +946,8 @@ interface PageState {
   baseline?: Baseline;
   aimed?: Aimed;
   guard?: Guard;
+  /** A script's timers outlast its call, so its guard stays up between actions, until the person's own input comes. */
+  scriptGuard?: Guard;
   /** The field last filled, and the value for which it has had its `change` event. */
   filled?: { el: Element; value: string };
   overlay?: Overlay;
@@ -1096,10 +1100,20 @@ function isOnTop(el: Element): boolean {
   return reaches(elementAt(centreOf(el)), [el]);
 }
 
+/** Whether some of it is in the viewport, and in every pane around it. */
 function isOnScreen(box: Box): boolean {
   while (box.display === "contents" && box.parent) box = box.parent;
-  const { top, left, bottom, right } = (box.face ?? box.el).getBoundingClientRect();
-  return bottom > 0 && right > 0 && top < innerHeight && left < innerWidth;
+  const el = box.face ?? box.el;
+  const { top, left, bottom, right } = el.getBoundingClientRect();
+  if (bottom <= 0 || right <= 0 || top >= innerHeight || left >= innerWidth) return false;
+  for (let outer = box.parent; outer; outer = outer.parent) {
+    const pane = outer.clips && outer.el.getBoundingClientRect();
+    // A positioned element can escape the pane.
+    if (pane && (bottom <= pane.top || top >= pane.bottom || right <= pane.left || left >= pane.right)) {
+      return isOnTop(el);
+    }
+  }
+  return true;
 }
 
 function isShown(box: Box): boolean {
@@ -1188,23 +1202,31 @@ function isFaded(el: Element, style: CSSStyleDeclaration): boolean {
   return !(animates && inFlow && !el.matches("[role=alert]") && el.getBoundingClientRect().top > innerHeight);
 }
 
-function veilOf(el: Element, style: CSSStyleDeclaration, inherited: Box["veil"]): Box["veil"] {
-  if (inherited === "faded" || isFaded(el, style)) return "faded";
-  const { position } = style;
-  const floats = position === "fixed" || position === "absolute";
-  if (inherited && position !== "fixed" && !(floats && inherited === "clipped")) return inherited;
-  const clips = style.overflowY !== "visible" && style.display !== "inline" && style.display !== "contents";
-  if (!(floats || clips) || el === document.body || el === document.documentElement) return "";
+/** Scaled or clipped down to nothing, and not on its way back. */
+function isShrunk(el: Element, { clipPath, transform, scale }: CSSStyleDeclaration): boolean {
+  const isNothing = /^(inset\((50|100)%|circle\(0)/.test(clipPath) ||
+    /^matrix\((0, 0,|[^,]+, 0, 0, 0,)/.test(transform) || scale === "0";
+  return isNothing && !el.getAnimations().length;
+}
+
+/** Parked outside the page, or kept for screen readers alone. */
+function isParked(el: Element, style: CSSStyleDeclaration): boolean {
   const { width, height, left, top, right, bottom } = el.getBoundingClientRect();
-  if (floats) {
-    const outside = right <= 0 || bottom <= 0 || (position === "fixed" && (left >= innerWidth || top >= innerHeight));
-    const farAway = position === "fixed" || parseFloat(style.left) < -500 || parseFloat(style.top) < -500;
-    const cutAway = /^rect\([01]px,? [01]px,? [01]px/.test(style.clip) || /^inset\((50|100)%/.test(style.clipPath);
-    const shrunk = style.transform.startsWith("matrix(0, 0, 0, 0");
-    if (cutAway || ((shrunk || (outside && farAway && width && height)) && !el.getAnimations().length)) return "faded";
-  }
-  const flat = (width <= 1 && style.overflowX !== "visible") || (height <= 1 && style.overflowY !== "visible");
-  return !clips || !flat ? "" : position === "static" ? "clipped" : "clipped-positioned";
+  const isOutside = style.position === "fixed"
+    ? right <= 0 || bottom <= 0 || left >= innerWidth || top >= innerHeight
+    : (right <= 0 && parseFloat(style.left) < -500) || (bottom <= 0 && parseFloat(style.top) < -500);
+  return /^rect\([01]px,? [01]px,? [01]px/.test(style.clip) ||
+    (isOutside && width * height > 0 && !el.getAnimations().length);
+}
+
+function veilOf(el: Element, style: CSSStyleDeclaration, clips: boolean, inherited: Box["veil"]): Box["veil"] {
+  const { position, display } = style;
+  const floats = position === "fixed" || position === "absolute";
+  if (inherited === "faded" || isFaded(el, style) || (floats && isParked(el, style))) return "faded";
+  if (!/^(inline$|table-)/.test(display) && isShrunk(el, style)) return "faded";
+  if (inherited && position !== "fixed" && !(floats && inherited === "clipped")) return inherited;
+  if (!clips || hasArea(el, 1.01)) return "";
+  return position === "static" ? "clipped" : "clipped-positioned";
 }
 
 function flowOf(el: Element, display: string, role: string, parent?: Box): Box["flow"] {
@@ -1236,14 +1258,15 @@ function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
     if (!(node instanceof Text) || box.veil || box.invisible) continue;
     spaces ??= style.whiteSpaceCollapse;
     const blank = !node.data.trim();
-    if (!blank && (parseFloat(style.fontSize) < 2 || isInkless(style))) continue;
+    if (!blank && isIllegible(style)) continue;
     if (blank && box.flow === "row") continue;
     addText(walk, box, node.data, spaces !== "collapse");
   }
 }
 
-function isInkless(style: CSSStyleDeclaration): boolean {
-  return /^rgba.*, 0\)$/.test(style.color) && style.backgroundClip !== "text" && style.textShadow === "none";
+function isIllegible(style: CSSStyleDeclaration): boolean {
+  const isInkless = /^rgba.*, 0\)$/.test(style.color) && style.backgroundClip !== "text" && style.textShadow === "none";
+  return isInkless || parseFloat(style.fontSize) < 2 || parseFloat(style.textIndent) < -900;
 }
 
 function visit(walk: Walk, el: Element, parent?: Box): void {
@@ -1252,6 +1275,8 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
   if (display === "none" || el === page.overlay?.host) return;
   const { view } = walk;
   const role = roleOf(el);
+  const clips = style.overflowY !== "visible" && display !== "inline" && display !== "contents" &&
+    !el.matches("html, body");
   const box: Box = {
     el,
     parent,
@@ -1262,7 +1287,8 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
     end: 0,
     flow: flowOf(el, display, role, parent),
     display,
-    veil: veilOf(el, style, parent?.veil ?? ""),
+    clips,
+    veil: veilOf(el, style, clips, parent?.veil ?? ""),
     invisible: style.visibility !== "visible",
     pointer: style.cursor === "pointer",
     role: DOM_TABLES.controlRoles.includes(role) ? role : "",
@@ -1285,6 +1311,10 @@ function visitContent(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
   const gapBefore = walk.gap;
   if (box.flow === "cell") walk.cellStart = walk.length;
   else widenGap(walk, box.role && box.flow === "inline" && walk.controlEnd === walk.length ? "spaced" : box.flow);
+  // $49⁹⁹ is not $4999.
+  if (
+    tag === "sup" && !walk.gap && /\d$/.test(walk.parts.at(-1) ?? "") && /^\d/.test(el.textContent!) && isShown(box)
+  ) addText(walk, box, "^");
   if (tag === "br") walk.gap = walk.gap.endsWith("\n") ? "\n\n" : "\n";
   else if ((tag === "iframe" || tag === "frame") && isShown(box) && hasArea(el, 2)) {
     walk.view.frames.push(box);
@@ -1412,7 +1442,7 @@ interface Look {
   reused: boolean;
   frames: { id: number; offscreen: boolean; behind: boolean }[];
   suspects: number;
-  /** The values in its secret fields, so that the server can keep them out of every result. */
+  /** The values in its secret fields, also empty ones, so that the server can keep them out of every result. */
   secrets: string[];
 }
 
@@ -1464,7 +1494,7 @@ function look(purpose: Purpose): Look {
       behind: isBehindModal(box),
     })),
     suspects: page.suspects.length,
-    secrets: queryAll("input").filter(isSecret).map((el) => (el as HTMLInputElement).value).filter(Boolean),
+    secrets: queryAll("input").filter(isSecret).map((el) => (el as HTMLInputElement).value),
   };
 }
 
@@ -1496,6 +1526,10 @@ function isSecret(el: Element): boolean {
     page.secretFields.add(el);
   }
   return page.secretFields.has(el);
+}
+
+function markSecret(id: number): void {
+  page.secretFields.add(elementOf(id) ?? document.head);
 }
 
 /** From one pass over the labels: `el.labels` searches the whole document for each field. */
@@ -1695,7 +1729,9 @@ function wordTests(given: string): { tests: ((text: string) => boolean)[]; patte
   const edge = (character: string, look: string): string => new RegExp(letter, "u").test(character) ? look : "";
   const body = escapeRegExp(words).replaceAll(" ", "\\s+").replace(/['‘’]/g, "['‘’]")
     .replace(/…|(\\\.){3}/g, "(?:…|\\.{3})");
-  const source = edge(words[0], `(?<!${letter})`) + body + edge(words.at(-1)!, `(?=s?(?!${letter}))`);
+  // Nor is "Save" a part of "Don't save".
+  const source = "(?<!\\b(?:not|don['’]t|never) )" + edge(words[0], `(?<!${letter})`) + body +
+    edge(words.at(-1)!, `(?=s?(?!${letter}))`);
   const pattern = new RegExp(source, "iu");
   const wanted = loose(words);
   return {
@@ -1753,28 +1789,51 @@ function adjoins(from: number, to: number): boolean {
   return between.length < 20 && !/[\p{L}\d]/u.test(between.replace(/required|optional/i, ""));
 }
 
-/** The fields that words on the page name: the one they are in, else the one they stand before as a caption. */
+/** The field that a caption follows: a checkbox's, or a floating label's in a wrapper that holds just the two. */
+function fieldBefore(caption: Box, start: number, fields: Box[]): Box | undefined {
+  const before = fields.findLast((field) => field.end <= start);
+  if (!before || !adjoins(before.end, start)) return undefined;
+  const wrapper = boxesFor(lineage(caption.el).slice(0, 4)).find((outer) => contains(outer, before));
+  if (!wrapper) return undefined;
+  const inside = fieldsIn(wrapper);
+  if (inside.length === 1 && adjoins(wrapper.start, before.start)) return before;
+  // In "Yes ○ No ○" the captions come first, which shows in a box at the very end.
+  const captionsLead = inside.at(-1) !== before && adjoins(inside.at(-1)!.end, wrapper.end);
+  const isOnItsLine = !page.view.text.slice(before.end, start).includes("\n");
+  return checkedState(before.el) !== undefined && isOnItsLine && !captionsLead ? before : undefined;
+}
+
+/** The field that a caption leads to: the next on its line, else the one right under it, else the next at all. */
+function fieldAfter(caption: Box, end: number, fields: Box[]): Box | undefined {
+  const later = fields.filter((field) => field.start >= end).slice(0, 20);
+  const standsAlone = later.length > 0 && later[0].index > caption.last && caption.end - caption.start < 80;
+  const next = later.length && adjoins(standsAlone ? caption.end : end, later[0].start) ? later[0] : undefined;
+  if (!standsAlone) return next;
+  const own = caption.el.getBoundingClientRect();
+  const rect = ({ el, face = el }: Box): DOMRect => face.getBoundingClientRect();
+  if (next && rect(next).top < own.bottom - 2) return next;
+  const isUnder = ({ top, left, right }: DOMRect): boolean =>
+    Math.abs(top - own.bottom) < 24 && left < own.right && right > own.left;
+  const under = later.filter((field) => isUnder(rect(field)));
+  return under.length === 1 ? under[0] : next;
+}
+
+/** The fields that words on the page name: the one they are in, else the one whose caption they are. */
 function fieldsByText(box: Box, pattern: RegExp): Box[] {
   const own = fieldOf(box);
   if (own) return [own];
   if (lineage(box.el).some((el) => /^(button|link|tab|menuitem|option)$/.test(roleOf(el)))) return [];
-  const { text, controls } = page.view;
+  const { text, controls, boxOf } = page.view;
   const fields = controls.filter((field) => isField(field) && isShown(field));
-  const isOpen = (field?: Box): boolean => Boolean(field && !labelsOf(field.el).some((el) => page.view.boxOf.has(el)));
+  const lacksLabel = (field?: Box): field is Box => Boolean(field && !labelsOf(field.el).some((el) => boxOf.has(el)));
   const captioned = [...text.slice(box.start, box.end).matchAll(new RegExp(pattern, "giu"))].flatMap((match) => {
     const start = box.start + match.index;
-    const end = start + match[0].length;
-    const before = fields.findLast((field) => field.end <= start);
-    const isItsBox = before && checkedState(before.el) !== undefined && /^ ?$/.test(text.slice(before.end, start));
-    if (isItsBox && isOpen(before)) return before;
-    const next = fields.find((field) => field.start >= end);
-    const captionEnd = next && next.index > box.last && box.end - box.start < 80 ? box.end : end;
-    return next && isOpen(next) && adjoins(captionEnd, next.start) ? next : [];
+    return [fieldBefore(box, start, fields), fieldAfter(box, start + match[0].length, fields)].find(lacksLabel) ?? [];
   });
   if (captioned.length || box.end - box.start > 80) return captioned;
   for (let outer = box.parent, steps = 0; outer?.parent?.parent && steps < 3; outer = outer.parent, steps++) {
     const inside = fieldsIn(outer);
-    if (inside.length) return inside.length === 1 && inside[0].start - box.end < 200 ? inside.filter(isOpen) : [];
+    if (inside.length) return inside.length === 1 && inside[0].start - box.end < 200 ? inside.filter(lacksLabel) : [];
   }
   return [];
 }
@@ -1920,6 +1979,11 @@ function* scopesAround(anchor: Box): Generator<[number, number]> {
     if (next && contains(box, next)) return yield [heading.index, next.index - 1];
     if (previous && contains(box, previous)) return yield [heading.index, box.last];
     yield [box.index, box.last];
+    if (box.el.localName === "dt") {
+      const term = box;
+      const following = childBoxes(term.parent!).find((kid) => kid.index > term.last && kid.el.localName === "dt");
+      return yield [term.index, following ? following.index - 1 : term.parent!.last];
+    }
     if (isRepeatedUnit(box)) return;
   }
 }
@@ -1959,7 +2023,8 @@ function outcomeOf(box: Box): string {
   }
   const form = submittedForm(el);
   const button = el as HTMLButtonElement;
-  if (form && !script && !data.length && !el.closest("tr, li")) {
+  const chain = lineage(el);
+  if (form && !script && !data.length && !boxesFor(chain.slice(1, chain.indexOf(form))).some(isRepeatedUnit)) {
     return `submit ${idOf(form)} ${button.name} ${button.value} ${button.formAction} ${el.textContent}`;
   }
   return `element ${idOf(box.role || el instanceof HTMLElement && el.isContentEditable ? box.el : el)}`;
@@ -2519,11 +2584,11 @@ function submittedForm(el: Element): HTMLFormElement | undefined {
 
 function fieldsOfForm(form: Element): Element[] {
   const listed = form instanceof HTMLFormElement ? Reflect.get(HTMLFormElement.prototype, "elements", form) : [];
-  return [...listed, ...queryAll("input").filter((el) => lineage(el).includes(form))];
+  return [...listed, ...queryAll("input, iframe").filter((el) => lineage(el).includes(form))];
 }
 
 function holdsSecret(form: Element, filled = false): boolean {
-  return fieldsOfForm(form).some((el) => isSecret(el) && (!filled || (el as HTMLInputElement).value));
+  return fieldsOfForm(form).some((el) => isSecret(el) && (!filled || (el as HTMLInputElement).value !== ""));
 }
 
 /** Read afresh, and not from the view: the guard calls this at the moment of the event. */
@@ -2534,8 +2599,38 @@ function liveLabels(el: Element): string[] {
   const value = el instanceof HTMLButtonElement ? el.value : native;
   const spoken = spokenText(el);
   const labels = [(el as HTMLElement).innerText, labelOf(el), spoken, value, ...pseudo];
-  if (!spoken.trim()) labels.push(el.getAttribute("title") ?? "");
+  if (!/[\p{L}\d]{2}/u.test(spoken)) labels.push(el.getAttribute("title") ?? "");
+  // An icon font's ligature or a key hint would run into the words: "lockPay now".
+  const words = [...el.childNodes].filter((node) =>
+    !(node instanceof Element && node.matches("i, kbd, [class*=icon], [class*=symbol]"))
+  );
+  if (words.length < el.childNodes.length) {
+    labels.push(words.map((node) => node instanceof Text ? node.data : (node as HTMLElement).innerText).join(" "));
+  }
   return [...new Set(labels.map((label) => head(label ?? "", 300).trim()).filter(Boolean))];
+}
+
+/** The elements whose words say what a click at `hit` does. */
+function speakersFor(hit: Element, control?: Element): Element[] {
+  const isCommand = (el: Element): boolean => /^(button|link)$/.test(roleOf(el));
+  // The event bubbles, so the links and buttons around the control get it too.
+  const outer = lineage(control ?? hit).slice(1).filter(isCommand);
+  const isBrief = hit.textContent!.length < (control ? 100 : 30);
+  const isWords = isBrief && !hit.closest("h1, h2, h3, h4, h5, h6") && !hit.querySelector("a, button, input");
+  // A listener on the document can make a button of any words, or of an icon.
+  const icons = control ? [] : lineage(hit).slice(0, 4).filter((el) => !(el as HTMLElement).innerText?.trim());
+  // A row is not judged by the buttons in it.
+  const isRow = control && !isCommand(control) &&
+    control.querySelector("button, a[href], [role=treeitem], [role=menuitem]");
+  const isPart = control && roleOf(control) === "button";
+  return [control && !isRow ? control : [], isWords && !isPart ? hit : [], icons, outer].flat();
+}
+
+/** What an in-page dialog asks: its title, and what it says that the person wants or that will happen. */
+function questionsOf(dialog: HTMLElement): string[] {
+  const text = dialog.innerText.trim();
+  const intents = text.length < 400 ? text.match(/(?<=\b(?:(?:want|like|wish|about) to|this will) )[^.?!\n]+/gi) : [];
+  return [head(labelOf(dialog) || text.split("\n")[0], 200), ...intents ?? []];
 }
 
 function effectOf(hit: Element): Effect {
@@ -2545,24 +2640,19 @@ function effectOf(hit: Element): Effect {
   const isField = DOM_TABLES.fieldRole.test(role) || control?.matches("option, [type=file]");
   if (isField) return { kind: "field", url, labels: /checkbox/.test(role) ? liveLabels(control!) : [] };
   const chain = lineage(control ?? hit);
-  // The event bubbles, so the links and buttons around the control get it too. So does a card, for the words hit.
-  const outer = chain.slice(1).filter((el) => /^(button|link)$/.test(roleOf(el)));
-  const kind = role && role !== "link" ? "button" : "link";
-  const isWords = kind === "link" && !hit.closest("h1, h2, h3, h4, h5, h6") && !hit.querySelector("a, button, input");
-  const labels = [control ?? [], isWords && hit.textContent!.length < 100 ? hit : [], outer].flat().flatMap(liveLabels);
-  const form = chain.map(submittedForm).find(Boolean);
-  const surroundings = chain.find((el) => el.localName === "form") ?? chain.slice(0, 4).at(-1)!;
+  const surroundings = chain.find((el) => el.localName === "form") ??
+    chain.slice(0, 4).findLast((el, n) => n < 2 || !el.matches("html, body, main"))!;
   // A web component's submit button has its real button in a shadow root, out of the form's sight.
-  const submits = form ??
-    (chain.some((el) => el.localName.includes("-") && el.matches("[type=submit]")) && surroundings);
-  const dialog = chain.find((el) => el.matches("dialog, [role=dialog], [role=alertdialog]")) as HTMLElement | undefined;
+  const isCustomSubmit = chain.some((el) => el.localName.includes("-") && el.matches("[type=submit]"));
+  const form = chain.map(submittedForm).find(Boolean) ?? (isCustomSubmit ? surroundings : undefined);
+  const dialog = chain.find((el) => el.matches("dialog, [role=dialog], [role=alertdialog]"));
   return {
-    kind,
+    kind: role && role !== "link" ? "button" : "link",
     url,
-    labels: [...new Set(labels)],
-    submitsSecret: Boolean(submits && holdsSecret(submits)),
+    labels: [...new Set(speakersFor(hit, control).flatMap(liveLabels))],
+    submitsSecret: Boolean(form && holdsSecret(form)),
     nearSecret: Boolean(control) && holdsSecret(surroundings, true),
-    question: dialog && head(labelOf(dialog) || dialog.innerText.trim().split("\n")[0], 200),
+    questions: dialog && questionsOf(dialog as HTMLElement),
     href: chain.find((el) => el instanceof HTMLAnchorElement)?.href,
   };
 }
@@ -2606,7 +2696,9 @@ function findPoint(box: Box, surfaces: Element[], options: AimOptions): { point?
     const other = activatedBy(hit);
     const isReached = reaches(hit, surfaces);
     const isMeant = other === own || !other || !(box.role || options.byWords);
-    if (options.mayBeCovered || standsIn(hit, box) || (isReached && isMeant)) return { point, hit };
+    if ((options.mayBeCovered && isOnScreen(box)) || standsIn(hit, box) || (isReached && isMeant)) {
+      return { point, hit };
+    }
     if (isReached && !fallback.point && !(box.role && other!.matches("a, button"))) fallback = { point, hit };
     fallback.hit ??= hit;
   }
@@ -2757,6 +2849,17 @@ function listDropPoint(fromId: number, toId: number): (Point & { lead: number; o
   return { ...point, lead, offscreen: !reaches(elementAt(point), [list!]) };
 }
 
+/** The handle by which an element's row is dragged, where it has one. */
+function gripOf(id: number): number | undefined {
+  const isGrip = ({ el }: Box): boolean => /grab|move|ns-resize/.test(getComputedStyle(el).cursor);
+  const box = page.view.boxOf.get(elementOf(id)!);
+  if (!box || isGrip(box) || box.el.closest("[draggable=true]")) return undefined;
+  for (const row of boxesFor(lineage(box.el).slice(0, 3))) {
+    const grips = descendants(row).filter((inner) => isGrip(inner) && !isGrip(inner.parent!));
+    if (grips.length || isRepeatedUnit(row)) return grips.length === 1 ? idOf(grips[0].el) : undefined;
+  }
+}
+
 // ─── Scrolling ───
 
 type Direction = "up" | "down" | "left" | "right";
@@ -2803,11 +2906,15 @@ function scrollOnce(id: number, direction: Direction, pixels?: number): { scroll
   const pane = elementOf(id)!;
   const vertical = direction === "up" || direction === "down";
   const sign = direction === "down" || direction === "right" ? 1 : -1;
-  const position = (): number => Math.abs(vertical ? pane.scrollTop : pane.scrollLeft);
+  const position = (): number => vertical ? pane.scrollTop : pane.scrollLeft;
   const [size, whole] = vertical ? [pane.clientHeight, pane.scrollHeight] : [pane.clientWidth, pane.scrollWidth];
   const before = position();
   pane.scrollBy({ [vertical ? "top" : "left"]: sign * (pixels ?? size * 0.85), behavior: "instant" });
-  const remaining = sign > 0 ? whole - size - position() : position();
+  // A chat or a right-to-left pane starts at its far end, and counts down from there.
+  const { flexDirection, direction: writing } = getComputedStyle(pane);
+  const isReversed = vertical ? flexDirection === "column-reverse" : writing === "rtl";
+  const passed = isReversed ? whole - size + position() : position();
+  const remaining = sign > 0 ? whole - size - passed : passed;
   return { scrolled: Math.round(Math.abs(position() - before)), remaining: Math.max(0, Math.round(remaining)) };
 }
 
@@ -3160,16 +3267,17 @@ function submissionEffect(form: HTMLFormElement, submitter: Element | null | und
 }
 
 function onGuardedEvent(event: Event): void {
-  const { guard } = page;
+  const guard = page.guard ?? page.scriptGuard;
   if (!guard) return;
   const isPointer = event.isTrusted && event instanceof MouseEvent && (event as PointerEvent).pointerId !== -1;
   const isKey = event instanceof KeyboardEvent;
   if (isPointer && guard.input === "pointer") return guard.refused ? cancel(event) : guardPress(event, guard);
   // Real input that the agent is not sending is the person's, and theirs is never judged.
   if ((isPointer && event.type === "pointerdown") || (isKey && event.isTrusted && guard.input === "script")) {
-    page.guard = undefined;
+    page.guard = page.scriptGuard = undefined;
+    return;
   }
-  if (isPointer || !page.guard) return;
+  if (isPointer) return;
   if (guard.refused && guard.input !== "script") return cancel(event);
   const source = event.composedPath()[0];
   if (!(source instanceof Element)) return;
@@ -3257,9 +3365,9 @@ function endPress(): "missed" | "slipped" | undefined {
   return Math.hypot(now.x - centre.x, now.y - centre.y) > 2 && !isDisabled(control) ? "slipped" : undefined;
 }
 
-/** A script's timers outlast its call, so its guard stays up until real input comes. */
 function disarm(): void {
-  if (page.guard?.input !== "script" || page.guard.approved) page.guard = undefined;
+  if (page.guard?.input === "script" && !page.guard.approved) page.scriptGuard = page.guard;
+  page.guard = undefined;
 }
 
 // ─── Watching ───
@@ -3353,7 +3461,7 @@ function takeOver(marker: string): void {
 
 function handBack(): void {
   page.overlay?.remove();
-  page.overlay = page.guard = undefined;
+  page.overlay = page.guard = page.scriptGuard = undefined;
 }
 
 function showState(marker: string, state: Parameters<Overlay["show"]>[0]): boolean {
@@ -3381,59 +3489,72 @@ interface Spy {
 }
 
 /**
- * For the length of one action, notes the short timers that its events set (a debounced search, a menu's delay), and
- * makes `form.submit()`, which fires no event, ask the guard first.
+ * For the length of one action, follows what its events set off in the page's scripts: short timers (a debounced search,
+ * a menu's delay), animation frames, and the same after its requests. A chain of more than three is a ticker.
+ * It also makes `form.submit()`, which fires no event, ask the guard first.
  */
 function spyOnScripts(eventTypes: string[]): Spy {
-  const events: Event[] = [];
-  const timers = new Set<unknown>();
-  const note = (event: Event): number => events.push(event);
-  const native = { set: setTimeout, clear: clearTimeout };
+  const { setTimeout: set, clearTimeout: clear } = globalThis;
+  const [events, waiting, undo]: [Event[], Set<string>, (() => unknown)[]] = [[], new Set(), []];
+  const responses = new WeakSet();
   let depth = 0;
   let wake = (): void => {};
-  const undo: (() => void)[] = [];
-  const patch = (owner: object, name: string, apply: ProxyHandler<() => void>["apply"]): void => {
+  const level = (): number => depth || Number(events.some((event) => event.eventPhase));
+  // What runs until the end of this task, promises included, follows from the action.
+  const enter = (own: number): void => {
+    depth = own;
+    Reflect.get(globalThis, "scheduler").postTask(() => depth = 0, { priority: "user-blocking" });
+  };
+  const done = (key: string): unknown => waiting.delete(key) && !waiting.size && wake();
+  // deno-lint-ignore no-explicit-any
+  const patch = (
+    owner: object,
+    name: string,
+    around: (run: (...args: any[]) => any, self: any, args: any[]) => unknown,
+  ): void => {
     const original = Reflect.get(owner, name);
-    const proxy = new Proxy(original, { apply });
+    const proxy = new Proxy(original, {
+      apply: (fn, self, args) => around((...own) => fn.apply(self, own), self, args),
+    });
     Reflect.set(owner, name, proxy);
     undo.push(() => Reflect.get(owner, name) === proxy && Reflect.set(owner, name, original));
   };
-  const settle = (timer: unknown): unknown => timers.delete(timer) && !timers.size && wake();
-  patch(globalThis, "setTimeout", (set, self, [callback, ms, ...rest]) => {
-    // A timer that an event set may set another, and that one a third. A longer chain is a ticker.
-    const own = depth ? depth + 1 : Number(events.some((event) => event.eventPhase));
-    const isOurs = own > 0 && own <= 3 && !(ms > 500) && typeof callback === "function";
-    const traced = (...args: unknown[]): void => {
-      depth = own;
-      try {
-        callback(...args);
-      } finally {
-        depth = 0;
-        settle(timer);
-      }
-    };
-    const timer = Reflect.apply(set, self, [isOurs ? traced : callback, ms, ...rest]);
-    if (isOurs) timers.add(timer);
-    return timer;
+  for (const [start, cancel] of [["setTimeout", "clearTimeout"], ["requestAnimationFrame", "cancelAnimationFrame"]]) {
+    patch(globalThis, cancel, (run, _, [id]) => (done(start + id), run(id)));
+    patch(globalThis, start, (run, _, [callback, ...rest]) => {
+      const own = level();
+      if (!own || own > 3 || rest[0] > 500 || typeof callback !== "function") return run(callback, ...rest);
+      const id = run((...args: unknown[]) => (enter(own + 1), done(start + id), callback(...args)), ...rest);
+      return waiting.add(start + id) && id;
+    });
+  }
+  patch(globalThis, "fetch", (run, _, args) => {
+    const own = level();
+    return own
+      ? run(...args).then((response: Response) => (enter(own), responses.add(response), response))
+      : run(...args);
   });
-  patch(globalThis, "clearTimeout", (clear, self, args) => (settle(args[0]), Reflect.apply(clear, self, args)));
-  patch(HTMLFormElement.prototype, "submit", (submit, form) => {
-    const asked = new Event("meteordroid-submit", { cancelable: true, composed: true });
-    if (dispatchEvent.call(form, asked)) Reflect.apply(submit, form, []);
+  for (const name of ["json", "text"]) {
+    patch(Response.prototype, name, (run, response) => responses.has(response) ? run().finally(() => enter(1)) : run());
+  }
+  patch(XMLHttpRequest.prototype, "send", (run, request, args) => {
+    if (level()) request.addEventListener("readystatechange", () => enter(1));
+    return run(...args);
   });
+  const ask = (): Event => new Event("meteordroid-submit", { cancelable: true, composed: true });
+  patch(HTMLFormElement.prototype, "submit", (run, form) => void (dispatchEvent.call(form, ask()) && run()));
+  const note = (event: Event): number => events.push(event);
   for (const type of eventTypes) {
     addEventListener(type, note, true);
     undo.push(() => removeEventListener(type, note, true));
   }
-  return {
-    wait: (ms) =>
-      new Promise((resolve) => {
-        if (!timers.size) return resolve(false);
-        const limit = native.set.call(globalThis, () => (timers.clear(), wake()), Math.min(ms, 1_100));
-        wake = () => (native.clear.call(globalThis, limit), resolve(true));
-      }),
-    stop: () => undo.forEach((step) => step()),
-  };
+  const wait = (ms: number): Promise<boolean> =>
+    new Promise((resolve) => {
+      if (!waiting.size) return resolve(false);
+      const limit = set(() => (waiting.clear(), wake()), Math.min(ms, 1_100));
+      wake = () => (clear(limit), resolve(true));
+    });
+  return { wait, stop: () => undo.forEach((step) => step()) };
 }
 
 /** A script's value as JSON, also where it holds nodes, maps, errors or itself. It has no side effects of its own. */
@@ -3479,20 +3600,20 @@ const PAGE_FUNCTIONS = [
   newPageState,
   shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, hasArea, centreOf,
   reaches, isOnTop, isOnScreen, isShown, contains, descendants, controlAround, hasOwnWords, textOf, boxAt,
-  widenGap, addText, isFaded, veilOf, flowOf, shownValue, visitChildren, isInkless, visit, visitContent,
-  floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findModal, isBehindModal,
-  findSuspects, takeSuspects, adoptClosedRoot, markChanged, observeChanges, walkDocument, look,
-  isEditingHost, roleOf, isSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf, isDisabled,
-  checkedState, valueOf, contextOf, itemOf, usableControls, onScreenFirst, listControls,
-  wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf, adjoins, fieldsByText, boxFor,
-  boxesFor, wordMatches, selectElements, targetMatches, layerOf, isShutOut, bestOf, isRepeatedUnit, scopesAround,
-  narrow, outcomeOf, hasHiddenMatch, findAnchors, locate, nearMatches,
+  widenGap, addText, isFaded, isShrunk, isParked, veilOf, flowOf, shownValue, visitChildren, isIllegible, visit,
+  visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findModal,
+  isBehindModal, findSuspects, takeSuspects, adoptClosedRoot, markChanged, observeChanges, walkDocument, look,
+  isEditingHost, roleOf, isSecret, markSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf,
+  isDisabled, checkedState, valueOf, contextOf, itemOf, usableControls, onScreenFirst, listControls,
+  wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf, adjoins, fieldBefore, fieldAfter,
+  fieldsByText, boxFor, boxesFor, wordMatches, selectElements, targetMatches, layerOf, isShutOut, bestOf,
+  isRepeatedUnit, scopesAround, narrow, outcomeOf, hasHiddenMatch, findAnchors, locate, nearMatches,
   protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, innerMarkdown, markdownOf,
   countText, weigh, namesOf, childBoxes, isTeaserList, findFurniture, findMainBox, findMenus, findArticle,
   sourceText, readSheet, findWall, describeDocument, domReady, attention, windowSize, isUndrawn, readAlone,
-  nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, liveLabels, effectOf, pointsOn,
-  standsIn, findPoint, isMoving, describeCover, frameOrigin, takeAim, aimAtPoint, aimAt, liftPoint, rectOf,
-  originOfFrame, reveal, listDropPoint,
+  nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, liveLabels, speakersFor, questionsOf,
+  effectOf, pointsOn, standsIn, findPoint, isMoving, describeCover, frameOrigin, takeAim, aimAtPoint, aimAt, liftPoint,
+  rectOf, originOfFrame, reveal, listDropPoint, gripOf,
   scrolls, visibleArea, findScroller, scrollOnce,
   findOptions, checkValue, isBulk, isListOpen, plainRow, planChoice, planFill, enterField, fire, setValue, chooseOption,
   commitField, clipboardEvent, readBack, checkedOf, describeFocus,
@@ -4025,7 +4146,11 @@ async function lookInto(call: Call, pane: Pane, purpose: Purpose): Promise<Pane[
   }
   pane.url = seen.url;
   pane.reused = seen.reused;
-  seen.secrets.forEach((secret) => call.secrets.add(secret));
+  seen.secrets.filter(Boolean).forEach((secret) => call.secrets.add(secret));
+  // A card form keeps its number in a frame, which then counts as a field of the form around it.
+  for (let inner = pane; seen.secrets.length && inner.parent; inner = inner.parent) {
+    await inPage(call, inner.parent.world, markSecret, inner.id!);
+  }
   if (isOffLimits(seen.url)) {
     if (pane.parent) return [];
     throw new Failure("The tab shows a file that holds credentials.", "browser_open_url asks the person about it.");
@@ -4320,7 +4445,8 @@ function followDialogs(tab: Tab): void {
     const { type, message } = dialog;
     const isAgents = !session.pause && (tab.owner === "agent" || tab.action);
     if (tab.owner === "reader" || (type === "alert" && isAgents)) {
-      if (tab.owner !== "reader") session.news.alert = { type, message: cut(message, 500) };
+      const all = [session.news.alert?.message ?? [], message].flat().join("\n");
+      if (tab.owner !== "reader") session.news.alert = { type, message: cut(all, 500) };
       tab.cdp.send("Page.handleJavaScriptDialog", { accept: type === "alert" }).catch(ignore);
       return;
     }
@@ -5650,7 +5776,7 @@ async function dragTo(action: Action, drag: Drag, to: Point): Promise<void> {
   await inPage(call, worldOf(tab), nextFrame);
 }
 
-async function dragAlong(action: Action, from: Point, destination: () => Promise<Point>): Promise<void> {
+async function dragAlong(action: Action, from: Point, destination: (reached?: Point) => Promise<Point>): Promise<void> {
   const { call, tab, tab: { cdp } } = action;
   const drag: Drag = { at: from };
   const onNative = ({ data }: Protocol.Input.DragInterceptedEvent): unknown => drag.data = data;
@@ -5662,9 +5788,11 @@ async function dragAlong(action: Action, from: Point, destination: () => Promise
     // Lists that tell a drag from a click wait for a short hold, or for a few pixels of travel.
     await awaitRedraw(action, 600, true);
     for (const by of [3, 7]) await dragTo(action, drag, { x: from.x + by, y: from.y + by });
-    const [{ x, y }, to] = [drag.at, await destination()];
+    const { x, y } = drag.at;
+    let to = await destination();
     await tellOverlay(action, "Drag", "click", to);
     for (let n = 1; n <= 6; n++) await dragTo(action, drag, { x: x + (to.x - x) * n / 6, y: y + (to.y - y) * n / 6 });
+    to = await destination(to);
     // A list ignores the pointer while its rows slide, and some look at it only now and then.
     for (const by of [1, 0, 1, 0]) {
       await awaitRedraw(action, 600, false);
@@ -5683,31 +5811,51 @@ async function dragAlong(action: Action, from: Point, destination: () => Promise
   }
 }
 
+/** Where a drag is to end. Asked again with the point that it has reached, it may correct itself. */
+async function planDrop(
+  action: Action,
+  source: Shot,
+  id: number,
+  goal: Found,
+): Promise<(reached?: Point) => Promise<Point>> {
+  const { world } = source.pane;
+  const findSlot = async (): Promise<ReturnType<typeof listDropPoint>> =>
+    world === goal.pane.world && !goal.point ? await inPage(action.call, world, listDropPoint, id, goal.id) : undefined;
+  // A list's rows shift once the drag has begun, so the place is taken now.
+  const slot = await findSlot();
+  return async (reached) => {
+    if (slot && !slot.offscreen) {
+      return { x: slot.x + source.point.x - source.aim.x, y: slot.y + source.point.y - source.aim.y };
+    }
+    // In a pane that was scrolled on the way, the row may have been pushed on by the one that is held.
+    if (reached && !(slot && slot.lead * ((await findSlot())?.lead ?? 0) > 0)) return reached;
+    const shot = await aimAtFound(action, { ...goal, waited: Infinity }, { mayBeCovered: true });
+    if ("obstacle" in shot) throw new Failure(`The place to drop on ${shot.obstacle}.`);
+    const row = slot && await findSlot();
+    return row ? { x: shot.point.x, y: shot.point.y - shot.aim.y + row.y - row.lead + slot.lead } : shot.point;
+  };
+}
+
 async function drag(action: Action, from: string, to: string): Promise<Result> {
   const { call, tab } = action;
-  const aimAtGoal = (found: Found): Promise<Shot | Obstacle> =>
-    aimAtFound(action, { ...found, waited: Infinity }, { mayBeCovered: true });
   const goal = await withTarget(call, tab, { target: parseTarget(to) }, async (found) => {
-    const shot = await aimAtGoal(found);
+    const shot = await aimAtFound(action, { ...found, waited: Infinity }, { mayBeCovered: true });
     return "obstacle" in shot ? shot : { ...shot, found };
   });
   return await withTarget(call, tab, { target: parseTarget(from) }, async (found) => {
-    const shot = await aimAtFound(action, found, { needsEnabled: true });
+    const { world } = found.pane;
+    const id = found.point ? found.id : await inPage(call, world, gripOf, found.id) ?? found.id;
+    const shot = await aimAtFound(action, { ...found, id }, { needsEnabled: true });
     if ("obstacle" in shot) return shot;
-    const { pane: { world }, aim, point } = shot;
+    const { aim, point } = shot;
     const approved = gate(call, `${stepOf("drag", shot)} ${stepOf("to", goal)}`, aim.effect, goal.aim.effect);
-    // A list's rows shift once the drag has begun, so the place is taken now.
-    const mayBeList = world === goal.pane.world && !goal.found.point;
-    const slot = mayBeList ? await inPage(call, world, listDropPoint, found.id, goal.found.id) : undefined;
-    const destination = async (): Promise<Point> => {
-      if (slot && !slot.offscreen) return { x: slot.x + point.x - aim.x, y: slot.y + point.y - aim.y };
-      const now = goal.found.point ? goal : await aimAtGoal(goal.found);
-      if ("obstacle" in now) throw new Failure(`"${to}" ${now.obstacle}.`);
-      return { x: now.point.x, y: now.point.y + (slot?.lead ?? 0) };
-    };
+    const destination = await planDrop(action, shot, id, goal.found);
+    const place = (): Promise<string> => inPage(call, world, rectOf, id).then(JSON.stringify, () => "");
+    const before = await place();
     const delivery: Delivery = { ...shot, approved, kind: "click", label: `Drag ${aim.name} to ${goal.aim.name}` };
     await deliver(action, delivery, () => dragAlong(action, point, destination));
-    return foundBy(found);
+    await settle(action);
+    return { ...foundBy(found), moved: await place() !== before };
   });
 }
 
@@ -5852,6 +6000,10 @@ function sendKeys(
         // Where the call ends midway, the agent must know what not to type again.
         if (n) call.notes.keysSent = n;
         await sendChord(action, key);
+        // The focus takes a moment to pass into a frame of another process, and a key sent meanwhile is lost.
+        if (key.key === "Tab" && tab.sessions.size) {
+          await inPanes(call, panes, nextFrame).then(() => inPanes(call, panes, nextFrame));
+        }
       }
       delete call.notes.keysSent;
     });
@@ -6128,7 +6280,9 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Pro
     details?.exception?.className === "SyntaxError" && !/\n\s+at /.test(details.exception.description ?? "");
   try {
     let answer!: Protocol.Runtime.EvaluateResponse;
-    for (const expression of scriptForms(code)) {
+    // V8 has `querySelector` on its list of calls without side effects, but not `getElementById`.
+    const source = pure ? code.replace(/\.getElementById\((["'])([\w-]+)\1\)/g, `.querySelector('[id="$2"]')`) : code;
+    for (const expression of scriptForms(source)) {
       answer = await send("Runtime.evaluate", { ...common, expression, replMode: !pure });
       if (!isMalformed(answer.exceptionDetails)) break;
     }
@@ -6218,6 +6372,7 @@ interface Step {
   text?: string;
   key?: string;
   url?: string;
+  state?: WaitState;
 }
 
 /** Checks a step, so that a batch with a mistake in it does not begin. */
@@ -6236,7 +6391,9 @@ function planStep(step: Step, n: number, isLast: boolean): (action: Action) => P
   }
   const args = { selector_or_text: need("selector_or_text"), within: step.within };
   queryOf(args);
-  if (step.action === "wait_for") return ({ call, tab }) => waitFor(call, tab, args, "visible", LIMITS.callMs);
+  if (step.action === "wait_for") {
+    return ({ call, tab }) => waitFor(call, tab, args, step.state ?? "visible", LIMITS.callMs);
+  }
   if (step.action === "type") {
     const text = need("text");
     return (action) => fill(action, { ...args, text }, !isLast);
@@ -7213,6 +7370,7 @@ const target = string("Words, @ref or selector");
 const scope = optional(string("Its row, card or section"));
 const confirm = optional(boolean("Only if the user approved this step"));
 const tabIndex = integer(0);
+const waitState = choice("visible", "hidden", "attached", "detached");
 
 function readingArgs(format: Format, maxChars: number) {
   return {
@@ -7316,7 +7474,7 @@ export const TOOLS: Record<string, Tool> = {
       "Wait for words or an element to appear or go. Only for slow things: actions wait for their own outcome.",
     args: {
       selector_or_text: target,
-      state: withDefault(choice("visible", "hidden", "attached", "detached"), "visible"),
+      state: withDefault(waitState, "visible"),
       timeout_ms: withDefault(integer(0, LIMITS.waitMs), LIMITS.callMs),
     },
     async run(args, call) {
@@ -7402,9 +7560,10 @@ export const TOOLS: Record<string, Tool> = {
   }),
   browser_drag: tool({
     effect: "write",
-    description: "Drag one element onto another. In a list it takes the other's place.",
+    description:
+      "Drag one element onto another. In a list it takes the other's place. `moved` says if it ended up elsewhere.",
     args: { from: target, to: target, confirm },
-    run: (args, call) => act(call, (action) => drag(action, args.from, args.to)),
+    run: (args, call) => perform(call, (action) => drag(action, args.from, args.to)),
   }),
   browser_scroll: tool({
     effect: "write",
@@ -7461,6 +7620,7 @@ export const TOOLS: Record<string, Tool> = {
           text: optional(verbatim()),
           key: optional(string()),
           url: optional(string()),
+          state: optional(waitState),
         }),
         LIMITS.steps,
       ),
@@ -7562,13 +7722,19 @@ async function explain(call: Call, error: unknown): Promise<{ body: Result; isEr
 /** Keys whose values are the server's own words, and so can hold no secret. */
 const OWN_KEYS = /^(ref|tag|role|type|strategy|mode|hint|level|method|via)$/;
 
+/** A password such as "admin" is not what a path of that name gives away. */
+function publicAddress(url: string, secrets: string[]): string {
+  const [, path, rest] = url.match(/^([^?#]*)(.*)$/s)!;
+  const clean = redact(path, secrets.filter((secret) => !/^[a-z]{1,8}$/.test(secret))) + redact(rest, secrets);
+  return cut(clean, url.startsWith("data:") ? 100 : 1_000);
+}
+
 /** The one way out: every string is well-formed, holds no secret, and no address floods the context. */
 function toContent(call: Call, { image, ...body }: Result, isError?: boolean): Result {
   const secrets = secretsOf(call);
   const text = JSON.stringify(body, (key, value) => {
     if (typeof value !== "string" || OWN_KEYS.test(key)) return value;
-    const clean = redact(value, secrets);
-    return (/^(url|activeUrl)$/.test(key) ? cut(clean, value.startsWith("data:") ? 100 : 1_000) : clean).toWellFormed();
+    return (/^(url|activeUrl)$/.test(key) ? publicAddress(value, secrets) : redact(value, secrets)).toWellFormed();
   });
   return { content: [{ type: "text", text }, ...image ? [{ type: "image", ...image as Result }] : []], isError };
 }

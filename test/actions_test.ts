@@ -307,3 +307,49 @@ scene("batch: a whole job in one call; it stops at a failure and is checked firs
   );
   s.saw("Ayr", "Ayr");
 });
+
+scene("settling: a timer after a request, and animation frames, also between a batch's steps", async (s) => {
+  s.site.serve("/find", () => Response.json("found"));
+  const draw = `out.innerHTML = '<button onclick=did(\\'' + value + '\\')>Result</button>'`;
+  await s.open(
+    `<input aria-label=Slow oninput="fetch('/find').then((r) => r.json()).then(() => setTimeout(() => ${draw}, 200))">
+    <input aria-label=Framed oninput="requestAnimationFrame(() => requestAnimationFrame(() => ${draw}))"><p id=out><button>Result</button></p>`,
+  );
+  for (const field of ["Slow", "Framed"]) {
+    await s.ok("batch", {
+      steps: [{ action: "type", selector_or_text: field, text: field }, {
+        action: "click",
+        selector_or_text: "Result",
+      }],
+    });
+  }
+  s.saw("Slow", "Framed");
+});
+
+scene("drag: a pointer-driven list, by its handles, in a pane that must scroll", async (s) => {
+  const rows = Array.from(
+    { length: 16 },
+    (_, n) => `<div class=row style="height:40px"><b style="cursor:grab">=</b> <span>Row ${n}</span></div>`,
+  );
+  await s.open(
+    `<div id=list style="height:200px;overflow:auto;user-select:none">${
+      rows.join("")
+    }</div><p>Fixed</p><script>let held;
+    onpointerdown = ({ target }) => held = target.matches("b") && target.parentElement; onpointerup = () => held = null;
+    onpointermove = ({ x, y }) => { const over = document.elementFromPoint(x, y).closest(".row"); if (!held || !over || over === held) return;
+      over[y > over.getBoundingClientRect().top + 20 ? "after" : "before"](held); }</script>`,
+  );
+  assert.equal((await s.ok("drag", { from: "Row 0", to: "Row 13" })).moved, true);
+  assert.equal(await s.js("list.children[13].innerText"), "= Row 0");
+  assert.equal((await s.ok("drag", { from: "Fixed", to: "Row 13" })).moved, false);
+});
+
+scene("scroll: a chat that starts at its end shows what comes into view", async (s) => {
+  await s.open(
+    `<div style="height:200px;overflow:auto;display:flex;flex-direction:column-reverse">${
+      Array.from({ length: 20 }, (_, n) => `<div style="flex:0 0 50px">Note ${n}</div>`).join("")
+    }</div>`,
+  );
+  const { scrolled, remaining, changes } = await s.ok("scroll", { direction: "up", pixels: 500 });
+  assert.deepEqual([scrolled, remaining, changes.text.split("\n")[0]], [500, 300, "Note 10"]);
+});

@@ -95,7 +95,8 @@ scene("gate: scripts", async (s) => {
     "root.querySelector('button').click()",
   ];
   for (const expression of scripts) await held(s, "evaluate", { expression });
-  await s.js("void setTimeout(() => pay.click(), 700)");
+  await s.js("void setTimeout(() => pay.click(), 1500)");
+  await s.ok("hover", "Fine");
   await eventually(async () => (await s.call("status")).paused);
   await s.ok("resume");
   await s.js("fine.click()");
@@ -183,6 +184,7 @@ scene("human mode: only the overlay approves, for that one step", async (s) => {
     { text: "Place order" },
     { text: "Wipe" },
   ]);
+  assert.equal(await s.js("document.getElementById('inner').textContent"), "Place order");
   for (
     const expression of [
       "({ toJSON() { did('json') } })",
@@ -233,4 +235,23 @@ scene("secrets: in no result and no log, even when the page shows or sends them"
   await s.ok("click", { selector_or_text: "Onward", confirm: true });
   for (const kind of ["console", "network"]) await s.ok("logs", { kind });
   assert.doesNotMatch(s.host.lines.join() + s.host.stderr, /tr0ub4dor|0566|"737"/);
+});
+
+scene("gate: icons, ligatures, a dialog's question and a card field in a frame", async (s) => {
+  const card = s.site.page("<input autocomplete=cc-number>", "localhost");
+  await s.open(`<button id=a><i>lock</i>Pay now</button><button id=b title="Delete account">🗑</button>
+    <div aria-label="Buy now"><svg width=20 height=20><rect id=c width=20 height=20 /></svg></div>
+    <form><iframe src="${card}"></iframe><button id=d>Onward</button></form>
+    <div role=dialog><h2>Are you sure?</h2><p>This will permanently delete your account.</p><button id=e>Yes</button></div>
+    <script>onclick = () => did("clicked")</script>`);
+  for (const target of ["#a", "#b", "#c", "#d", "#e"]) await held(s, "click", target);
+});
+
+scene("gate: no pause for a row with a sensitive button in it, or for a password elsewhere", async (s) => {
+  await s.open(
+    `<div onclick="did('row')"><span>Order 123</span> <button>Pay now</button></div><section><input type=password value=abcdefgh1></section>
+    <section><div><button onclick="did('next')">Next photo</button></div></section><a href=#a onclick="did('link')">Pay & benefits</a>`,
+  );
+  for (const target of ["Order 123", "Next photo", "Pay & benefits"]) await s.ok("click", target);
+  s.saw("row", "next", "link");
 });

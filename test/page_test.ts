@@ -14,6 +14,9 @@ scene("text: nothing hidden, however it is hidden", async (s) => {
     'style="position:absolute;left:-9999px"',
     'style="position:absolute;width:1px;height:1px;overflow:hidden;clip:rect(0,0,0,0)"',
     'style="position:fixed;top:0;left:100%;width:200px"',
+    'style="transform:scaleY(0)"',
+    'style="clip-path:inset(100%)"',
+    'style="text-indent:-9999px"',
     'style="font-size:0"',
     'style="color:transparent"',
     'style="content-visibility:hidden"',
@@ -221,4 +224,37 @@ scene("a page of 100,000 elements gives small answers", async (s) => {
     assert.ok(JSON.stringify(await s.ok(tool, args)).length < 10_000, tool);
   }
   s.saw("Last");
+});
+
+scene("locator: captions after their fields, before their radios, and in a row above", async (s) => {
+  await s.open(`<div><input id=a><label>Given</label></div><div><input id=b><label>Family</label></div>
+    <p><label>Yes</label><input type=radio name=r id=c> <label>No</label><input type=radio name=r id=d></p>
+    <table><tr><th>From<th>To<tr><td><input id=e><td><input id=f></table>`);
+  for (const [caption, text] of Object.entries({ Given: "a", Family: "b", No: "true", To: "f", From: "e" })) {
+    await s.type(caption, text);
+  }
+  assert.deepEqual(await s.js("[a.value, b.value, c.checked, d.checked, e.value, f.value]"), [
+    "a",
+    "b",
+    false,
+    true,
+    "e",
+    "f",
+  ]);
+});
+
+scene("locator: a form's rows are no twins, a negation is no part, and a term has its definition", async (s) => {
+  await s.open(
+    `<form>${["Ann", "Bob"].map((name) => `<div><b>${name}</b> <button>Remove</button></div>`).join("")}</form>${
+      button("Don’t save", "no")
+    }
+    <dl><dt>Mail<dd>${button("Change", "mail")}<dt>Phone<dd>555<dd>${
+      button("Change", "phone")
+    }</dl><p>$49<sup>99</sup>`,
+  );
+  await s.fails("click", "Remove", /2 elements match/);
+  await s.fails("click", "Save", /Nothing matches/);
+  await s.ok("click", { selector_or_text: "Change", within: "Phone" });
+  assert.match(await s.text(), /\$49\^99/);
+  s.saw("phone");
 });

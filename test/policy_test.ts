@@ -59,9 +59,9 @@ Deno.test("policy: forms with secrets, and answers that take their meaning from 
   assert.ok(pauses("Onward", "button", { submitsSecret: true }));
   assert.ok(pauses("Continue", "button", { nearSecret: true }));
   assert.ok(!pauses("Show", "button", { nearSecret: true }));
-  assert.ok(pauses("Yes", "button", { question: "Delete this repository?" }));
-  assert.ok(!pauses("Cancel", "button", { question: "Delete this repository?" }));
-  assert.ok(!pauses("Yes", "button", { question: "Discard the draft?" }));
+  assert.ok(pauses("Yes", "button", { questions: ["Delete this repository?"] }));
+  assert.ok(!pauses("Cancel", "button", { questions: ["Delete this repository?"] }));
+  assert.ok(!pauses("Yes", "button", { questions: ["Discard the draft?"] }));
 });
 
 Deno.test("policy: dialog messages", () => {

@@ -2849,6 +2849,17 @@ function listDropPoint(fromId: number, toId: number): (Point & { lead: number; o
   return { ...point, lead, offscreen: !reaches(elementAt(point), [list!]) };
 }
 
+/** Where an element stands on the page, however that and its panes are scrolled. */
+function placeOf(id: number): string {
+  const el = elementOf(id);
+  if (!el) return "gone";
+  const { x, y } = lineage(el).slice(1).reduce(
+    (at, outer) => ({ x: at.x + outer.scrollLeft, y: at.y + outer.scrollTop }),
+    centreOf(el),
+  );
+  return `${Math.round(x)},${Math.round(y)}`;
+}
+
 /** The handle by which an element's row is dragged, where it has one. */
 function gripOf(id: number): number | undefined {
   const isGrip = ({ el }: Box): boolean => /grab|move|ns-resize/.test(getComputedStyle(el).cursor);
@@ -3613,7 +3624,7 @@ const PAGE_FUNCTIONS = [
   sourceText, readSheet, findWall, describeDocument, domReady, attention, windowSize, isUndrawn, readAlone,
   nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, liveLabels, speakersFor, questionsOf,
   effectOf, pointsOn, standsIn, findPoint, isMoving, describeCover, frameOrigin, takeAim, aimAtPoint, aimAt, liftPoint,
-  rectOf, originOfFrame, reveal, listDropPoint, gripOf,
+  rectOf, originOfFrame, reveal, listDropPoint, placeOf, gripOf,
   scrolls, visibleArea, findScroller, scrollOnce,
   findOptions, checkValue, isBulk, isListOpen, plainRow, planChoice, planFill, enterField, fire, setValue, chooseOption,
   commitField, clipboardEvent, readBack, checkedOf, describeFocus,
@@ -5850,7 +5861,7 @@ async function drag(action: Action, from: string, to: string): Promise<Result> {
     const { aim, point } = shot;
     const approved = gate(call, `${stepOf("drag", shot)} ${stepOf("to", goal)}`, aim.effect, goal.aim.effect);
     const destination = await planDrop(action, shot, id, goal.found);
-    const place = (): Promise<string> => inPage(call, world, rectOf, id).then(JSON.stringify, () => "");
+    const place = (): Promise<string> => inPage(call, world, placeOf, id).catch(() => "gone");
     const before = await place();
     const delivery: Delivery = { ...shot, approved, kind: "click", label: `Drag ${aim.name} to ${goal.aim.name}` };
     await deliver(action, delivery, () => dragAlong(action, point, destination));

@@ -2013,7 +2013,7 @@ function narrow(chain: Matches[], anchors: Box[]): Matches[] {
   }));
 }
 
-/** Equal for matches that do the same thing: links to one address, a form's twin submit buttons, parts of one control. */
+/** Equal for matches that do the same: links to one address, a form's twin submit buttons, parts of one control. */
 function outcomeOf(box: Box): string {
   const { el } = controlAround(box) ?? box;
   const script = el.getAttribute("onclick") ?? "";
@@ -3081,7 +3081,7 @@ function fire(el: Element, ...types: string[]): void {
   }
 }
 
-/** Set from this world, the value bypasses the page's own setter, which is how React tells input from its own writes. */
+/** Set from this world, the value bypasses the page's setter, by which React tells input from its own writes. */
 function setValue(id: number, text: string): void {
   const el = elementOf(id) as HTMLInputElement | HTMLSelectElement;
   if (el instanceof HTMLSelectElement) {
@@ -3324,7 +3324,7 @@ function onNavigate(event: Event): void {
   if (typeof (event as { downloadRequest?: unknown }).downloadRequest === "string") notify({ type: "download" });
 }
 
-/** First called before any script of the page, so that these listeners come first; again since `document.open` drops them. */
+/** Called before any script of the page, so that these come first; and again, since `document.open` drops them. */
 function listen(): void {
   const guarded = "pointerdown mousedown pointerup mouseup click auxclick dblclick contextmenu keydown keyup submit";
   const roots: EventTarget[] = page.view?.roots.slice(1) ?? [];
@@ -3493,6 +3493,10 @@ function concealOverlay(hidden: boolean): void {
 //
 // These two use nothing but their arguments, since they run beside the page's scripts.
 
+/** Stands in for one of the page's functions, which `run` calls. */
+// deno-lint-ignore no-explicit-any
+type Around = (run: (...args: any[]) => any, self: any, args: any[]) => unknown;
+
 interface Spy {
   /** Resolves when the timers are done, with whether there were any. */
   wait(ms: number): Promise<boolean>;
@@ -3500,8 +3504,8 @@ interface Spy {
 }
 
 /**
- * For the length of one action, follows what its events set off in the page's scripts: short timers (a debounced search,
- * a menu's delay), animation frames, and the same after its requests. A chain of more than three is a ticker.
+ * For the length of one action, follows what its events set off in the page: short timers (a debounced search, a
+ * menu's delay), animation frames, and the same after its requests. A chain of more than three is a ticker.
  * It also makes `form.submit()`, which fires no event, ask the guard first.
  */
 function spyOnScripts(eventTypes: string[]): Spy {
@@ -3517,12 +3521,7 @@ function spyOnScripts(eventTypes: string[]): Spy {
     Reflect.get(globalThis, "scheduler").postTask(() => depth = 0, { priority: "user-blocking" });
   };
   const done = (key: string): unknown => waiting.delete(key) && !waiting.size && wake();
-  // deno-lint-ignore no-explicit-any
-  const patch = (
-    owner: object,
-    name: string,
-    around: (run: (...args: any[]) => any, self: any, args: any[]) => unknown,
-  ): void => {
+  const patch = (owner: object, name: string, around: Around): void => {
     const original = Reflect.get(owner, name);
     const proxy = new Proxy(original, {
       apply: (fn, self, args) => around((...own) => fn.apply(self, own), self, args),
@@ -3959,8 +3958,8 @@ function gateOpening(call: Call, step: string, url: string | undefined, ...effec
 
 // ═══ Browser ═════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
-// Puppeteer carries the protocol: its `Connection` and `CDPSession`. Its `Browser` and `Page` are not used, because they
-// attach to every tab, the person's too, wait on frozen ones, and keep their isolated world to themselves.
+// Puppeteer carries the protocol: its `Connection` and `CDPSession`. Its `Browser` and `Page` are not used, because
+// they attach to every tab, the person's too, wait on frozen ones, and keep their isolated world to themselves.
 
 /** Each server has its own, so that two can work in one Chrome. */
 const WORLD_NAME = `meteordroid-${Deno.pid}`;
@@ -4888,6 +4887,11 @@ function noDisplay(): Failure {
   );
 }
 
+function checkDisplay({ headless }: Settings): string {
+  if (!headless && !hasDisplay()) throw noDisplay();
+  return headless ? "not needed" : "found";
+}
+
 function launchFlags(settings: Settings): string[] {
   // Chrome heeds only the last of each flag, so the person's disabled features are joined to ours.
   const features = [
@@ -4900,7 +4904,7 @@ function launchFlags(settings: Settings): string[] {
 
 async function launch(settings: Settings): Promise<Browser> {
   const chromePath = findBrowser();
-  if (!settings.headless && !hasDisplay()) throw noDisplay();
+  checkDisplay(settings);
   makePrivateDir(settings.dataDir);
   const { Launcher }: typeof ChromeLauncher = await loadPackage(PACKAGES.launcher);
   const profile = prepareProfile(settings);
@@ -5365,7 +5369,7 @@ async function awaitRedraw(action: Action, ms: number, quick: boolean): Promise<
   return answers?.some(Boolean) ?? false;
 }
 
-/** Returns when what the action started has ended: its navigation, its requests and timers, and the redraw after them. */
+/** Returns when what the action started has ended: its navigation, requests and timers, and the redraw after them. */
 async function settle(action: Action, quick = false): Promise<void> {
   const { call, tab } = action;
   const news = (): Promise<unknown> =>
@@ -6982,17 +6986,19 @@ interface Loading {
   stop(): void;
 }
 
+/** What Chrome's request and navigation events tell. */
+interface Details {
+  tabId: number;
+  frameId: number;
+  requestId: string;
+  type: string;
+  url: string;
+  error: string;
+  statusCode: number;
+  responseHeaders: { name: string; value: string }[];
+}
+
 function workerWatch(tabId: number): Loading {
-  type Details = {
-    tabId: number;
-    frameId: number;
-    requestId: string;
-    type: string;
-    url: string;
-    error: string;
-    statusCode: number;
-    responseHeaders: { name: string; value: string }[];
-  };
   const stops: (() => void)[] = [];
   const loading: Loading = { requests: new Set(), stop: () => stops.forEach((stop) => stop()) };
   const on = (event: typeof chrome, handle: (details: Details) => void, ...options: unknown[]): void => {
@@ -7145,18 +7151,18 @@ function workerMain(hostName: string): void {
 
 export function extensionFiles(): { "worker.js": string; "reader.js": string; "manifest.json": string } {
   const functions = [
-    ignore,
-    delay,
-    atMost,
-    workerTabs,
-    workerRead,
-    lendFrames,
-    workerWatch,
-    workerFrame,
-    workerRules,
-    workerOpen,
-    workerAnswer,
-    workerMain,
+    ...[ignore, delay, atMost],
+    ...[
+      workerTabs,
+      workerRead,
+      lendFrames,
+      workerWatch,
+      workerFrame,
+      workerRules,
+      workerOpen,
+      workerAnswer,
+      workerMain,
+    ],
   ];
   const banner = "// Written by `meteordroid.ts extension install`. Run that again rather than editing this.\n";
   const worker = `${banner}const LIMITS = ${JSON.stringify(LIMITS)};\n${
@@ -7698,36 +7704,28 @@ const TIMEOUT_HINTS = {
   loading: "The site did not answer, and loading was stopped. Try again, or allow more with timeout_ms.",
   frozen: "The page was frozen, and its script was stopped. Try again, or reload it.",
   lost: `The tab does not respond. ${REOPEN_HINT}`,
+  unknown: "Look at the page before you try again.",
 };
+
+/** An error in words for the agent. One that nobody foresaw also goes to the log, with its stack. */
+function asFailure(call: Call, error: unknown): Failure {
+  if (error instanceof Failure) return error;
+  if (error instanceof Navigated) return new Failure("The page navigated away.", "Look at it, and try again.");
+  log(redact(String((error as Error)?.stack ?? error), secretsOf(call)));
+  const problem = cut(messageOf(error).replace(/^Protocol error \([^)]*\): /, ""), 200);
+  return new Failure(`The browser could not do this: ${problem}`, `Try again; ${REOPEN_HINT}`);
+}
 
 async function explain(call: Call, error: unknown): Promise<{ body: Result; isError?: boolean }> {
   if (error instanceof Paused) {
-    return {
-      body: {
-        paused: true,
-        reason: error.message,
-        hint: pauseHint(),
-        delivered: (call.delivered && !session.pause?.step) || undefined,
-      },
-    };
+    // What the guard refused was cancelled, and so was not delivered.
+    const delivered = (call.delivered && !session.pause?.step) || undefined;
+    return { body: { paused: true, reason: error.message, hint: pauseHint(), delivered } };
   }
-  if (!(error instanceof Failure || error instanceof Navigated)) {
-    log(redact(String((error as Error)?.stack ?? error), secretsOf(call)));
-  }
-  const failure = error instanceof Failure
-    ? error
-    : error instanceof Navigated
-    ? new Failure("The page navigated away during the call.", "Look at it, and try again.")
-    : new Failure(
-      `The browser could not do this: ${cut(messageOf(error).replace(/^Protocol error \([^)]*\): /, ""), 200)}`,
-      `Try again; ${REOPEN_HINT}`,
-    );
-  const state = call.timedOut && call.tab ? await rescue(call.tab) : undefined;
-  const hint = state
-    ? TIMEOUT_HINTS[state]
-    : failure.hint ?? (call.timedOut ? "Look at the page before you try again." : undefined);
+  const { message, hint, details } = asFailure(call, error);
+  const diagnosis = call.timedOut && TIMEOUT_HINTS[(call.tab && await rescue(call.tab)) ?? "unknown"];
   const delivered = call.delivered ? " The action itself was delivered: check its outcome before you repeat it." : "";
-  return { body: { error: failure.message + delivered, hint, ...failure.details }, isError: true };
+  return { body: { error: message + delivered, hint: diagnosis || hint, ...details }, isError: true };
 }
 
 /** Keys whose values are the server's own words, and so can hold no secret. */
@@ -8233,56 +8231,49 @@ function isPortFree(port: number): boolean {
   return attempt(() => (Deno.listen({ hostname: "127.0.0.1", port }).close(), true)) ?? false;
 }
 
+const PORT_REFUSAL = "Google Chrome 136 and later refuses a debugging port on its default folder.";
+
+/** The user data folder to start the browser on, if that can work. */
+function debuggableFolder(program: string, given?: string): string {
+  const version = Deno.build.os === "windows" ? "" : run(program, "--version") ?? "";
+  const brand = brands().find(({ name, programs }) =>
+    version.startsWith(name) || programs.map(findProgram).includes(program)
+  );
+  const folder = given ? absolutePath(given) : brand?.dataDir;
+  if (!folder) throw new Failure(`The profiles of ${program} were not found.`, "Give --user-data-dir.");
+  if (isProfileInUse(folder)) {
+    throw new Failure(`Chrome is already running on ${folder}, and was left alone. Quit it first.`, OTHER_WAYS);
+  }
+  const isOld = parseInt(version.replace(/^\D+/, "")) < 136;
+  if (brand?.name === "Google Chrome" && folder === brand.dataDir && !isOld) {
+    throw new Failure(PORT_REFUSAL, OTHER_WAYS);
+  }
+  return folder;
+}
+
 /** Starts the person's Chrome and leaves it running. Its cookie key is its own, so none of the launch flags apply. */
 async function startDebuggableChrome(args: string[]): Promise<void> {
   const flags = parseFlags(args, "port", "user-data-dir", "profile-directory", "chrome-path");
   loadSettings();
   const port = parseField(integer(0, 65_535), flags.port ?? 9222, "--port", []);
   const program = flags["chrome-path"] ? findBrowser(flags["chrome-path"], "--chrome-path") : findBrowser();
-  const version = Deno.build.os === "windows" ? "" : run(program, "--version") ?? "";
-  const brand = brands().find(({ name, programs }) =>
-    version.startsWith(name) || programs.map(findProgram).includes(program)
-  );
-  const folder = flags["user-data-dir"] ? absolutePath(flags["user-data-dir"]) : brand?.dataDir;
-  if (!folder) {
-    throw new Failure(`The profiles of ${program} were not found.`, "Name their folder with --user-data-dir.");
-  }
-  if (isProfileInUse(folder)) {
-    throw new Failure(
-      `Chrome is already running on ${folder}, and was left alone. Quit it yourself and run this again.`,
-      OTHER_WAYS,
-    );
-  }
-  const refusal = `Google Chrome 136 and later refuses a debugging port on its default folder.`;
-  if (brand?.name === "Google Chrome" && folder === brand.dataDir && !(parseInt(version.replace(/^\D+/, "")) < 136)) {
-    throw new Failure(refusal, OTHER_WAYS);
-  }
+  const folder = debuggableFolder(program, flags["user-data-dir"]);
   if (port && !isPortFree(port)) throw new Failure(`Port ${port} is in use.`, "Choose another with --port.");
-  if (!session.settings.headless && !hasDisplay()) throw noDisplay();
+  checkDisplay(session.settings);
   const profile = await pickProfile(folder, flags["profile-directory"]);
-  const chromeFlags = [
-    `--remote-debugging-port=${port}`,
-    `--user-data-dir=${folder}`,
-    `--profile-directory=${profile}`,
-    "--no-first-run",
-  ];
+  const own = [`--remote-debugging-port=${port}`, `--user-data-dir=${folder}`, `--profile-directory=${profile}`];
   const { spawn } = await import("node:child_process");
-  const child = spawn(program, [...chromeFlags, ...userFlags(session.settings)], { detached: true, stdio: "ignore" })
-    .on("error", ignore);
+  const chromeFlags = [...own, "--no-first-run", ...userFlags(session.settings)];
+  const child = spawn(program, chromeFlags, { detached: true, stdio: "ignore" }).on("error", ignore);
   child.unref();
   for (const end = Date.now() + 15_000; Date.now() < end && !child.exitCode; await delay(100)) {
-    const address = `http://127.0.0.1:${port || URL.parse(activePorts([folder])[0] ?? "")?.port || 0}`;
-    if (address.endsWith(":0") || !(await socketAddresses(address)).length) continue;
-    return console.log(
-      `Chrome (process ${child.pid}) is listening. In your host's config, set:\n  MINI_COMET_MODE=cdp\n  MINI_COMET_CDP_URL=${address}`,
-    );
+    const chosen = port || URL.parse(activePorts([folder])[0] ?? "")?.port;
+    if (!chosen || !(await socketAddresses(`http://127.0.0.1:${chosen}`)).length) continue;
+    console.log(`Chrome (process ${child.pid}) is listening. In your host's config, set:`);
+    return console.log(`  MINI_COMET_MODE=cdp\n  MINI_COMET_CDP_URL=http://127.0.0.1:${chosen}`);
   }
-  throw new Failure(
-    child.exitCode
-      ? `The browser exited with code ${child.exitCode}.`
-      : `The browser started, but its port does not answer. ${refusal}`,
-    OTHER_WAYS,
-  );
+  if (child.exitCode) throw new Failure(`The browser exited with code ${child.exitCode}.`, OTHER_WAYS);
+  throw new Failure(`The browser started, but its port does not answer. ${PORT_REFUSAL}`, OTHER_WAYS);
 }
 
 // ─── doctor ───
@@ -8302,53 +8293,43 @@ async function checkConnection(call: Call): Promise<string> {
   return `${product} answers`;
 }
 
-async function doctor(): Promise<boolean> {
-  let isSound = true;
-  const check = async (name: string, probe: () => string | Promise<string>): Promise<boolean> => {
-    try {
-      console.log(`ok    ${name}: ${await probe()}`);
-      return true;
-    } catch (error) {
-      console.log(
-        `FAIL  ${name}: ${messageOf(error)}\n      Fix: ${
-          (error as Failure).hint ?? "Correct this, and run doctor again."
-        }`,
-      );
-      return isSound = false;
-    }
-  };
-  const fail = (failure: Failure): never => {
-    throw failure;
-  };
+function checkDeno(): string {
   const { deno } = Deno.version;
-  await check(
-    "Deno",
-    () =>
-      deno.localeCompare("2.5", "en", { numeric: true }) >= 0
-        ? deno
-        : fail(new Failure(`${deno} is older than 2.5.`, "Run deno upgrade.")),
-  );
+  if (deno.localeCompare("2.5", "en", { numeric: true }) >= 0) return deno;
+  throw new Failure(`${deno} is older than 2.5.`, "Run deno upgrade.");
+}
+
+function checkExtension(): string {
+  const folder = `${session.settings.dataDir}/extension`;
+  if (exists(`${folder}/manifest.json`) && exists(hostScriptPath())) return folder;
+  throw new Failure("It is not installed.", "Run the command extension install.");
+}
+
+async function check(name: string, probe: () => string | Promise<string>): Promise<boolean> {
+  try {
+    console.log(`ok    ${name}: ${await probe()}`);
+    return true;
+  } catch (error) {
+    const fix = (error as Failure).hint ?? "Correct this, and run doctor again.";
+    console.log(`FAIL  ${name}: ${messageOf(error)}\n      Fix: ${fix}`);
+    return false;
+  }
+}
+
+/** Goes on after a failure, unless the later checks could only repeat it. */
+async function doctor(): Promise<boolean> {
+  const passed = [await check("Deno", checkDeno)];
   if (!await check("permissions", () => (checkPermissions(), "granted"))) return false;
   if (!await check("settings", () => (loadSettings(), `mode ${session.settings.mode}`))) return false;
-  const { mode, headless, dataDir } = session.settings;
   if (launchesBrowser(session.settings)) {
-    await check("display", () => headless ? "not needed" : hasDisplay() ? "found" : fail(noDisplay()));
+    passed.push(await check("display", () => checkDisplay(session.settings)));
     if (!await check("browser", () => findBrowser())) return false;
   }
-  if (mode === "extension") {
-    const isInstalled = exists(`${dataDir}/extension/manifest.json`) && exists(hostScriptPath());
-    await check(
-      "extension",
-      () =>
-        isInstalled
-          ? `${dataDir}/extension`
-          : fail(new Failure("It is not installed.", "Run the command extension install.")),
-    );
-  }
+  if (isExtensionMode()) passed.push(await check("extension", checkExtension));
   const call = beginCall("control");
   setDeadline(call, LIMITS.callMs);
-  await check("connection", () => checkConnection(call));
-  return isSound;
+  passed.push(await check("connection", () => checkConnection(call)));
+  return passed.every(Boolean);
 }
 
 // ─── main ───
@@ -8383,8 +8364,8 @@ function overlaySource(): string {
 // It runs in an isolated world of each page in the agent's tabs. Only the copy in meteordroid.ts ever runs: after a
 // change here, run \`deno task embed\`.
 //
-// A strict CSP forbids \`innerHTML\` and \`<style>\`, so it is built from elements and an adopted style sheet. It lives in
-// a closed shadow root, as a popover: the top layer is above every z-index and outside every transform.
+// A strict CSP forbids \`innerHTML\` and \`<style>\`, so it is built from elements and an adopted style sheet. It lives
+// in a closed shadow root, as a popover: the top layer is above every z-index and outside every transform.
 
 // @ts-check
 /// <reference lib="dom" />

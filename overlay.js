@@ -2,8 +2,8 @@
 // It runs in an isolated world of each page in the agent's tabs. Only the copy in meteordroid.ts ever runs: after a
 // change here, run `deno task embed`.
 //
-// A strict CSP forbids `innerHTML` and `<style>`, so it is built from elements and an adopted style sheet. It lives in
-// a closed shadow root, as a popover: the top layer is above every z-index and outside every transform.
+// A strict CSP forbids `innerHTML` and `<style>`, so it is built from elements and an adopted style sheet. It lives
+// in a closed shadow root, as a popover: the top layer is above every z-index and outside every transform.
 
 // @ts-check
 /// <reference lib="dom" />

@@ -2418,8 +2418,9 @@ function sourceText(): string | undefined {
   const type = document.contentType;
   if (/html/.test(type)) return undefined;
   if (/xml/.test(type)) {
-    return document.getElementById("webkit-xml-viewer-source-xml")?.innerHTML ??
+    const xml = document.getElementById("webkit-xml-viewer-source-xml")?.innerHTML ??
       new XMLSerializer().serializeToString(document);
+    return xml.replace(/<\/?meteordroid-overlay[^>]*>/g, "");
   }
   return /^text\/|json|javascript/.test(type) ? document.querySelector("pre")?.textContent ?? "" : undefined;
 }
@@ -3983,6 +3984,11 @@ function faultOf(tab: Tab): Failure | undefined {
   return new Failure(`A ${type} dialog is open: "${cut(message, 200)}"`, `${next} browser_handle_dialog.`);
 }
 
+/** The target if it shows a dialog, else another of the agent's tabs that does, such as a popup. */
+function tabWithDialog(): Tab | undefined {
+  return [session.target, ...session.tabs.values()].find((tab) => tab?.dialog);
+}
+
 function interrupt(tab: Tab): void {
   for (const waiter of tab.waiters) waiter(faultOf(tab));
 }
@@ -4462,6 +4468,9 @@ function followDialogs(tab: Tab): void {
     }
     tab.dialog = dialog;
     interrupt(tab);
+    // A popup often shares its opener's process, which the dialog stops too.
+    const opener = session.tabs.get(tab.openerId!);
+    opener?.waiters.forEach((waiter) => opener.action && waiter(faultOf(tab)));
   });
   tab.cdp.on("Page.javascriptDialogClosed", () => tab.dialog = undefined);
 }
@@ -4544,10 +4553,9 @@ async function attach({ connection }: Browser, id: string, owner: Tab["owner"], 
   return tab;
 }
 
-/** Attaches to a tab and takes it over: overlay, guard, logs. */
-async function drive(browser: Browser, id: string, owner: Tab["owner"], url?: string): Promise<Tab> {
-  const tab = await attach(browser, id, owner, url);
-  session.tabs.set(id, tab);
+/** Takes a tab over: overlay, guard, logs. */
+async function drive(tab: Tab): Promise<Tab> {
+  session.tabs.set(tab.id, tab);
   // Events of a navigation that begins before this is done are lost. A frozen tab never finishes it.
   await atMost(LIMITS.targetMs, instrument(tab, tab.cdp).then(() => void syncOverlay(tab), ignore));
   return tab;
@@ -4641,7 +4649,7 @@ async function chooseTarget(browser: Browser, tab: Tab): Promise<void> {
 
 async function openTab(browser: Browser, owner: "agent" | "reader"): Promise<Tab> {
   const { targetId } = await browser.connection.send("Target.createTarget", { url: "about:blank", background: true });
-  return await drive(browser, targetId, owner);
+  return await drive(await attach(browser, targetId, owner));
 }
 
 /** A tab that one of the agent's opens is the agent's. A middle click names no opener, but the page announced it. */
@@ -4654,9 +4662,9 @@ async function onNewTarget(browser: Browser, info: Protocol.Target.TargetInfo): 
   const front = opener.action?.front;
   session.arriving.set(targetId, opener.action);
   try {
-    const tab = await drive(browser, targetId, "agent");
+    const tab = session.news.popup = await attach(browser, targetId, "agent");
     tab.openerId = opener.id;
-    session.news.popup = tab;
+    await drive(tab);
     const theirs = await front;
     if (theirs && !session.tabs.has(theirs)) {
       await browser.connection.send("Target.activateTarget", { targetId: theirs });
@@ -5025,7 +5033,7 @@ function dropBrowser(browser: Browser, loss?: string): void {
 async function claimFirstTab(browser: Browser): Promise<void> {
   for (let tries = 0; tries < 500; tries++, await delay(10)) {
     const [first] = await listTargets(browser);
-    if (first) return void (session.target = await drive(browser, first.targetId, "agent"));
+    if (first) return void (session.target = await drive(await attach(browser, first.targetId, "agent")));
   }
 }
 
@@ -5039,6 +5047,11 @@ async function startBrowser(): Promise<Browser> {
   const { CDPSessionEvent } = await loadPackage(PACKAGES.puppeteer);
   connection.on(CDPSessionEvent.Disconnected, () => dropBrowser(browser, "The browser was closed, or has died."));
   connection.on("Target.targetCreated", ({ targetInfo }) => onNewTarget(browser, targetInfo).catch(ignore));
+  connection.on("Target.targetInfoChanged", ({ targetInfo: { targetId, url } }) => {
+    // A popup can commit, and stop at a dialog, before its own events are switched on.
+    const tab = session.arriving.has(targetId) && session.tabs.get(targetId);
+    if (tab && url) tab.url = url;
+  });
   connection.on("Target.targetDestroyed", ({ targetId }) => onTabGone(targetId));
   // A closing tab's session ends a moment before it does, and a command in flight must learn why.
   connection.on("Target.detachedFromTarget", ({ targetId }) => {
@@ -5093,9 +5106,10 @@ function responds(tab: Tab, ms: number): Promise<boolean | undefined> {
 }
 
 /** Frees a tab from a navigation or a script that does not end. Says what it found, if anything. */
-async function rescue(tab: Tab): Promise<"loading" | "frozen" | "lost" | undefined> {
+async function rescue(tab: Tab): Promise<"loading" | "frozen" | "dialog" | "lost" | undefined> {
   if (tab.fault) return "lost";
-  if (tab.dialog || tab.owner === "person") return undefined;
+  if (tab.owner === "person") return undefined;
+  if (tabWithDialog()) return "dialog";
   const wasLoading = tab.navigating;
   if (wasLoading) await atMost(1_000, tab.cdp.send("Page.stopLoading").catch(ignore));
   tab.navigating = false;
@@ -5527,22 +5541,25 @@ async function describePage(action: Action, panes: Pane[]): Promise<Result> {
 
 function takeNews({ tab, errors, pending, chooser }: Action): Result {
   const { alert, popup, downloads } = session.news;
+  const dialog = tab.dialog ?? popup?.dialog;
   session.news = {};
   return {
-    dialog: tab.dialog ? { type: tab.dialog.type, message: cut(tab.dialog.message, 500) } : alert,
+    dialog: dialog ? { type: dialog.type, message: cut(dialog.message, 500) } : alert,
     newTab: popup && !popup.fault ? { index: indexOf(popup.id), url: popup.url } : undefined,
     downloads,
     errors: nonEmpty([...new Set(errors)].slice(0, 5).map((error) => cut(redact(error, secretsOf()), 250))),
     pending,
     ...tab.fault === "closed" && { closed: true },
     ...chooser && { hint: "This opens a file picker. Use browser_upload_file." },
-    ...tab.dialog && { hint: "Call browser_handle_dialog.", pending: undefined },
+    ...dialog && { hint: "Call browser_handle_dialog.", pending: undefined },
   };
 }
 
 interface Performing {
   /** It opens an address: a broken tab is replaced, and the result tells of the page. */
   opens?: boolean;
+  /** In place of the write target. */
+  tab?: Tab;
   /** Where nothing has appeared, report what is on screen now. */
   showsScreen?: boolean;
 }
@@ -5553,7 +5570,7 @@ async function perform(
   steps: (action: Action) => Promise<Result | void>,
   how: Performing = {},
 ): Promise<Result> {
-  const tab = await writeTarget(call, how.opens);
+  const tab = call.tab = how.tab ?? await writeTarget(call, how.opens);
   const action = beginAction(call, tab);
   const result: Result = { ok: true, url: tab.url };
   try {
@@ -5569,7 +5586,8 @@ async function perform(
     });
   } catch (error) {
     // A dialog, or a tab that closes itself, is what came of the input.
-    const isOutcome = call.delivered && (tab.dialog || (tab.fault === "closed" && session.browser));
+    const isOutcome = call.delivered &&
+      (tab.dialog || session.news.popup?.dialog || (tab.fault === "closed" && session.browser));
     if (!isOutcome || call.abort.signal.aborted) throw error;
   } finally {
     endAction(action);
@@ -6469,7 +6487,7 @@ interface Reading {
 function unreadable(type: string): Failure {
   return new Failure(
     `This is ${/pdf/.test(type) ? "a PDF" : "a file"} (${type}), not a page with text to read.`,
-    "Download it (browser_open_url saves what Chrome does not show) and read it with a tool for that format.",
+    "It needs a tool for that format. browser_open_url saves a file that Chrome cannot show; else ask the user to save it.",
   );
 }
 
@@ -6815,7 +6833,7 @@ async function switchTab(call: Call, index: number): Promise<Result> {
     await showOverlay(call);
     throw pause(`The agent asks to work in the tab "${cut(title, 80)}" (${origins[0]}).`, { step, except: call });
   }
-  tab ??= await drive(browser, targetId, "borrowed", url);
+  tab ??= await drive(await attach(browser, targetId, "borrowed", url));
   await chooseTarget(browser, tab);
   const label = "Switch to this tab";
   return { index, ...await perform(call, (action) => tellOverlay(action, label).then(ignore), { showsScreen: true }) };
@@ -7603,7 +7621,7 @@ export const TOOLS: Record<string, Tool> = {
     effect: "write",
     description: "Answer the confirm, prompt or beforeunload dialog that a result reported.",
     args: { accept: boolean(), text: optional(string("For a prompt")), confirm },
-    run: (args, call) => act(call, (action) => answerDialog(action, args.accept, args.text)),
+    run: (args, call) => act(call, (action) => answerDialog(action, args.accept, args.text), { tab: tabWithDialog() }),
   }),
   browser_close_tab: tool({
     effect: "write",
@@ -7704,6 +7722,7 @@ const TIMEOUT_HINTS = {
   loading: "The site did not answer, and loading was stopped. Try again, or allow more with timeout_ms.",
   frozen: "The page was frozen, and its script was stopped. Try again, or reload it.",
   lost: `The tab does not respond. ${REOPEN_HINT}`,
+  dialog: "One of the agent's tabs shows a dialog. Call browser_handle_dialog.",
   unknown: "Look at the page before you try again.",
 };
 

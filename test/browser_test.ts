@@ -171,3 +171,12 @@ scene("cdp: a download keeps Chrome's own folder, and is reported", async (s) =>
   assert.ok(path.startsWith(s.dir) && !path.includes(".minicomet"), path);
   assert.equal(Deno.readTextFileSync(path), "abc");
 }, () => Deno.build.os === "linux");
+
+scene("tabs: a dialog in a popup is reported and answered from its opener", async (s) => {
+  const popup = s.site.page(`<script>setTimeout(() => did(confirm("Link it?")))</script>`);
+  await s.open(`<button onclick="window.open('${popup}')">Link up</button>`);
+  assert.equal((await s.ok("click", "Link up")).newTab.index, 1);
+  await eventually(async () => (await s.call("handle_dialog", { accept: true })).ok);
+  assert.equal(await s.text(), "Link up");
+  s.saw("true");
+});

@@ -79,6 +79,7 @@ scene("open_and_read_url: pages drawn by script, other types of answer, and wall
     "application/json": '{"a": "*b*"}',
     "text/plain": "a\n\n\n  b",
     "text/csv": "a,b\n1,2",
+    "application/xml": "<a><b>c</b></a>",
     "text/markdown": "# A",
   };
   for (const [type, body] of Object.entries(texts)) {

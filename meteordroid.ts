@@ -1331,8 +1331,8 @@ function visitContent(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
 }
 
 /** An empty field may be transparent under its floating label until it gets the focus. */
-function floatingLabelOf({ el, veil, invisible }: Box): Element | undefined {
-  if (veil !== "faded" || invisible || !hasArea(el, 8)) return undefined;
+function floatingLabelOf({ el, role, veil, invisible }: Box): Element | undefined {
+  if (role !== "textbox" || veil !== "faded" || invisible || !hasArea(el, 8)) return undefined;
   const around = boxesFor(lineage(el).slice(1, 8)).find((outer) => outer.end > outer.start);
   const label = labelOf(el) || around?.el.getAttribute("label");
   return around && textOf(around).replace(/\s*\*$/, "") === label ? around.el : undefined;

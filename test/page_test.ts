@@ -258,3 +258,14 @@ scene("locator: a form's rows are no twins, a negation is no part, and a term ha
   assert.match(await s.text(), /\$49\^99/);
   s.saw("phone");
 });
+
+scene(
+  "locator: a transparent field under its floating label counts, and a widget's unseen select does not",
+  async (s) => {
+    await s.open(`<div><span>Email</span><input id=mail aria-label=Email style="opacity:0"></div>
+    <div><span>Tags</span><select aria-label=Tags tabindex=-1 style="opacity:0"><option>Red</select></div>`);
+    assert.deepEqual((await s.items()).map((item) => item.name), ["Email"]);
+    await s.type("Email", "a@b.example");
+    assert.equal(await s.js("mail.value"), "a@b.example");
+  },
+);

@@ -5013,12 +5013,20 @@ async function attachToChrome({ cdpUrl }: Settings): Promise<Browser> {
 
 // ─── The browser's life ───
 
+/** V8 keeps the heap that a busy spell has grown, and a server idles in its host for days. */
+async function returnMemory(): Promise<void> {
+  const [v8, vm] = await Promise.all([import("node:v8"), import("node:vm")]);
+  v8.setFlagsFromString("--expose-gc");
+  vm.runInNewContext("gc")({ type: "major", flavor: "last-resort" });
+}
+
 function dropBrowser(browser: Browser, loss?: string): void {
   if (session.browser !== browser) return;
   const tabs = [...session.tabs.values()];
   session.browser = session.target = undefined;
   session.loss = loss;
   session.news = {};
+  if (!session.closedAt) returnMemory().catch(ignore);
   [session.tabs, session.indexes, session.downloads, session.arriving].forEach((store) => store.clear());
   for (const tab of tabs) {
     tab.fault = "closed";
@@ -8553,9 +8561,10 @@ function pointerHandler({ root, dock, buttons }, { isAgents, press, drag }) {
     if (isAgents(point) || event.button !== 0) return;
     const button = Object.entries(buttons).find(([, el]) => el === hit)?.[0];
     if (event.type === "pointerdown") [pressed, grip] = [button, button ? undefined : point];
-    // STOP acts at once. The others wait for a whole click, or for a screen reader's, which has no press before it.
-    const isClick = event.type === "click" && (pressed === button || !event.detail);
-    if (button && (button === "stop" ? /down|click/.test(event.type) : isClick)) press(button);
+    // STOP acts on the press, and once. The others wait for a whole click. A screen reader's has no press before it.
+    const isPress = event.type === "pointerdown" && button === "stop";
+    const isClick = event.type === "click" && (!event.detail || (pressed === button) !== (button === "stop"));
+    if (button && (isPress || isClick)) press(button);
   };
 }
 

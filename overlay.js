@@ -172,9 +172,10 @@ function pointerHandler({ root, dock, buttons }, { isAgents, press, drag }) {
     if (isAgents(point) || event.button !== 0) return;
     const button = Object.entries(buttons).find(([, el]) => el === hit)?.[0];
     if (event.type === "pointerdown") [pressed, grip] = [button, button ? undefined : point];
-    // STOP acts at once. The others wait for a whole click, or for a screen reader's, which has no press before it.
-    const isClick = event.type === "click" && (pressed === button || !event.detail);
-    if (button && (button === "stop" ? /down|click/.test(event.type) : isClick)) press(button);
+    // STOP acts on the press, and once. The others wait for a whole click. A screen reader's has no press before it.
+    const isPress = event.type === "pointerdown" && button === "stop";
+    const isClick = event.type === "click" && (!event.detail || (pressed === button) !== (button === "stop"));
+    if (button && (isPress || isClick)) press(button);
   };
 }
 

@@ -3508,52 +3508,80 @@ interface Spy {
  * For the length of one action, follows what its events set off in the page: short timers (a debounced search, a
  * menu's delay), animation frames, and the same after its requests. A chain of more than three is a ticker.
  * It also makes `form.submit()`, which fires no event, ask the guard first.
+ *
+ * A page may have replaced any global. What the patches need is taken before the first is made, so that a missing
+ * piece leaves the page unpatched, and never throws inside the page's own code.
  */
 function spyOnScripts(eventTypes: string[]): Spy {
-  const { setTimeout: set, clearTimeout: clear } = globalThis;
+  const { setTimeout: set, clearTimeout: clear, Proxy, Event, dispatchEvent } = globalThis;
   const [events, waiting, undo]: [Event[], Set<string>, (() => unknown)[]] = [[], new Set(), []];
   const responses = new WeakSet();
+  const { port1: taskEnd, port2: taskStart } = new MessageChannel();
   let depth = 0;
   let wake = (): void => {};
-  const level = (): number => depth || Number(events.some((event) => event.eventPhase));
+  const level = (): number => depth || (events.some((event) => event.eventPhase) ? 1 : 0);
   // What runs until the end of this task, promises included, follows from the action.
   const enter = (own: number): void => {
     depth = own;
-    Reflect.get(globalThis, "scheduler").postTask(() => depth = 0, { priority: "user-blocking" });
+    taskStart.postMessage(0);
   };
+  taskEnd.onmessage = () => depth = 0;
+  undo.push(() => taskEnd.close());
   const done = (key: string): unknown => waiting.delete(key) && !waiting.size && wake();
-  const patch = (owner: object, name: string, around: Around): void => {
-    const original = Reflect.get(owner, name);
-    const proxy = new Proxy(original, {
-      apply: (fn, self, args) => around((...own) => fn.apply(self, own), self, args),
+  const patch = (object: object | undefined, name: string, around: Around): void => {
+    const owner = object as Result | undefined;
+    const original = owner?.[name];
+    if (typeof original !== "function") return;
+    const proxy = owner![name] = new Proxy(original, {
+      apply: (fn, that, args) => around((...own) => fn.apply(that, own), that, args),
     });
-    Reflect.set(owner, name, proxy);
-    undo.push(() => Reflect.get(owner, name) === proxy && Reflect.set(owner, name, original));
+    undo.push(() => owner![name] === proxy && (owner![name] = original));
   };
-  for (const [start, cancel] of [["setTimeout", "clearTimeout"], ["requestAnimationFrame", "cancelAnimationFrame"]]) {
-    patch(globalThis, cancel, (run, _, [id]) => (done(start + id), run(id)));
+  for (const [start, end] of [["setTimeout", "clearTimeout"], ["requestAnimationFrame", "cancelAnimationFrame"]]) {
+    patch(globalThis, end, (run, _, [id]) => (done(start + id), run(id)));
     patch(globalThis, start, (run, _, [callback, ...rest]) => {
       const own = level();
       if (!own || own > 3 || rest[0] > 500 || typeof callback !== "function") return run(callback, ...rest);
-      const id = run((...args: unknown[]) => (enter(own + 1), done(start + id), callback(...args)), ...rest);
+      const id = run(function (this: unknown, ...args: unknown[]) {
+        enter(own + 1);
+        done(start + id);
+        return callback.apply(this, args);
+      }, ...rest);
       return waiting.add(start + id) && id;
     });
   }
+  // Where the page has wrapped `fetch`, its promise may have more methods, and goes back to it as it is.
+  const follow = (promise: Promise<object> | undefined, then: (value: object) => void): unknown => {
+    if (typeof promise?.then !== "function") return promise;
+    const followed = promise.then((value) => (then(value), value));
+    return promise.constructor.name === "Promise" && !("abort" in promise || "cancel" in promise) ? followed : promise;
+  };
   patch(globalThis, "fetch", (run, _, args) => {
     const own = level();
-    return own
-      ? run(...args).then((response: Response) => (enter(own), responses.add(response), response))
-      : run(...args);
+    const note = (
+      response: object,
+    ): unknown => (enter(own), response && typeof response === "object" && responses.add(response));
+    return own ? follow(run(...args), note) : run(...args);
   });
   for (const name of ["json", "text"]) {
-    patch(Response.prototype, name, (run, response) => responses.has(response) ? run().finally(() => enter(1)) : run());
+    patch(
+      globalThis.Response?.prototype,
+      name,
+      (run, response) => responses.has(response) ? follow(run(), () => enter(1)) : run(),
+    );
   }
-  patch(XMLHttpRequest.prototype, "send", (run, request, args) => {
-    if (level()) request.addEventListener("readystatechange", () => enter(1));
+  patch(globalThis.XMLHttpRequest?.prototype, "send", (run, request, args) => {
+    if (level()) request?.addEventListener?.("readystatechange", () => enter(1));
     return run(...args);
   });
-  const ask = (): Event => new Event("meteordroid-submit", { cancelable: true, composed: true });
-  patch(HTMLFormElement.prototype, "submit", (run, form) => void (dispatchEvent.call(form, ask()) && run()));
+  const mayGo = (form: Element): boolean => {
+    try {
+      return dispatchEvent.call(form, new Event("meteordroid-submit", { cancelable: true, composed: true }));
+    } catch {
+      return true;
+    }
+  };
+  patch(globalThis.HTMLFormElement?.prototype, "submit", (run, form) => void (mayGo(form) && run()));
   const note = (event: Event): number => events.push(event);
   for (const type of eventTypes) {
     addEventListener(type, note, true);
@@ -3565,7 +3593,7 @@ function spyOnScripts(eventTypes: string[]): Spy {
       const limit = set(() => (waiting.clear(), wake()), Math.min(ms, 1_100));
       wake = () => (clear(limit), resolve(true));
     });
-  return { wait, stop: () => undo.forEach((step) => step()) };
+  return { wait, stop: () => undo.forEach((revert) => revert()) };
 }
 
 /** A script's value as JSON, also where it holds nodes, maps, errors or itself. It has no side effects of its own. */
@@ -4487,8 +4515,9 @@ function instrument(tab: Tab, cdp: CDPSession): Promise<unknown> {
       tab.sessions.set(targetId, child);
       children.push(instrument(tab, child).catch(ignore));
     }
-    child.send("Runtime.runIfWaitingForDebugger").catch(ignore);
-    if (type !== "iframe") cdp.send("Target.detachFromTarget", { sessionId }).catch(ignore);
+    // A service worker whose session ends before this is answered never starts.
+    child.send("Runtime.runIfWaitingForDebugger").catch(ignore)
+      .then(() => type === "iframe" ? undefined : cdp.send("Target.detachFromTarget", { sessionId })).catch(ignore);
   });
   cdp.on("Target.detachedFromTarget", () => {
     for (const [frameId, child] of tab.sessions) if (child.detached) tab.sessions.delete(frameId);
@@ -5116,7 +5145,8 @@ function responds(tab: Tab, ms: number): Promise<boolean | undefined> {
 /** Frees a tab from a navigation or a script that does not end. Says what it found, if anything. */
 async function rescue(tab: Tab): Promise<"loading" | "frozen" | "dialog" | "lost" | undefined> {
   if (tab.fault) return "lost";
-  if (tab.owner === "person") return undefined;
+  // While paused, what the tab is busy with is the person's doing.
+  if (tab.owner === "person" || session.pause) return undefined;
   if (tabWithDialog()) return "dialog";
   const wasLoading = tab.navigating;
   if (wasLoading) await atMost(1_000, tab.cdp.send("Page.stopLoading").catch(ignore));

@@ -125,3 +125,30 @@ scene("faults: on a signal, what is pending is answered and Chrome ends", async 
   assert.equal((await s.host.ended).code, 0);
   await eventually(() => !stillRunning(chrome).length);
 });
+
+scene("no harm: a service worker registers, and replaced globals break nothing", async (s) => {
+  s.site.serve("/worker.js", () => new Response("", { headers: { "content-type": "text/javascript" } }));
+  await s.open(
+    `<p id=o></p><script>navigator.serviceWorker.register("/worker.js").then(() => o.innerText = "Ready")</script>`,
+  );
+  await s.ok("wait_for", "Ready");
+  for (const name of ["scheduler", "Event", "Response", "Reflect", "Proxy", "MessageChannel", "Set", "JSON"]) {
+    await s.open(`<script>window.${name} = { own: true }</script>
+      <button onclick="setTimeout(() => fetch('/worker.js').then((r) => r.text()).then(() => did('done'), did), 10)">Go</button>`);
+    await s.ok("click", "Go");
+    await eventually(() => s.site.deeds.length, name);
+    s.saw("done");
+  }
+});
+
+scene("no harm: a read that times out while paused leaves the person's navigation alone", async (s) => {
+  const person = await s.attach();
+  const bank = Promise.withResolvers<Response>();
+  const receipt = s.site.serve("/pay", () => bank.promise);
+  const url = await s.open(`<form method=post action=/pay><button>Pay now</button></form>`);
+  await s.pauses("request_human", { reason: "Yours" });
+  await person.press(url, "Pay now");
+  await s.fails("wait_for", { selector_or_text: "Paid", timeout_ms: 100 }, /time/);
+  bank.resolve(new Response("Paid"));
+  await eventually(async () => (await person.urls()).includes(receipt));
+});

@@ -8,14 +8,29 @@
 //   Arguments         field builders, each a JSON Schema fragment and its parser; targets, keys, addresses
 //   Policy            is this described action sensitive? Pure, so that it also runs in the page
 //   In the page       functions that run in an isolated world: walk, name, locate, read, aim, fill, guard, watch
-//   Session           the global object, calls and their deadlines, the pause, the gate
-//   Browser           tabs, frames, events, launching, attaching, shutdown
-//   Actions           one pipeline: locate, wait until actionable, gate, act, settle, report; and reading
+//   Session           the global object, calls and their deadlines, the pause and its answers
+//   Tabs and frames   worlds, looking, events, attaching, downloads
+//   Lifecycle         launching, connecting, repairing, shutting down
+//   Pipeline          locate, settle, `step` with its gate, report
+//   Verbs             open, click, drag, type, upload, scripts, batches, tabs, the handoff
+//   Reading           text, controls, logs, screenshots
 //   Extension         its worker, the native host, the socket
 //   Tools             one table
 //   JSON-RPC          framing, revisions, queue, cancellation
-//   Commands          `main` and the subcommands
+//   Commands          the server and the subcommands
 //   Embedded overlay  generated from overlay.js; a hoisted function, and the one exception to the order
+//
+// Words with one meaning here:
+//
+// - A *call* is one `tools/call`. An *intent* is one thing that it asks for, as a batch lists them. A *step* is one
+//   input that an intent takes, and an *action* is all that a write has set off in its tab.
+// - A *target* is what the agent names. Actions go to the *active* tab. DevTools' targets go by `targetId` alone.
+// - A *frame* is a document in a tab, and its *world* the isolated one in which the page library runs. A *pane* is a
+//   box that scrolls.
+// - The *gate* judges a step before it is sent, and the *guard* judges what the page then makes of it.
+// - A *veil* is why a laid-out element cannot be seen, and a *face* is what stands on screen for a hidden field.
+// - A *suspect* is an element that may have a closed shadow root.
+// - A *sheet* is one frame's share of a reading, and a *shot* is an aim with its point on the top page.
 
 /// <reference lib="dom" />
 /// <reference lib="dom.iterable" />
@@ -27,6 +42,9 @@ import type * as ChromeLauncher from "npm:chrome-launcher@1.2.3";
 import type { Socket } from "node:net";
 
 // ═══ Settings ════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// The limits, the kinds of error, small helpers, and what the environment says. A wrong setting is an error that names
+// the variable, never a fallback.
 
 export const VERSION = "0.1.0";
 
@@ -228,19 +246,19 @@ function parseChromeArgs(line: string): string[] {
 export function parseSettings(env: Env): Settings {
   const get = (name: string, fallback = ""): string => variable(env, `MINI_COMET_${name}`) || fallback;
   const entries = (name: string): string[] => get(name).split(/[,，\n]/).map((entry) => entry.trim()).filter(Boolean);
-  const oneOf = <T extends string>(name: string, values: readonly T[]): T =>
+  const among = <T extends string>(name: string, values: readonly T[]): T =>
     values.find((value) => value === get(name, values[0]).toLowerCase()) ??
       wrongSetting(`MINI_COMET_${name}`, get(name), values.join(", "));
   const dataDir = `${homeDir(env)}/.minicomet`;
   const settings: Settings = {
-    mode: oneOf("MODE", MODES),
+    mode: among("MODE", MODES),
     headless: parseBoolean(get("HEADLESS", "0")) ?? wrongSetting("MINI_COMET_HEADLESS", get("HEADLESS"), "1 or 0"),
     dataDir,
     profileDir: absolutePath(get("PROFILE_DIR", `${dataDir}/profile`), env),
     downloadDir: absolutePath(get("DOWNLOAD_DIR", `${dataDir}/downloads`), env),
     cdpUrl: parseCdpUrl(get("CDP_URL", "http://localhost:9222")),
     marker: get("TAB_MARKER", "[mc]"),
-    humanConfirms: oneOf("CONFIRM", ["agent", "human"]) === "human",
+    humanConfirms: among("CONFIRM", ["agent", "human"]) === "human",
     trustedOrigins: entries("TRUSTED_ORIGINS").map(parseOrigin),
     phrases: entries("SENSITIVE"),
     chromeArgs: parseChromeArgs(env("MINI_COMET_CHROME_ARGS") ?? ""),
@@ -330,6 +348,9 @@ export function hasDisplay(): boolean {
 }
 
 // ═══ Arguments ═══════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// From what a model sends to typed values. A field is its own JSON Schema fragment and its own parser, so the two
+// cannot disagree.
 
 interface Field<T> {
   schema: Result;
@@ -385,7 +406,7 @@ function boolean(description?: string): Field<boolean> {
   return { schema: { type: "boolean", description }, takes: "true or false", parse: parseBoolean };
 }
 
-function choice<const T extends string>(...values: T[]): Field<T> {
+function oneOf<const T extends string>(...values: T[]): Field<T> {
   return {
     schema: { type: "string", enum: values },
     takes: `one of ${values.join(", ")}`,
@@ -393,7 +414,7 @@ function choice<const T extends string>(...values: T[]): Field<T> {
   };
 }
 
-function list<T>(item: Field<T>, max: number, description?: string): Field<T[]> {
+function listOf<T>(item: Field<T>, max: number, description?: string): Field<T[]> {
   return {
     schema: { type: "array", description, items: item.schema },
     takes: `a list of 1 to ${max} entries, each ${item.takes}`,
@@ -1726,7 +1747,8 @@ function wordTests(given: string): { tests: ((text: string) => boolean)[]; patte
       .replace(/(?<=[\p{L}\d)?])(?:[\s:*.]|\((?:required|optional)\))+$/u, "");
   // "Niger" is no part of "Nigeria", nor "Row 1" of "Row 10". Scripts without spaces have no such edges.
   const letter = "[\\p{sc=Latin}\\p{sc=Cyrillic}\\p{sc=Greek}\\d]";
-  const edge = (character: string, look: string): string => new RegExp(letter, "u").test(character) ? look : "";
+  const edge = (character: string, assertion: string): string =>
+    new RegExp(letter, "u").test(character) ? assertion : "";
   const body = escapeRegExp(words).replaceAll(" ", "\\s+").replace(/['‘’]/g, "['‘’]")
     .replace(/…|(\\\.){3}/g, "(?:…|\\.{3})");
   // Nor is "Save" a part of "Don't save".
@@ -2506,11 +2528,11 @@ interface FrameSheet {
 }
 
 function readAlone(format: Format): FrameSheet {
-  const placeOf = (child: Window | null, parent: Window): number =>
+  const indexIn = (child: Window | null, parent: Window): number =>
     Array.from({ length: parent.length }, (_, n) => parent[n]).indexOf(child!);
-  const pathOf = (own: Window): string => own.parent === own ? "" : `${pathOf(own.parent)}/${placeOf(own, own.parent)}`;
+  const pathOf = (own: Window): string => own.parent === own ? "" : `${pathOf(own.parent)}/${indexIn(own, own.parent)}`;
   const { secrets } = look("read");
-  const places = page.view.frames.map(({ el }) => [idOf(el), placeOf((el as HTMLIFrameElement).contentWindow, window)]);
+  const places = page.view.frames.map(({ el }) => [idOf(el), indexIn((el as HTMLIFrameElement).contentWindow, window)]);
   return {
     sheet: readSheet(format),
     path: pathOf(window),
@@ -2613,15 +2635,15 @@ function liveLabels(el: Element): string[] {
 
 /** The elements whose words say what a click at `hit` does. */
 function speakersFor(hit: Element, control?: Element): Element[] {
-  const isCommand = (el: Element): boolean => /^(button|link)$/.test(roleOf(el));
+  const isPressable = (el: Element): boolean => /^(button|link)$/.test(roleOf(el));
   // The event bubbles, so the links and buttons around the control get it too.
-  const outer = lineage(control ?? hit).slice(1).filter(isCommand);
+  const outer = lineage(control ?? hit).slice(1).filter(isPressable);
   const isBrief = hit.textContent!.length < (control ? 100 : 30);
   const isWords = isBrief && !hit.closest("h1, h2, h3, h4, h5, h6") && !hit.querySelector("a, button, input");
   // A listener on the document can make a button of any words, or of an icon.
   const icons = control ? [] : lineage(hit).slice(0, 4).filter((el) => !(el as HTMLElement).innerText?.trim());
   // A row is not judged by the buttons in it.
-  const isRow = control && !isCommand(control) &&
+  const isRow = control && !isPressable(control) &&
     control.querySelector("button, a[href], [role=treeitem], [role=menuitem]");
   const isPart = control && roleOf(control) === "button";
   return [control && !isRow ? control : [], isWords && !isPart ? hit : [], icons, outer].flat();
@@ -2638,8 +2660,8 @@ function effectOf(hit: Element): Effect {
   const control = activatedBy(hit);
   const role = control ? roleOf(control) : "";
   const url = origin === "null" || /^https?:/.test(location.href) ? location.href : origin;
-  const isField = DOM_TABLES.fieldRole.test(role) || control?.matches("option, [type=file]");
-  if (isField) return { kind: "field", url, labels: /checkbox/.test(role) ? liveLabels(control!) : [] };
+  const holdsValue = DOM_TABLES.fieldRole.test(role) || control?.matches("option, [type=file]");
+  if (holdsValue) return { kind: "field", url, labels: /checkbox/.test(role) ? liveLabels(control!) : [] };
   const chain = lineage(control ?? hit);
   const surroundings = chain.find((el) => el.localName === "form") ??
     chain.slice(0, 4).findLast((el, n) => n < 2 || !el.matches("html, body, main"))!;
@@ -2957,16 +2979,16 @@ const VALUE_FORMATS: Record<string, string> = {
 /** By label, then by value, then by either in any case. Never by a part: "Niger" is not "Nigeria". */
 function findOptions(select: HTMLSelectElement, text: string): HTMLOptionElement[] | undefined {
   const options = [...select.options];
-  const find = (wanted: string): HTMLOptionElement | undefined =>
+  const named = (wanted: string): HTMLOptionElement | undefined =>
     options.find((option) => squeeze(option.label) === squeeze(wanted)) ??
       options.find((option) => option.value === wanted) ??
       options.find((option) =>
         [option.label, option.value].some((own) => fold(squeeze(own)) === fold(squeeze(wanted)))
       );
-  const single = find(text);
+  const single = named(text);
   if (single || !select.multiple) return single && [single];
   const listed = attempt(() => JSON.parse(text));
-  const found = (Array.isArray(listed) ? listed.map(String) : text.split(/[,\n]/).filter(squeeze)).map(find);
+  const found = (Array.isArray(listed) ? listed.map(String) : text.split(/[,\n]/).filter(squeeze)).map(named);
   return found.every(Boolean) ? found as HTMLOptionElement[] : undefined;
 }
 
@@ -3147,7 +3169,7 @@ function checkedOf(id: number): boolean | undefined {
 
 interface Focus {
   /** The focus is inside this frame. */
-  frame?: number;
+  inFrame?: number;
   item?: Item;
   effect?: Effect;
   secret?: boolean;
@@ -3157,7 +3179,7 @@ interface Focus {
 function describeFocus(): Focus {
   const el = focusedElement();
   if (!el) return {};
-  if (/^i?frame$/.test(el.localName)) return { frame: idOf(el) };
+  if (/^i?frame$/.test(el.localName)) return { inFrame: idOf(el) };
   const box = boxFor(el);
   const item = box
     ? itemOf(box)
@@ -3681,6 +3703,9 @@ export function pageLibrary(): string {
 }
 
 // ═══ Session ═════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// The one global object, the calls in flight, and the pause with its answers. Nothing here talks to a browser. While
+// there is a pause, no write runs.
 
 /** One `tools/call`, from its arrival to its answer. */
 interface Call {
@@ -3822,7 +3847,7 @@ const session = {
   /** Every call that has arrived and is not answered. */
   calls: new Set<Call>(),
 
-  // Browser:
+  // Tabs and frames, Lifecycle:
   browser: undefined as Browser | undefined,
   starting: undefined as Promise<Browser> | undefined,
   /** The end of the last browser's exit and clean-up. */
@@ -3831,8 +3856,8 @@ const session = {
   tabs: new Map<string, Tab>(),
   /** Popups that are being attached to, and the action that waits for each. */
   arriving: new Map<string, Action | undefined>(),
-  /** The write target; or, when there is none, why. */
-  target: undefined as Tab | undefined,
+  /** The tab that actions go to; or, when there is none, why. */
+  active: undefined as Tab | undefined,
   loss: undefined as string | undefined,
   indexes: new Map<string, number>(),
   nextIndex: 0,
@@ -3879,15 +3904,15 @@ function setDeadline(call: Call, ms: number, what = "The call"): void {
 function during<T>(call: Call, promise: Promise<T>, waiters?: Tab["waiters"]): Promise<T> {
   const { signal } = call.abort;
   return new Promise((resolve, reject) => {
-    const release = (): void => {
+    const unhook = (): void => {
       signal.removeEventListener("abort", onAbort);
       waiters?.delete(fail);
     };
-    const fail = (reason: unknown): void => (release(), reject(reason));
+    const fail = (reason: unknown): void => (unhook(), reject(reason));
     const onAbort = (): void => fail(signal.reason);
     signal.addEventListener("abort", onAbort);
     waiters?.add(fail);
-    promise.then((value) => (release(), resolve(value)), fail);
+    promise.then((value) => (unhook(), resolve(value)), fail);
     if (signal.aborted) onAbort();
   });
 }
@@ -3985,8 +4010,9 @@ function gateOpening(call: Call, step: string, url: string | undefined, ...effec
   return approved;
 }
 
-// ═══ Browser ═════════════════════════════════════════════════════════════════════════════════════════════════════════
+// ═══ Tabs and frames ═════════════════════════════════════════════════════════════════════════════════════════════════
 //
+// What is known of each tab, kept true by its events; and the way to run the page library in each of its frames.
 // Puppeteer carries the protocol: its `Connection` and `CDPSession`. Its `Browser` and `Page` are not used, because
 // they attach to every tab, the person's too, wait on frozen ones, and keep their isolated world to themselves.
 
@@ -4012,9 +4038,9 @@ function faultOf(tab: Tab): Failure | undefined {
   return new Failure(`A ${type} dialog is open: "${cut(message, 200)}"`, `${next} browser_handle_dialog.`);
 }
 
-/** The target if it shows a dialog, else another of the agent's tabs that does, such as a popup. */
+/** The active tab if it shows a dialog, else another of the agent's tabs that does, such as a popup. */
 function tabWithDialog(): Tab | undefined {
-  return [session.target, ...session.tabs.values()].find((tab) => tab?.dialog);
+  return [session.active, ...session.tabs.values()].find((tab) => tab?.dialog);
 }
 
 function interrupt(tab: Tab): void {
@@ -4136,20 +4162,20 @@ function refOf(world: World, id: number): string {
 }
 
 /** An item as the agent gets it. */
-function publish({ world, offscreen }: Pane, item: Item): Item {
+function publish({ world, offscreen }: Frame, item: Item): Item {
   return { ...item, ref: refOf(world, item.ref as number), offscreen: item.offscreen || offscreen || undefined };
 }
 
 // ─── Looking ───
 
 /** A visible frame, just walked. */
-interface Pane {
+interface Frame {
   world: World;
   url: string;
   /** Its view is from an earlier look. */
   reused?: boolean;
-  parent?: Pane;
-  children: Pane[];
+  parent?: Frame;
+  children: Frame[];
   /** The parent's number for the frame element. */
   id?: number;
   offscreen?: boolean;
@@ -4182,38 +4208,37 @@ function isOffLimits(url: string): boolean {
   return addressEffects(url).some((file) => judge(file, session.settings) && !session.openedFiles.has(file.labels[1]));
 }
 
-async function lookInto(call: Call, pane: Pane, purpose: Purpose): Promise<Pane[]> {
-  const { world } = pane;
+async function lookInto(call: Call, frame: Frame, purpose: Purpose): Promise<Frame[]> {
+  const { world } = frame;
   let seen = await inPage(call, world, look, purpose);
   for (let depth = 0; depth < 10 && seen.suspects && await openClosedRoots(call, world); depth++) {
     seen = await inPage(call, world, look, purpose === "read" ? purpose : "fresh");
   }
-  pane.url = seen.url;
-  pane.reused = seen.reused;
+  frame.url = seen.url;
+  frame.reused = seen.reused;
   seen.secrets.filter(Boolean).forEach((secret) => call.secrets.add(secret));
   // A card form keeps its number in a frame, which then counts as a field of the form around it.
-  for (let inner = pane; seen.secrets.length && inner.parent; inner = inner.parent) {
+  for (let inner = frame; seen.secrets.length && inner.parent; inner = inner.parent) {
     await inPage(call, inner.parent.world, markSecret, inner.id!);
   }
   if (isOffLimits(seen.url)) {
-    if (pane.parent) return [];
+    if (frame.parent) return [];
     throw new Failure("The tab shows a file that holds credentials.", "browser_open_url asks the person about it.");
   }
   const below = await Promise.all(
-    seen.frames.slice(0, 40).map((frame) => lookIntoFrame(call, pane, frame, purpose).catch(ifNavigated)),
+    seen.frames.slice(0, 40).map((inner) => lookIntoFrame(call, frame, inner, purpose).catch(ifNavigated)),
   );
-  pane.children = below.flatMap((panes) => panes?.[0] ?? []);
-  return [pane, ...below.flatMap((panes) => panes ?? [])];
+  frame.children = below.flatMap((frames) => frames?.[0] ?? []);
+  return [frame, ...below.flatMap((frames) => frames ?? [])];
 }
 
 async function lookIntoFrame(
   call: Call,
-  parent: Pane,
-  frame: Look["frames"][number],
+  parent: Frame,
+  { id, offscreen, behind }: Look["frames"][number],
   purpose: Purpose,
-): Promise<Pane[]> {
+): Promise<Frame[]> {
   const { tab, cdp, children } = parent.world;
-  const { id, offscreen, behind } = frame;
   if (!tab.worlds.has(children.get(id)!)) {
     const send = sender(call, tab, cdp);
     const { node } = await withHandle(call, parent.world, id, (objectId) => send("DOM.describeNode", { objectId }));
@@ -4223,23 +4248,23 @@ async function lookIntoFrame(
   const world = worldOf(tab, children.get(id), parent.world);
   if (world.stuck) return [];
   const place = { parent, id, offscreen: parent.offscreen || offscreen, behind: parent.behind || behind };
-  const panes = await atMost(2_000, lookInto(call, { world, url: "", children: [], ...place }, purpose));
-  if (!panes) {
+  const frames = await atMost(2_000, lookInto(call, { world, url: "", children: [], ...place }, purpose));
+  if (!frames) {
     world.stuck = true;
     tellPage(world, ignore).then(() => world.stuck = false);
   }
-  return panes ?? [];
+  return frames ?? [];
 }
 
-function childPane({ children }: Pane, id?: number): Pane | undefined {
+function childFrame({ children }: Frame, id?: number): Frame | undefined {
   return children.find((child) => child.id === id);
 }
 
-/** Walks the tab's document and its visible frames, and gives `use` the panes, the main one first. */
+/** Walks the tab's document and its visible frames, and gives `use` the frames, the main one first. */
 async function lookAround<T>(
   call: Call,
   tab: Tab,
-  use: (panes: Pane[]) => T | Promise<T>,
+  use: (frames: Frame[]) => T | Promise<T>,
   purpose: Purpose = "fresh",
 ): Promise<T> {
   for (;; await delay(10)) {
@@ -4251,22 +4276,25 @@ async function lookAround<T>(
   }
 }
 
-/** Waits for something from each pane. A frame that has gone meanwhile is left out; the main one must answer. */
-async function fromPanes<R>(panes: Pane[], run: (pane: Pane) => Promise<R>): Promise<{ pane: Pane; value: R }[]> {
-  const answers = panes.map((pane) => {
-    const answer = run(pane).then((value) => ({ pane, value }));
-    return pane.parent ? answer.catch(ifNavigated) : answer;
+/** Waits for something from each frame. A frame that has gone meanwhile is left out; the main one must answer. */
+async function fromFrames<R>(
+  frames: Frame[],
+  run: (frame: Frame) => Promise<R>,
+): Promise<{ frame: Frame; value: R }[]> {
+  const answers = frames.map((frame) => {
+    const answer = run(frame).then((value) => ({ frame, value }));
+    return frame.parent ? answer.catch(ifNavigated) : answer;
   });
   return (await Promise.all(answers)).flatMap((answer) => answer ?? []);
 }
 
-function inPanes<A extends unknown[], R>(
+function inFrames<A extends unknown[], R>(
   call: Call,
-  panes: Pane[],
+  frames: Frame[],
   fn: (...args: A) => R,
   ...args: A
-): Promise<{ pane: Pane; value: Awaited<R> }[]> {
-  return fromPanes(panes, ({ world }) => inPage(call, world, fn, ...args));
+): Promise<{ frame: Frame; value: Awaited<R> }[]> {
+  return fromFrames(frames, ({ world }) => inPage(call, world, fn, ...args));
 }
 
 // ─── The overlay ───
@@ -4301,8 +4329,8 @@ function onNotice(tab: Tab, notice: Notice): void {
 
 // ─── Events ───
 
-function remember<T>(log: T[], entry: T): void {
-  if (log.push(entry) > LIMITS.logEntries) log.shift();
+function remember<T>(entries: T[], entry: T): void {
+  if (entries.push(entry) > LIMITS.logEntries) entries.shift();
 }
 
 /** The page says that something is about to begin. It may not: the page or the popup blocker can still call it off. */
@@ -4596,9 +4624,9 @@ function onTabGone(id: string): void {
   if (!tab) return;
   session.tabs.delete(id);
   tab.fault = "closed";
-  if (session.target === tab) {
-    session.target = session.tabs.get(tab.openerId!);
-    session.loss = session.target ? undefined : "The agent's tab was closed.";
+  if (session.active === tab) {
+    session.active = session.tabs.get(tab.openerId!);
+    session.loss = session.active ? undefined : "The agent's tab was closed.";
   }
   interrupt(tab);
   session.tabs.get(tab.openerId!)?.action?.wake();
@@ -4615,12 +4643,12 @@ async function closeTab(tab: Tab): Promise<void> {
 async function release(tab: Tab): Promise<void> {
   if (tab.owner !== "borrowed") return await closeTab(tab);
   session.tabs.delete(tab.id);
-  if (session.target === tab) session.target = undefined;
+  if (session.active === tab) session.active = undefined;
   await atMost(1_000, Promise.all([worldOf(tab), ...tab.worlds.values()].map((world) => tellPage(world, handBack))));
   await tab.cdp.detach().catch(ignore);
 }
 
-async function listTargets({ connection }: Browser): Promise<Protocol.Target.TargetInfo[]> {
+async function listPages({ connection }: Browser): Promise<Protocol.Target.TargetInfo[]> {
   const { targetInfos } = await connection.send("Target.getTargets");
   return targetInfos.filter(({ type, subtype, url, targetId }) =>
     type === "page" && !subtype && !/^devtools:|\.top-chrome\//.test(url) &&
@@ -4633,7 +4661,7 @@ async function frontTabs(browser: Browser): Promise<Protocol.Target.TargetInfo[]
   const { connection } = browser;
   const [{ targetInfos }, pages] = await Promise.all([
     connection.send("Target.getTargets", { filter: [{ type: "tab" }] }),
-    listTargets(browser),
+    listPages(browser),
   ]);
   const front = targetInfos.filter((info) => (info as { embedderData?: Result }).embedderData?.tabActive);
   const found = await Promise.all(front.map(async ({ url, title, targetId }) => {
@@ -4663,10 +4691,10 @@ function bringToFront(tab: Tab): Promise<unknown> {
   return tab.cdp.connection()!.send("Target.activateTarget", { targetId: tab.id }).catch(ignore);
 }
 
-/** Makes a tab the write target. It comes to the front only for a person who was watching the agent's last one. */
-async function chooseTarget(browser: Browser, tab: Tab): Promise<void> {
-  const previous = session.target;
-  session.target = tab;
+/** Makes a tab the one that actions go to. It comes to the front only for a person who was watching the agent's last one. */
+async function activate(browser: Browser, tab: Tab): Promise<void> {
+  const previous = session.active;
+  session.active = tab;
   session.loss = undefined;
   const front = await frontTabs(browser);
   const isWatching = browser.launched
@@ -4682,7 +4710,7 @@ async function openTab(browser: Browser, owner: "agent" | "reader"): Promise<Tab
 }
 
 /** A tab that one of the agent's opens is the agent's. A middle click names no opener, but the page announced it. */
-async function onNewTarget(browser: Browser, info: Protocol.Target.TargetInfo): Promise<void> {
+async function onNewPage(browser: Browser, info: Protocol.Target.TargetInfo): Promise<void> {
   const { targetId, type, subtype, openerId } = info;
   const opener = session.tabs.get(openerId!) ??
     [...session.tabs.values()].find((tab) => !openerId && tab.action?.expected.has("popup"));
@@ -4730,9 +4758,9 @@ function followDownloads({ connection, launched }: Browser): Promise<unknown> {
     session.downloads.set(guid, {
       name: suggestedFilename,
       isAgents,
-      action: isAgents ? session.target?.action : undefined,
+      action: isAgents ? session.active?.action : undefined,
     });
-    fulfil(session.target, "download");
+    fulfil(session.active, "download");
   });
   connection.on("Browser.downloadProgress", ({ guid, state, receivedBytes: bytes, filePath }) => {
     const download = session.downloads.get(guid);
@@ -4745,13 +4773,18 @@ function followDownloads({ connection, launched }: Browser): Promise<unknown> {
     }
     if (download.isAgents && state === "completed") remember(session.news.downloads ??= [], { path, bytes });
     else download.action?.errors.push(`The download of ${download.name} failed.`);
-    fulfil(session.target, "download");
+    fulfil(session.active, "download");
   });
   const behaviour = launched
     ? { behavior: "allowAndName", downloadPath: downloadDir } as const
     : { behavior: "default" } as const;
   return connection.send("Browser.setDownloadBehavior", { ...behaviour, eventsEnabled: true }).catch(ignore);
 }
+
+// ═══ Lifecycle ═══════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// Launching a browser or connecting to the person's, repairing it, and shutting down. A launched browser opens no port
+// and never outlives the server; the person's is left as it was found.
 
 // ─── Launching ───
 
@@ -5052,7 +5085,7 @@ async function returnMemory(): Promise<void> {
 function dropBrowser(browser: Browser, loss?: string): void {
   if (session.browser !== browser) return;
   const tabs = [...session.tabs.values()];
-  session.browser = session.target = undefined;
+  session.browser = session.active = undefined;
   session.loss = loss;
   session.news = {};
   if (!session.closedAt) returnMemory().catch(ignore);
@@ -5069,8 +5102,8 @@ function dropBrowser(browser: Browser, loss?: string): void {
 /** The tab that a launched browser starts with becomes the agent's. */
 async function claimFirstTab(browser: Browser): Promise<void> {
   for (let tries = 0; tries < 500; tries++, await delay(10)) {
-    const [first] = await listTargets(browser);
-    if (first) return void (session.target = await drive(await attach(browser, first.targetId, "agent")));
+    const [first] = await listPages(browser);
+    if (first) return void (session.active = await drive(await attach(browser, first.targetId, "agent")));
   }
 }
 
@@ -5083,7 +5116,7 @@ async function startBrowser(): Promise<Browser> {
   session.pauseWatchers.add(syncOverlays);
   const { CDPSessionEvent } = await loadPackage(PACKAGES.puppeteer);
   connection.on(CDPSessionEvent.Disconnected, () => dropBrowser(browser, "The browser was closed, or has died."));
-  connection.on("Target.targetCreated", ({ targetInfo }) => onNewTarget(browser, targetInfo).catch(ignore));
+  connection.on("Target.targetCreated", ({ targetInfo }) => onNewPage(browser, targetInfo).catch(ignore));
   connection.on("Target.targetInfoChanged", ({ targetInfo: { targetId, url } }) => {
     // A popup can commit, and stop at a dialog, before its own events are switched on.
     const tab = session.arriving.has(targetId) && session.tabs.get(targetId);
@@ -5165,28 +5198,28 @@ async function repair(call: Call, browser: Browser, tab: Tab): Promise<void> {
   if (!isAlive) return dropBrowser(browser, "The browser had stopped answering.");
   call.notes.restarted = `The tab had ${tab.fault ?? "frozen"}. A new tab was opened.`;
   // The new tab comes first, since a browser ends with its last.
-  await during(call, openTab(browser, "agent").then((fresh) => chooseTarget(browser, fresh)));
+  await during(call, openTab(browser, "agent").then((fresh) => activate(browser, fresh)));
   if (session.tabs.has(tab.id)) await release(tab);
 }
 
-/** The write target. With `mayRestart`, whatever is broken is replaced, and the answer says so. */
-async function writeTarget(call: Call, mayRestart = false): Promise<Tab> {
-  const { loss, target } = session;
+/** The tab that actions go to. With `mayRestart`, whatever is broken is replaced, and the answer says so. */
+async function activeTab(call: Call, mayRestart = false): Promise<Tab> {
+  const { loss, active } = session;
   if (loss && !mayRestart) throw new Failure(loss, `${REOPEN_HINT} browser_set_active_tab chooses another tab.`);
-  if (mayRestart && target && session.browser) await repair(call, session.browser, target);
+  if (mayRestart && active && session.browser) await repair(call, session.browser, active);
   const browser = await needBrowser(call);
-  if (!session.target) {
+  if (!session.active) {
     if (session.loss) call.notes.restarted = `${session.loss} A new tab was opened.`;
-    await during(call, openTab(browser, "agent").then((tab) => chooseTarget(browser, tab)));
+    await during(call, openTab(browser, "agent").then((tab) => activate(browser, tab)));
   }
-  if (!session.target) throw new Failure(session.loss ?? "The agent's tab was closed.", REOPEN_HINT);
-  return call.tab = session.target;
+  if (!session.active) throw new Failure(session.loss ?? "The agent's tab was closed.", REOPEN_HINT);
+  return call.tab = session.active;
 }
 
-// ═══ Actions ═════════════════════════════════════════════════════════════════════════════════════════════════════════
+// ═══ Pipeline ════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
-// Every write is an action of one or more steps. A step locates its target, waits until that can be acted on, passes
-// the gate, delivers its input under the guard, and settles. The action then reports what has changed.
+// Every write is an action of one or more steps. Its target is located, `step` gates and delivers the input under the
+// guard, and the action settles and reports what has changed. No other section gates, guards or records a delivery.
 
 // ─── Locating ───
 
@@ -5196,11 +5229,11 @@ interface TargetArgs {
 }
 
 interface Found {
-  panes: Pane[];
-  pane: Pane;
+  frames: Frame[];
+  frame: Frame;
   id: number;
   strategy: string;
-  /** For `xy=`, the point within the pane. */
+  /** For `xy=`, the point within the frame. */
   point?: Point;
   located?: Located;
   /** How long it has been waited for. */
@@ -5233,42 +5266,46 @@ async function resolveRef(call: Call, tab: Tab, target: Target): Promise<{ world
 }
 
 /** Follows an aim down through the frames beneath it. */
-async function descend(call: Call, pane: Pane, aim: Aim | Obstacle): Promise<{ pane: Pane; aim: Aim | Obstacle }> {
-  if ("obstacle" in aim || !aim.into) return { pane, aim };
-  const child = childPane(pane, aim.into.id);
-  if (!child) return { pane, aim: { obstacle: "is in a frame that does not answer" } };
+async function descend(call: Call, frame: Frame, aim: Aim | Obstacle): Promise<{ frame: Frame; aim: Aim | Obstacle }> {
+  if ("obstacle" in aim || !aim.into) return { frame, aim };
+  const child = childFrame(frame, aim.into.id);
+  if (!child) return { frame, aim: { obstacle: "is in a frame that does not answer" } };
   return await descend(call, child, await inPage(call, child.world, aimAtPoint, aim.into));
 }
 
-type Searches = (Search & { pane: Pane })[];
+type Searches = (Search & { frame: Frame })[];
 
-/** Searches a pane and those below it. `within` no longer applies in a frame that lies inside it. */
-async function searchPanes(call: Call, pane: Pane, queryFor: (pane: Pane) => Query | undefined): Promise<Searches> {
-  const query = queryFor(pane);
-  const search = query ? await inPage(call, pane.world, locate, query) : {};
+/** Searches a frame and those below it. `within` no longer applies in a frame that lies inside it. */
+async function searchFrames(
+  call: Call,
+  frame: Frame,
+  queryFor: (frame: Frame) => Query | undefined,
+): Promise<Searches> {
+  const query = queryFor(frame);
+  const search = query ? await inPage(call, frame.world, locate, query) : {};
   if (search.invalid) throw new Failure(`"${search.invalid}" is not a valid selector.`, "Plain words work too.");
-  const unscoped = (inner: Pane): Query | undefined => queryFor(inner) && { ...queryFor(inner)!, within: undefined };
-  const below = await fromPanes(
-    pane.children,
-    (child) => searchPanes(call, child, search.framesInScope?.includes(child.id!) ? unscoped : queryFor),
+  const unscoped = (inner: Frame): Query | undefined => queryFor(inner) && { ...queryFor(inner)!, within: undefined };
+  const below = await fromFrames(
+    frame.children,
+    (child) => searchFrames(call, child, search.framesInScope?.includes(child.id!) ? unscoped : queryFor),
   );
-  return [{ ...search, pane }, ...below.flatMap(({ value }) => value)];
+  return [{ ...search, frame }, ...below.flatMap(({ value }) => value)];
 }
 
 /** A ref is searched for only in its own document. */
-async function searchFor(call: Call, main: Pane, query: Query): Promise<Searches> {
+async function searchFor(call: Call, main: Frame, query: Query): Promise<Searches> {
   const resolve = async (part?: Target): Promise<{ world: World; target: Target } | undefined> =>
     part?.ref === undefined ? undefined : await resolveRef(call, main.world.tab, part) ?? Promise.reject(stale(part));
   const [target, within] = await Promise.all([resolve(query.target), resolve(query.within)]);
-  return await searchPanes(call, main, ({ world }) => {
+  return await searchFrames(call, main, ({ world }) => {
     if (target && target.world !== world) return undefined;
     const scope = within?.world === world ? within.target : query.within;
     return { ...query, target: target?.target ?? query.target, within: scope };
   });
 }
 
-function ambiguous({ raw }: Target, tied: (Located & { pane: Pane })[]): Failure {
-  const candidates = tied.flatMap(({ pane, items }) => items.map((item) => publish(pane, item)));
+function ambiguous({ raw }: Target, tied: (Located & { frame: Frame })[]): Failure {
+  const candidates = tied.flatMap(({ frame, items }) => items.map((item) => publish(frame, item)));
   return new Failure(
     `${tied.reduce((sum, { total }) => sum + total, 0)} elements match "${raw}" equally well.`,
     "Use one's ref. To click, type or hover, within also works: words of its row, card or section.",
@@ -5276,20 +5313,20 @@ function ambiguous({ raw }: Target, tied: (Located & { pane: Pane })[]): Failure
   );
 }
 
-/** The best matches over all panes; an error if they are several that differ, unless `several` is fine. */
-async function find(call: Call, panes: Pane[], query: Query, several = false): Promise<Found | Missing> {
-  const [main] = panes;
+/** The best matches over all frames; an error if they are several that differ, unless `several` is fine. */
+async function find(call: Call, frames: Frame[], query: Query, several = false): Promise<Found | Missing> {
+  const [main] = frames;
   const { target } = query;
   if (query.within?.point) throw new Failure("within takes words, a selector or a ref, not a point.");
   if (target.point) {
-    const { pane, aim } = await descend(call, main, await inPage(call, main.world, aimAtPoint, target.point));
+    const { frame, aim } = await descend(call, main, await inPage(call, main.world, aimAtPoint, target.point));
     if ("obstacle" in aim) throw new Failure(`${target.raw} ${aim.obstacle}.`);
-    return { panes, pane, id: aim.id, point: { x: aim.x, y: aim.y }, strategy: "xy", waited: 0 };
+    return { frames, frame, id: aim.id, point: { x: aim.x, y: aim.y }, strategy: "xy", waited: 0 };
   }
   const searches = await searchFor(call, main, query);
-  const order = ({ layer, rank, pane }: Located & { pane: Pane }): number =>
-    Math.max(layer, pane.behind ? LAYER.behind : LAYER.front) * 1_000 + rank;
-  const matching = searches.flatMap(({ best, pane }) => best ? { ...best, pane } : []).sort((a, b) =>
+  const order = ({ layer, rank, frame }: Located & { frame: Frame }): number =>
+    Math.max(layer, frame.behind ? LAYER.behind : LAYER.front) * 1_000 + rank;
+  const matching = searches.flatMap(({ best, frame }) => best ? { ...best, frame } : []).sort((a, b) =>
     order(a) - order(b)
   );
   const [best, ...tied] = matching.filter((located) => order(located) === order(matching[0]));
@@ -5300,7 +5337,14 @@ async function find(call: Call, panes: Pane[], query: Query, several = false): P
   // Between frames, only an address can show that two matches do the same.
   const agree = best.outcome && tied.every(({ outcome }) => outcome === best.outcome && outcome!.startsWith("link"));
   if (!agree && !several) throw ambiguous(target, [best, ...tied]);
-  return { panes, pane: best.pane, id: best.items[0].ref as number, strategy: best.strategy, located: best, waited: 0 };
+  return {
+    frames,
+    frame: best.frame,
+    id: best.items[0].ref as number,
+    strategy: best.strategy,
+    located: best,
+    waited: 0,
+  };
 }
 
 async function notFound(call: Call, tab: Tab, query: Query, { hidden, scoped }: Missing, after = ""): Promise<Failure> {
@@ -5308,9 +5352,9 @@ async function notFound(call: Call, tab: Tab, query: Query, { hidden, scoped }: 
   if (within && !scoped) return notFound(call, tab, { target: within }, {}, " (given as within)");
   const where = within ? ` within "${within.raw}"` : "";
   const words = target.words ?? target.name ?? target.text ?? target.raw;
-  const near = await lookAround(call, tab, (panes) => inPanes(call, panes, nearMatches, words, fieldsOnly));
-  const candidates = near.flatMap(({ pane, value }) => value.map((match) => ({ ...match, pane })))
-    .sort((a, b) => b.score - a.score).slice(0, 5).map(({ pane, item }) => publish(pane, item));
+  const near = await lookAround(call, tab, (frames) => inFrames(call, frames, nearMatches, words, fieldsOnly));
+  const candidates = near.flatMap(({ frame, value }) => value.map((match) => ({ ...match, frame })))
+    .sort((a, b) => b.score - a.score).slice(0, 5).map(({ frame, item }) => publish(frame, item));
   const message = hidden
     ? `"${target.raw}" matches only what is hidden${after}.`
     : `${fieldsOnly ? "No field" : "Nothing"} matches "${target.raw}"${where}${after}.`;
@@ -5333,11 +5377,11 @@ async function withTarget<T>(
 ): Promise<T> {
   let start: number | undefined;
   for (let round = 0;; round++) {
-    const outcome = await lookAround(call, tab, async (panes) => {
-      const isOld = panes.some((pane) => pane.reused);
-      const found = await find(call, panes, query).catch((error) => isOld ? {} : Promise.reject(error));
+    const outcome = await lookAround(call, tab, async (frames) => {
+      const isOld = frames.some((frame) => frame.reused);
+      const found = await find(call, frames, query).catch((error) => isOld ? {} : Promise.reject(error));
       start ??= Date.now();
-      if (!("pane" in found)) return { missing: found };
+      if (!("frame" in found)) return { missing: found };
       // An earlier view is trusted only for a whole match in plain sight.
       const { layer = LAYER.front, rank = RANK.selector } = found.located ?? {};
       if (isOld && (layer !== LAYER.front || rank >= RANK.part)) return { missing: {} };
@@ -5452,9 +5496,9 @@ async function settle(action: Action, quick = false): Promise<void> {
 
 /** One step's input, and what the guard and the overlay are told of it. */
 interface Delivery {
-  panes: Pane[];
-  /** Where it is aimed; without it, the input may reach any pane. */
-  pane?: Pane;
+  frames: Frame[];
+  /** Where it is aimed; without it, the input may reach any frame. */
+  frame?: Frame;
   /** "none" unless given. */
   input?: GuardOrders["input"];
   approved?: boolean;
@@ -5475,14 +5519,14 @@ function tellOverlay({ call, tab }: Action, label: string, kind = "", point?: Po
  */
 async function deliver<T>(action: Action, delivery: Delivery, send: () => Promise<T>): Promise<T | undefined> {
   const { call, tab } = action;
-  const { panes, pane, input = "none", approved = false, events = [] } = delivery;
+  const { frames, frame, input = "none", approved = false, events = [] } = delivery;
   const { trustedOrigins, phrases } = session.settings;
   const orders = { serial: tab.serial, rules: { trustedOrigins, phrases }, approved, input };
-  panes.forEach(({ world }) => action.armed.add(world));
+  frames.forEach(({ world }) => action.armed.add(world));
   await command(call, tab, () =>
     Promise.all([
-      fromPanes(panes, (each) => inPage(call, each.world, arm, { ...orders, isAimedHere: each === pane })),
-      ...(pane ? [pane] : panes).map(({ world }) => spyOn(action, world, events)),
+      fromFrames(frames, (each) => inPage(call, each.world, arm, { ...orders, isAimedHere: each === frame })),
+      ...(frame ? [frame] : frames).map(({ world }) => spyOn(action, world, events)),
       tellOverlay(action, delivery.label, delivery.kind, delivery.point),
     ]));
   action.loadBy = Date.now() + LIMITS.navigationMs;
@@ -5540,25 +5584,25 @@ function offscreenLast(a: { offscreen?: boolean }, b: { offscreen?: boolean }): 
 }
 
 /** What has appeared since the numbered action began, on screen first; with 0, the top of the page. */
-async function changesIn(call: Call, panes: Pane[], serial: number): Promise<Result | undefined> {
-  const found = await inPanes(call, panes.filter((pane) => !pane.behind), findChanges, serial);
-  const lines = found.flatMap(({ pane, value }) =>
-    value.lines.map((line) => pane.offscreen ? { ...line, offscreen: true } : line)
+async function changesIn(call: Call, frames: Frame[], serial: number): Promise<Result | undefined> {
+  const found = await inFrames(call, frames.filter((frame) => !frame.behind), findChanges, serial);
+  const lines = found.flatMap(({ frame, value }) =>
+    value.lines.map((line) => frame.offscreen ? { ...line, offscreen: true } : line)
   );
   const text = redact(lines.sort(offscreenLast).map((line) => line.text.trim()).join("\n"), secretsOf(call));
-  const controls = found.flatMap(({ pane, value }) => value.controls.map((item) => publish(pane, item)))
+  const controls = found.flatMap(({ frame, value }) => value.controls.map((item) => publish(frame, item)))
     .sort(offscreenLast).slice(0, LIMITS.changedControls);
   if (!text && !controls.length) return undefined;
   return { text: cut(text, LIMITS.changedChars) || undefined, controls: nonEmpty(controls) };
 }
 
 /** Looks until a script has drawn the new page, or the cap is reached. */
-async function onceDrawn<T>(action: Action, patient: boolean, use: (panes: Pane[]) => Promise<T>): Promise<T> {
+async function onceDrawn<T>(action: Action, patient: boolean, use: (frames: Frame[]) => Promise<T>): Promise<T> {
   const { call, tab } = action;
   for (const cap = Date.now() + (action.pending ? 0 : LIMITS.settleMs);;) {
-    const drawn = await lookAround(call, tab, async (panes) => {
-      const waits = action.navigated && Date.now() < cap && await inPage(call, panes[0].world, isUndrawn, patient);
-      return waits ? undefined : { value: await use(panes) };
+    const drawn = await lookAround(call, tab, async (frames) => {
+      const waits = action.navigated && Date.now() < cap && await inPage(call, frames[0].world, isUndrawn, patient);
+      return waits ? undefined : { value: await use(frames) };
     }, patient ? "read" : "report");
     if (drawn) return drawn.value;
     await settle(action);
@@ -5571,8 +5615,8 @@ function wallOf(wall: Wall | undefined, status?: number): string | undefined {
   return wall ? WALL_HINTS[wall] : status === 401 ? "This page wants a login" : undefined;
 }
 
-async function describePage(action: Action, panes: Pane[]): Promise<Result> {
-  const { title, wall } = await inPage(action.call, panes[0].world, describeDocument);
+async function describePage(action: Action, frames: Frame[]): Promise<Result> {
+  const { title, wall } = await inPage(action.call, frames[0].world, describeDocument);
   const obstacle = wallOf(wall, action.status);
   return { title: cut(withoutMarker(title), 200), hint: obstacle && `${obstacle}. Call browser_request_human.` };
 }
@@ -5596,30 +5640,30 @@ function takeNews({ tab, errors, pending, chooser }: Action): Result {
 interface Performing {
   /** It opens an address: a broken tab is replaced, and the result tells of the page. */
   opens?: boolean;
-  /** In place of the write target. */
+  /** In place of the active tab. */
   tab?: Tab;
   /** Where nothing has appeared, report what is on screen now. */
   showsScreen?: boolean;
 }
 
-/** Runs the steps of one write on the target tab, and reports. */
+/** Runs the steps of one write on the active tab, and reports. */
 async function perform(
   call: Call,
   steps: (action: Action) => Promise<Result | void>,
   how: Performing = {},
 ): Promise<Result> {
-  const tab = call.tab = how.tab ?? await writeTarget(call, how.opens);
+  const tab = call.tab = how.tab ?? await activeTab(call, how.opens);
   const action = beginAction(call, tab);
   const result: Result = { ok: true, url: tab.url };
   try {
     Object.assign(result, await steps(action));
-    await onceDrawn(action, false, async (panes) => {
+    await onceDrawn(action, false, async (frames) => {
       const [changes, page] = await Promise.all([
-        changesIn(call, panes, tab.serial),
-        how.opens && describePage(action, panes),
+        changesIn(call, frames, tab.serial),
+        how.opens && describePage(action, frames),
       ]);
       Object.assign(result, page, {
-        changes: changes ?? (how.showsScreen ? await changesIn(call, panes, 0) : undefined),
+        changes: changes ?? (how.showsScreen ? await changesIn(call, frames, 0) : undefined),
       });
     });
   } catch (error) {
@@ -5631,7 +5675,7 @@ async function perform(
     endAction(action);
   }
   const news = Object.entries(takeNews(action)).filter(([, value]) => value !== undefined);
-  return { ...result, url: (tab.fault ? session.target ?? tab : tab).url, ...Object.fromEntries(news) };
+  return { ...result, url: (tab.fault ? session.active ?? tab : tab).url, ...Object.fromEntries(news) };
 }
 
 /** One step as a whole action. */
@@ -5642,6 +5686,11 @@ function act(call: Call, step: (action: Action) => Promise<Result | void>, how?:
     return result;
   }, how);
 }
+
+// ═══ Verbs ═══════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// What the agent can do to a page. Each verb describes its steps as data, and hands them to `step` with the input to
+// send.
 
 // ─── Navigating ───
 
@@ -5683,8 +5732,8 @@ async function travel(action: Action, where: "back" | "forward" | "reload"): Pro
   const entry = entries[currentIndex + { back: -1, forward: 1, reload: 0 }[where]];
   if (!entry) throw new Failure(`There is no page to go ${where} to.`);
   const label = where === "reload" ? "Reload" : `Go ${where}`;
-  await lookAround(call, tab, (panes) =>
-    deliver(action, { panes, label }, () => {
+  await lookAround(call, tab, (frames) =>
+    deliver(action, { frames, label }, () => {
       expect(tab, tab.id);
       return where === "reload" ? send("Page.reload") : send("Page.navigateToHistoryEntry", { entryId: entry.id });
     }));
@@ -5702,14 +5751,25 @@ async function answerDialog(action: Action, accept: boolean, text?: string): Pro
   tellOverlay(action, accept ? "Accept the dialog" : "Dismiss the dialog");
 }
 
+async function resize(action: Action, width: number, height: number): Promise<void> {
+  const { call, tab } = action;
+  if (tab.owner !== "agent") {
+    throw new Failure("This tab is the person's, and is not resized.", "Open the page with browser_new_tab.");
+  }
+  const metrics = { width, height, deviceScaleFactor: 0, mobile: false };
+  const send = (): Promise<void> => sender(call, tab)("Emulation.setDeviceMetricsOverride", metrics);
+  const label = `Resize to ${width} × ${height}`;
+  await lookAround(call, tab, (frames) => deliver(action, { frames, label, events: ["resize"] }, send));
+}
+
 // ─── The pointer ───
 
 type Button = "left" | "right" | "middle";
 
 /** An aim, with its point on the top page. */
 interface Shot {
-  panes: Pane[];
-  pane: Pane;
+  frames: Frame[];
+  frame: Frame;
   aim: Aim;
   point: Point;
 }
@@ -5727,20 +5787,20 @@ async function aimAtFound(action: Action, found: Found, options: AimOptions): Pr
   const { call } = action;
   const how = { byWords: found.located && found.located.rank >= RANK.exact, mayMove: found.waited > 2_000, ...options };
   const first = found.point
-    ? inPage(call, found.pane.world, aimAtPoint, found.point)
-    : inPage(call, found.pane.world, aimAt, found.id, how);
-  const { pane, aim } = await descend(call, found.pane, await first);
+    ? inPage(call, found.frame.world, aimAtPoint, found.point)
+    : inPage(call, found.frame.world, aimAt, found.id, how);
+  const { frame, aim } = await descend(call, found.frame, await first);
   if ("obstacle" in aim) return aim;
   let point: Point & { scrolled: boolean } = aim;
-  for (let inner = pane; inner.parent; inner = inner.parent) {
+  for (let inner = frame; inner.parent; inner = inner.parent) {
     const { x, y } = point;
     const lifted = await inPage(call, inner.parent.world, liftPoint, inner.id!, { x, y }, options.mayBeCovered);
     if ("obstacle" in lifted) return lifted;
     point = { ...lifted, scrolled: lifted.scrolled || point.scrolled };
   }
   // Chrome routes input between frames by where they were last drawn.
-  if (point.scrolled && pane.parent && found.waited < 2_000) {
-    for (const { world } of [found.panes[0], pane, found.panes[0]]) await inPage(call, world, nextFrame);
+  if (point.scrolled && frame.parent && found.waited < 2_000) {
+    for (const { world } of [found.frames[0], frame, found.frames[0]]) await inPage(call, world, nextFrame);
     return { obstacle: "keeps moving" };
   }
   // Row actions are often transparent until the pointer is over them. A selector is taken at its word in the end.
@@ -5749,11 +5809,11 @@ async function aimAtFound(action: Action, found: Found, options: AimOptions): Pr
     await mouse(action, "mouseMoved", point);
     return { obstacle: "is hidden" };
   }
-  return { panes: found.panes, pane, aim, point: { x: point.x, y: point.y } };
+  return { frames: found.frames, frame, aim, point: { x: point.x, y: point.y } };
 }
 
-function stepOf(verb: string, { pane, aim }: Shot): string {
-  return `${verb} ${refOf(pane.world, aim.id)} ${aim.effect.labels} ${aim.effect.href}`;
+function stepOf(verb: string, { frame, aim }: Shot): string {
+  return `${verb} ${refOf(frame.world, aim.id)} ${aim.effect.labels} ${aim.effect.href}`;
 }
 
 interface Click {
@@ -5777,7 +5837,7 @@ async function pressAndRelease(
     events.push(mouse(action, "mouseReleased", shot.point, { button, clickCount }));
   }
   await Promise.all(events);
-  const outcomes = (await inPanes(action.call, shot.panes, endPress)).map(({ value }) => value);
+  const outcomes = (await inFrames(action.call, shot.frames, endPress)).map(({ value }) => value);
   if (outcomes.includes("slipped")) {
     const message = `"${shot.aim.name}" moved away between press and release, so it got no click.`;
     throw new Failure(message, "Look at the page; then click again.");
@@ -5801,18 +5861,18 @@ async function clickFound(action: Action, found: Found, how: Click = {}): Promis
 function click(action: Action, args: TargetArgs & Click): Promise<Result> {
   const { call, tab } = action;
   return withTarget(call, tab, queryOf(args), async (found) => {
-    const { panes, pane, id } = found;
+    const { frames, frame, id } = found;
     const [item] = found.located?.items ?? [];
     Object.assign(call.notes, foundBy(found));
     if (item?.tag === "option") {
-      const approved = gate(call, `choose ${refOf(pane.world, id)}`);
-      const delivery: Delivery = { panes, pane, approved, input: "keys", label: `Choose ${item.name}` };
-      return await deliver(action, delivery, () => inPage(call, pane.world, chooseOption, id)) ?? {};
+      const approved = gate(call, `choose ${refOf(frame.world, id)}`);
+      const delivery: Delivery = { frames, frame, approved, input: "keys", label: `Choose ${item.name}` };
+      return await deliver(action, delivery, () => inPage(call, frame.world, chooseOption, id)) ?? {};
     }
     const shot = await clickFound(action, found, args);
     if ("obstacle" in shot) return shot;
     if (shot.aim.effect.kind !== "field" && item?.checked === undefined) return {};
-    return { checked: await inPage(call, shot.pane.world, checkedOf, shot.aim.id).catch(ifNavigated) };
+    return { checked: await inPage(call, shot.frame.world, checkedOf, shot.aim.id).catch(ifNavigated) };
   });
 }
 
@@ -5876,8 +5936,8 @@ async function dragAlong(action: Action, from: Point, destination: (reached?: Po
     cdp.off("Input.dragIntercepted", onNative);
     if (drag.data) cdp.send("Input.cancelDragging").catch(ignore);
     cdp.send("Input.setInterceptDrags", { enabled: false }).catch(ignore);
-    const release = { type: "mouseReleased", ...drag.at, button: "left", clickCount: 1 } as const;
-    const released = cdp.send("Input.dispatchMouseEvent", release).catch(ignore);
+    const up = { type: "mouseReleased", ...drag.at, button: "left", clickCount: 1 } as const;
+    const released = cdp.send("Input.dispatchMouseEvent", up).catch(ignore);
     await command(call, tab, () => released);
   }
 }
@@ -5889,9 +5949,11 @@ async function planDrop(
   id: number,
   goal: Found,
 ): Promise<(reached?: Point) => Promise<Point>> {
-  const { world } = source.pane;
+  const { world } = source.frame;
   const findSlot = async (): Promise<ReturnType<typeof listDropPoint>> =>
-    world === goal.pane.world && !goal.point ? await inPage(action.call, world, listDropPoint, id, goal.id) : undefined;
+    world === goal.frame.world && !goal.point
+      ? await inPage(action.call, world, listDropPoint, id, goal.id)
+      : undefined;
   // A list's rows shift once the drag has begun, so the place is taken now.
   const slot = await findSlot();
   return async (reached) => {
@@ -5907,14 +5969,14 @@ async function planDrop(
   };
 }
 
-async function drag(action: Action, from: string, to: string): Promise<Result> {
+async function dragAndDrop(action: Action, from: string, to: string): Promise<Result> {
   const { call, tab } = action;
   const goal = await withTarget(call, tab, { target: parseTarget(to) }, async (found) => {
     const shot = await aimAtFound(action, { ...found, waited: Infinity }, { mayBeCovered: true });
     return "obstacle" in shot ? shot : { ...shot, found };
   });
   return await withTarget(call, tab, { target: parseTarget(from) }, async (found) => {
-    const { world } = found.pane;
+    const { world } = found.frame;
     const id = found.point ? found.id : await inPage(call, world, gripOf, found.id) ?? found.id;
     const shot = await aimAtFound(action, { ...found, id }, { needsEnabled: true });
     if ("obstacle" in shot) return shot;
@@ -5941,24 +6003,24 @@ const SCROLL_EVENTS = ["scroll", "scrollend", "wheel"];
 /** Moves the target's pane, or the largest. Where none scrolls, a script may be listening for the wheel, as maps do. */
 async function scrollFurther(
   action: Action,
-  panes: Pane[],
+  frames: Frame[],
   args: ScrollArgs,
   found?: Found,
 ): Promise<Result | Obstacle> {
   const { call, tab } = action;
   const { direction = "down", pixels } = args;
-  const frame = found && childPane(found.pane, found.id);
-  const among = found ? [frame ?? found.pane] : panes.filter((pane) => !pane.offscreen && !pane.behind);
-  const scrollers = await inPanes(call, among, findScroller, direction, frame ? undefined : found?.id);
-  const [best] = scrollers.flatMap(({ pane, value }) => value ? { pane, ...value } : []).sort((a, b) =>
+  const inner = found && childFrame(found.frame, found.id);
+  const among = found ? [inner ?? found.frame] : frames.filter((frame) => !frame.offscreen && !frame.behind);
+  const scrollers = await inFrames(call, among, findScroller, direction, inner ? undefined : found?.id);
+  const [best] = scrollers.flatMap(({ frame, value }) => value ? { frame, ...value } : []).sort((a, b) =>
     b.weight - a.weight
   );
-  const delivery = { panes, pane: best?.pane, events: SCROLL_EVENTS, label: `Scroll ${direction}` };
+  const delivery = { frames, frame: best?.frame, events: SCROLL_EVENTS, label: `Scroll ${direction}` };
   if (best) {
     return await deliver(
       action,
       delivery,
-      () => inPage(call, best.pane.world, scrollOnce, best.id, direction, pixels),
+      () => inPage(call, best.frame.world, scrollOnce, best.id, direction, pixels),
     ) ?? {};
   }
   const { width, height } = await inPage(call, worldOf(tab), windowSize);
@@ -5980,13 +6042,15 @@ async function scrollFurther(
 function scroll(action: Action, args: ScrollArgs): Promise<Result> {
   const { call, tab } = action;
   const { selector_or_text } = args;
-  if (!selector_or_text) return lookAround(call, tab, (panes) => scrollFurther(action, panes, args) as Promise<Result>);
+  if (!selector_or_text) {
+    return lookAround(call, tab, (frames) => scrollFurther(action, frames, args) as Promise<Result>);
+  }
   return withTarget(call, tab, queryOf({ selector_or_text }), async (found) => {
-    const { panes, pane, id } = found;
+    const { frames, frame, id } = found;
     Object.assign(call.notes, foundBy(found));
-    if (args.direction || args.pixels) return await scrollFurther(action, panes, args, found);
-    const delivery = { panes, pane, events: SCROLL_EVENTS, label: `Scroll to ${selector_or_text}` };
-    await deliver(action, delivery, () => inPage(call, pane.world, reveal, id));
+    if (args.direction || args.pixels) return await scrollFurther(action, frames, args, found);
+    const delivery = { frames, frame, events: SCROLL_EVENTS, label: `Scroll to ${selector_or_text}` };
+    await deliver(action, delivery, () => inPage(call, frame.world, reveal, id));
     return {};
   });
 }
@@ -6035,10 +6099,10 @@ function sendChord({ call, tab }: Action, chord: Key & { held?: Key[] }): Promis
   ]);
 }
 
-async function focusIn(call: Call, pane: Pane): Promise<Focus & { pane: Pane }> {
-  const focus = await inPage(call, pane.world, describeFocus);
-  const child = childPane(pane, focus.frame);
-  return child ? await focusIn(call, child) : { ...focus, item: focus.item && publish(pane, focus.item), pane };
+async function focusIn(call: Call, frame: Frame): Promise<Focus & { frame: Frame }> {
+  const focus = await inPage(call, frame.world, describeFocus);
+  const child = childFrame(frame, focus.inFrame);
+  return child ? await focusIn(call, child) : { ...focus, item: focus.item && publish(frame, focus.item), frame };
 }
 
 /** Gates and sends keys to whatever has the focus. Where they move it on, the guard judges what they reach. */
@@ -6048,8 +6112,8 @@ function sendKeys(
   how: { label(focus: Focus): string; delayMs?: number; needsFocus?: boolean },
 ): Promise<void> {
   const { call, tab } = action;
-  return lookAround(call, tab, async (panes) => {
-    const focus = await focusIn(call, panes[0]);
+  return lookAround(call, tab, async (frames) => {
+    const focus = await focusIn(call, frames[0]);
     if (how.needsFocus && !focus.item) {
       throw new Failure(
         "Nothing has the focus, so the text would be lost.",
@@ -6057,15 +6121,15 @@ function sendKeys(
       );
     }
     if (how.needsFocus && focus.readOnly) throw new Failure(`The focused field "${focus.item!.name}" is read-only.`);
-    const { effect = { kind: "field", labels: [], url: focus.pane.url }, item } = focus;
-    const tabAt = keys.findIndex(({ key }) => key === "Tab");
-    const beforeTab = tabAt < 0 ? keys : keys.slice(0, tabAt);
+    const { effect = { kind: "field", labels: [], url: focus.frame.url }, item } = focus;
+    const firstTab = keys.findIndex(({ key }) => key === "Tab");
+    const beforeTab = firstTab < 0 ? keys : keys.slice(0, firstTab);
     const effects: Effect[] = beforeTab.some(({ key }) => key === " ") ? [effect] : [];
     if (keys.some(({ key }) => key === "Enter")) effects[0] = { ...effect, kind: "enter" };
     const approved = gate(call, `keys ${JSON.stringify(keys)} ${item?.ref ?? tab.url} ${effect.labels}`, ...effects);
     if (focus.secret && how.needsFocus) rememberSecret(beforeTab.map(({ key }) => key.length > 2 ? "" : key).join(""));
     setDeadline(call, LIMITS.callMs + keys.length * ((how.delayMs ?? 0) + 20));
-    await deliver(action, { panes, approved, input: "keys", kind: "type", label: how.label(focus) }, async () => {
+    await deliver(action, { frames, approved, input: "keys", kind: "type", label: how.label(focus) }, async () => {
       for (const [n, key] of keys.entries()) {
         if (n && how.delayMs) await command(call, tab, () => delay(how.delayMs!));
         // Where the call ends midway, the agent must know what not to type again.
@@ -6073,7 +6137,7 @@ function sendKeys(
         await sendChord(action, key);
         // The focus takes a moment to pass into a frame of another process, and a key sent meanwhile is lost.
         if (key.key === "Tab" && tab.sessions.size) {
-          await inPanes(call, panes, nextFrame).then(() => inPanes(call, panes, nextFrame));
+          await inFrames(call, frames, nextFrame).then(() => inFrames(call, frames, nextFrame));
         }
       }
       delete call.notes.keysSent;
@@ -6154,19 +6218,19 @@ async function pickFromList(action: Action, found: Found, { name }: Filling, tex
   const option = { raw: text, role: "option", name: squeeze(text) || " ", exact: true };
   const value = JSON.stringify(text);
   const query = { target: { ...option, css: `[role=option]:is([value=${value}], [data-value=${value}])` } };
-  if (!await inPage(call, found.pane.world, isListOpen, found.id)) {
+  if (!await inPage(call, found.frame.world, isListOpen, found.id)) {
     const opened = await clickFound(action, found);
     if ("obstacle" in opened) return opened;
     await settle(action);
   }
-  const row = await lookAround(call, tab, () => inPage(call, found.pane.world, plainRow, found.id, text));
+  const row = await lookAround(call, tab, () => inPage(call, found.frame.world, plainRow, found.id, text));
   if (row) return await clickFound(action, { ...found, id: row }).then((shot) => "obstacle" in shot ? shot : {});
   try {
     await withTarget(call, tab, query, (choice) => clickFound(action, choice));
     return {};
   } catch (error) {
     if (!(error instanceof Failure) || !/^Nothing matches|only what is hidden/.test(error.message)) throw error;
-    const { items } = await inPage(call, found.pane.world, listControls, 20, "option");
+    const { items } = await inPage(call, found.frame.world, listControls, 20, "option");
     await sendChord(action, parseChord("Escape"));
     call.delivered = false;
     throw new Failure(
@@ -6198,12 +6262,12 @@ async function confirmValue(action: Action, world: World, { by, id, secret }: Fi
 /** Focuses the field and replaces what it holds. */
 async function enterText(action: Action, found: Found, plan: Filling, text: string): Promise<Obstacle | undefined> {
   const { call, tab } = action;
-  const { panes, pane, pane: { world } } = found;
+  const { frames, frame, frame: { world } } = found;
   const { by, id, name } = plan;
   if (plan.secret) rememberSecret(text);
   const approved = gate(call, `type ${refOf(world, id)} ${text}`);
-  const point = pane.parent ? undefined : plan.point;
-  const delivery = { panes, pane, approved, point, input: "keys", kind: "type", label: `Type into ${name}` } as const;
+  const point = frame.parent ? undefined : plan.point;
+  const delivery = { frames, frame, approved, point, input: "keys", kind: "type", label: `Type into ${name}` } as const;
   return await deliver(action, delivery, async () => {
     if (!await inPage(call, world, enterField, id)) return { obstacle: "does not keep the focus" };
     if (by === "editor") await fillEditor(action, world, id, text);
@@ -6228,7 +6292,7 @@ async function fill(action: Action, args: TargetArgs & { text: string }, quick =
   const { call, tab } = action;
   const { text } = args;
   const { world, plan } = await withTarget(call, tab, queryOf(args, true), async (target) => {
-    const { world } = target.pane;
+    const { world } = target.frame;
     const plan = await inPage(call, world, planFill, target.id, text);
     if ("obstacle" in plan) return plan;
     if ("error" in plan) throw new Failure(plan.error, plan.hint);
@@ -6277,17 +6341,17 @@ async function setFiles({ call, tab }: Action, { cdp, ...node }: FileInput, file
 /** `isGated` where the files have passed the gate already, with the click that looked for a picker. */
 async function uploadToInput(
   action: Action,
-  { panes, pane, id }: Pick<Found, "panes" | "pane" | "id">,
+  { frames, frame, id }: Pick<Found, "frames" | "frame" | "id">,
   files: string[],
   isGated = false,
 ): Promise<Result> {
   const { call } = action;
-  const { world, world: { cdp } } = pane;
+  const { world, world: { cdp } } = frame;
   const approved = !isGated && gate(call, `upload ${refOf(world, id)} ${files}`, ...files.map(fileEffect));
   const label = `Upload ${files.map((file) => file.split(/[\\/]/).pop()).join(", ")}`;
   const send = (): Promise<void> =>
     withHandle(call, world, id, (objectId) => setFiles(action, { cdp, objectId }, files));
-  await deliver(action, { panes, pane, approved, label, input: "keys" }, send);
+  await deliver(action, { frames, frame, approved, label, input: "keys" }, send);
   return { via: "input" };
 }
 
@@ -6302,7 +6366,7 @@ async function uploadToZone(action: Action, found: Found, files: string[]): Prom
   if (cdp && backendNodeId) {
     return await setFiles(action, { cdp, backendNodeId }, files).then(() => ({ via: "picker" }));
   }
-  const plan = await inPage(call, found.pane.world, planUpload, found.id).catch(ifNavigated);
+  const plan = await inPage(call, found.frame.world, planUpload, found.id).catch(ifNavigated);
   if (plan?.input) return await uploadToInput(action, { ...found, id: plan.input }, files, true);
   if (!plan?.drop) {
     const message = `"${shot.aim.name}" was clicked, but opens no file picker, has no file input and takes no drop.`;
@@ -6320,14 +6384,14 @@ async function upload(action: Action, args: TargetArgs, files: string[]): Promis
   const { call, tab } = action;
   const query = queryOf(args);
   // A file input is often hidden for good, and is then used as it is.
-  const inputs = await lookAround(call, tab, async (panes) => {
-    const found = await inPanes(call, panes, hiddenFileInput, query.target);
-    return found.flatMap(({ pane, value: id }) => id ? { panes, pane, id } : []);
+  const inputs = await lookAround(call, tab, async (frames) => {
+    const found = await inFrames(call, frames, hiddenFileInput, query.target);
+    return found.flatMap(({ frame, value: id }) => id ? { frames, frame, id } : []);
   });
   if (inputs.length === 1) return { strategy: "selector", ...await uploadToInput(action, inputs[0], files) };
   return await withTarget(call, tab, query, async (found) => {
     Object.assign(call.notes, foundBy(found));
-    const id = await inPage(call, found.pane.world, ownFileInput, found.id);
+    const id = await inPage(call, found.frame.world, ownFileInput, found.id);
     return id ? uploadToInput(action, { ...found, id }, files) : uploadToZone(action, found, files);
   });
 }
@@ -6393,12 +6457,12 @@ function scriptResult(call: Call, json: string | undefined): Result {
 
 function evaluate(action: Action, code: string): Promise<Result> {
   const { call, tab } = action;
-  return lookAround(call, tab, async (panes) => {
+  return lookAround(call, tab, async (frames) => {
     const step = `script ${tab.url} ${code}`;
     const effect: Effect = { kind: "script", labels: [code], url: tab.url };
     const approved = isApproved(call, step);
     const pure = session.settings.humanConfirms && !approved && judge(effect, session.settings) !== undefined;
-    const delivery: Delivery = { panes, approved, input: pure ? "none" : "script", label: "Run a script" };
+    const delivery: Delivery = { frames, approved, input: pure ? "none" : "script", label: "Run a script" };
     const answer = await deliver(action, delivery, () => runScript(call, tab, code, pure));
     if (answer === "refused") gate(call, step, effect);
     return scriptResult(call, answer === "refused" ? undefined : answer?.json);
@@ -6416,16 +6480,18 @@ async function waitFor(call: Call, tab: Tab, args: TargetArgs, state: WaitState,
   setDeadline(call, timeoutMs + LIMITS.targetMs);
   for (let round = 1;; round++) {
     const isGone = awaitsAbsence && query.target.ref !== undefined && !await resolveRef(call, tab, query.target);
-    const found: Found | Missing = isGone ? {} : await lookAround(call, tab, (panes) => find(call, panes, query, true));
-    const isVisible = "pane" in found && found.located?.layer !== LAYER.veiled;
-    const isAttached = "pane" in found || Boolean(found.hidden);
+    const found: Found | Missing = isGone
+      ? {}
+      : await lookAround(call, tab, (frames) => find(call, frames, query, true));
+    const isVisible = "frame" in found && found.located?.layer !== LAYER.veiled;
+    const isAttached = "frame" in found || Boolean(found.hidden);
     if ({ visible: isVisible, hidden: !isVisible, attached: isAttached, detached: !isAttached }[state]) {
-      return "pane" in found ? foundBy(found) : {};
+      return "frame" in found ? foundBy(found) : {};
     }
     if (Date.now() >= end) {
       const after = ` after a timeout of ${timeoutMs} ms`;
       if (!awaitsAbsence) {
-        throw await notFound(call, tab, query, "pane" in found ? { hidden: true, scoped: true } : found, after);
+        throw await notFound(call, tab, query, "frame" in found ? { hidden: true, scoped: true } : found, after);
       }
       throw new Failure(`"${query.target.raw}" is still not ${state}${after}.`, "Wait longer, or look at the page.");
     }
@@ -6436,7 +6502,7 @@ async function waitFor(call: Call, tab: Tab, args: TargetArgs, state: WaitState,
 
 // ─── Batches ───
 
-interface Step {
+interface Intent {
   action: "open_url" | "click" | "type" | "press" | "hover" | "wait_for";
   selector_or_text?: string;
   within?: string;
@@ -6447,7 +6513,7 @@ interface Step {
 }
 
 /** Checks a step, so that a batch with a mistake in it does not begin. */
-function planStep(step: Step, n: number, isLast: boolean): (action: Action) => Promise<Result | void> {
+function planStep(step: Intent, n: number, isLast: boolean): (action: Action) => Promise<Result | void> {
   const need = (name: "selector_or_text" | "text" | "key" | "url"): string => {
     if (step[name] === undefined) throw new Failure(`steps[${n}].${name} is missing, which ${step.action} needs.`);
     return step[name];
@@ -6473,13 +6539,15 @@ function planStep(step: Step, n: number, isLast: boolean): (action: Action) => P
 }
 
 /** Notes how far a batch got and what it changed on the way, and names the step in the error. */
-async function stopBatch(action: Action, steps: Step[], n: number, error: unknown): Promise<never> {
+async function stopBatch(action: Action, steps: Intent[], n: number, error: unknown): Promise<never> {
   const { call, tab } = action;
   // A step that ends in a dialog, or in its tab's closing, is done, but no other can follow.
   const isDone = call.delivered && (tab.dialog || tab.fault === "closed");
   if (isDone) call.notes.done = n + 1;
   if (isDone && n === steps.length - 1) throw error;
-  if (n) call.notes.changes = await lookAround(call, tab, (panes) => changesIn(call, panes, tab.serial)).catch(ignore);
+  if (n) {
+    call.notes.changes = await lookAround(call, tab, (frames) => changesIn(call, frames, tab.serial)).catch(ignore);
+  }
   if (!(error instanceof Failure)) throw error;
   call.delivered &&= !isDone;
   const details = { ...error.details, dialog: tab.dialog && takeNews(action).dialog };
@@ -6490,7 +6558,7 @@ async function stopBatch(action: Action, steps: Step[], n: number, error: unknow
   );
 }
 
-function batch(call: Call, steps: Step[]): Promise<Result> {
+function batch(call: Call, steps: Intent[]): Promise<Result> {
   const plans = steps.map((step, n) => planStep(step, n, n === steps.length - 1));
   const values: Result[] = [];
   call.notes.done = 0;
@@ -6505,7 +6573,143 @@ function batch(call: Call, steps: Step[]): Promise<Result> {
   }, { opens: steps[0].action === "open_url" });
 }
 
-// ─── Reading ───
+// ─── Tabs ───
+
+/** The open tabs in the order of their indexes, which those that have none are given now. */
+async function indexedTabs(call: Call): Promise<Protocol.Target.TargetInfo[]> {
+  const infos = await during(call, listPages(await needBrowser(call)));
+  infos.forEach(({ targetId }) => indexOf(targetId));
+  return infos.sort((a, b) => indexOf(a.targetId) - indexOf(b.targetId));
+}
+
+function noSuchTab(index: number, open: number[]): Failure {
+  return new Failure(
+    `There is no tab ${index}. Open are: ${cut(open.join(", "), 200) || "none"}.`,
+    "browser_list_tabs lists them.",
+  );
+}
+
+async function tabAt(call: Call, index: number): Promise<Protocol.Target.TargetInfo> {
+  const infos = await indexedTabs(call);
+  const info = infos.find(({ targetId }) => indexOf(targetId) === index);
+  if (!info) throw noSuchTab(index, infos.map(({ targetId }) => indexOf(targetId)));
+  return info;
+}
+
+async function listTabs(call: Call): Promise<Result> {
+  const tabs = (await indexedTabs(call)).map(({ targetId, title, url }) => {
+    const isAgent = session.tabs.get(targetId)?.owner === "agent";
+    const isActive = session.active?.id === targetId;
+    return {
+      index: indexOf(targetId),
+      title: cut(isAgent ? withoutMarker(title) : title, 100),
+      url,
+      isActive,
+      isAgent,
+    };
+  });
+  return { tabs };
+}
+
+async function switchTab(call: Call, index: number): Promise<Result> {
+  const { targetId, url, title } = await tabAt(call, index);
+  const browser = await needBrowser(call);
+  const { active } = session;
+  let tab = session.tabs.get(targetId);
+  const origins = [url, active?.url ?? url].map((address) => URL.parse(address)?.origin);
+  const why = !tab ? "is the person's" : origins[0] !== origins[1] && `is on another origin (${origins[0]})`;
+  if (!tab) parseAddress(url);
+  const step = `switch ${targetId} ${origins[0]}`;
+  if (why && !isApproved(call, step)) {
+    if (!call.confirm) {
+      throw new Failure(`Tab ${index} ${why}.`, "If the user wants you to work in it, repeat with confirm:true.");
+    }
+    await showOverlay(call);
+    throw pause(`The agent asks to work in the tab "${cut(title, 80)}" (${origins[0]}).`, { step, except: call });
+  }
+  tab ??= await drive(await attach(browser, targetId, "borrowed", url));
+  await activate(browser, tab);
+  const label = "Switch to this tab";
+  return { index, ...await perform(call, (action) => tellOverlay(action, label).then(ignore), { showsScreen: true }) };
+}
+
+async function newTab(call: Call, url: string): Promise<Result> {
+  gateOpening(call, `open ${url}`, url);
+  const isStarting = !session.browser;
+  const browser = await needBrowser(call);
+  // A browser that was launched for this call has just the tab that is wanted.
+  if (!isStarting || !session.active) await activate(browser, await openTab(browser, "agent"));
+  call.notes.index = indexOf(session.active!.id);
+  return await perform(call, (action) => openAddress(action, url), { opens: true });
+}
+
+async function closeTabAt(call: Call, index: number): Promise<Result> {
+  const tab = session.tabs.get((await tabAt(call, index)).targetId);
+  if (tab?.owner !== "agent") {
+    throw new Failure(`Tab ${index} is the person's, and is not closed.`, "Only tabs with isAgent are.");
+  }
+  await closeTab(tab);
+  const { active } = session;
+  return { ok: true, url: active?.url, hint: active ? undefined : "No tab is active now: open or choose one." };
+}
+
+// ─── The handoff ───
+
+/** Sees to it that some tab shows the overlay, so that the person has buttons to press. */
+async function showOverlay(call: Call): Promise<Tab> {
+  const browser = await needBrowser(call);
+  for (const tab of [session.active, ...session.tabs.values()]) {
+    if (tab && tab.owner !== "reader" && !tab.fault && (tab.dialog || await atMost(1_000, syncOverlay(tab)))) {
+      return tab;
+    }
+  }
+  const tab = await openTab(browser, "agent");
+  if (!session.active) await activate(browser, tab);
+  return tab;
+}
+
+async function requestHuman(call: Call, reason: string, hint?: string): Promise<never> {
+  const paused = pause(cut(hint ? `${reason} (${hint})` : reason, 1_000));
+  const tab = session.settings.humanConfirms ? await showOverlay(call).catch(ignore) : session.active;
+  if (tab) await atMost(1_000, Promise.all([bringToFront(tab), syncOverlay(tab)]));
+  throw paused;
+}
+
+async function requestResume(call: Call): Promise<Result> {
+  const previousReason = session.pause?.reason;
+  if (previousReason === undefined) return { resumed: false };
+  if (session.settings.humanConfirms) {
+    await bringToFront(await showOverlay(call));
+    if (session.pause) throw new Paused(session.pause.reason);
+  } else resume();
+  return { resumed: true, previousReason };
+}
+
+async function reportStatus(call: Call, waitMs: number): Promise<Result> {
+  if (waitMs && session.pause && !session.closedAt) {
+    setDeadline(call, waitMs + LIMITS.callMs);
+    const { promise, resolve } = Promise.withResolvers<void>();
+    const watcher = (): unknown => (!session.pause || session.closedAt) && resolve();
+    session.pauseWatchers.add(watcher);
+    await during(call, atMost(waitMs, promise)).finally(() => (resolve(), session.pauseWatchers.delete(watcher)));
+  }
+  keepCookies();
+  const { settings: { mode }, active, allowance } = session;
+  const hint = allowance && "The person pressed Allow once: repeat the refused step.";
+  return {
+    mode,
+    paused: Boolean(session.pause),
+    pauseReason: session.pause?.reason ?? null,
+    activeUrl: active?.url ?? null,
+    hint,
+  };
+}
+
+// ═══ Reading ═════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// Text, controls, logs and pictures for the agent. A read changes nothing in a tab of the person's.
+
+// ─── Text ───
 
 interface ReadArgs {
   max_chars: number;
@@ -6591,23 +6795,23 @@ function readingOf(sheet: Sheet, text: string, wall?: Wall, status?: number): Re
   return { url: sheet.url, title: sheet.title, text, status, hint: obstacle ? `${obstacle}. ${next}.` : comments };
 }
 
-async function readPanes(call: Call, panes: Pane[], format: Format, status?: number): Promise<Reading> {
-  const [{ world }] = panes;
+async function readFrames(call: Call, frames: Frame[], format: Format, status?: number): Promise<Reading> {
+  const [{ world }] = frames;
   const [sheets, { wall }] = await Promise.all([
-    inPanes(call, panes, readSheet, format),
+    inFrames(call, frames, readSheet, format),
     inPage(call, world, describeDocument),
   ]);
-  const textOfPane = ({ pane, value }: typeof sheets[number]): string =>
+  const textOfEach = ({ frame, value }: typeof sheets[number]): string =>
     spliceFrames(value, (id) => {
-      const child = sheets.find((other) => other.pane === childPane(pane, id));
-      return child ? textOfPane(child) : "";
+      const child = sheets.find((other) => other.frame === childFrame(frame, id));
+      return child ? textOfEach(child) : "";
     });
   const { owner } = world.tab;
   // In the tab that it drives, the agent was told of a wall when it came there.
   const reading = readingOf(
     sheets[0].value,
-    textOfPane(sheets[0]),
-    world.tab === session.target ? undefined : wall,
+    textOfEach(sheets[0]),
+    world.tab === session.active ? undefined : wall,
     status,
   );
   const isMarked = owner === "agent" || owner === "reader";
@@ -6620,7 +6824,7 @@ async function readPanes(call: Call, panes: Pane[], format: Format, status?: num
 
 async function readTab(call: Call, tab: Tab, args: ReadArgs): Promise<Result> {
   await inPage(call, worldOf(tab), domReady).catch(ifNavigated);
-  const reading = await lookAround(call, tab, (panes) => readPanes(call, panes, args.format), "read");
+  const reading = await lookAround(call, tab, (frames) => readFrames(call, frames, args.format), "read");
   return paginate(call, reading, args);
 }
 
@@ -6646,7 +6850,7 @@ async function withTab<T>(call: Call, info: Protocol.Target.TargetInfo, use: (ta
 /** Of several windows, the one with the focus; while the person is in another program, one that can be seen. */
 async function readActiveTab(call: Call, args: ReadArgs): Promise<Result> {
   const browser = await needBrowser(call);
-  const front = nonEmpty(await frontTabs(browser)) ?? await listTargets(browser);
+  const front = nonEmpty(await frontTabs(browser)) ?? await listPages(browser);
   const scores = await Promise.all(front.map((info) =>
     // The agent's own tabs always claim to have the focus.
     front.length < 2 || session.tabs.has(info.targetId)
@@ -6671,9 +6875,9 @@ async function asFile({ cdp, id }: Tab, event: Protocol.Fetch.RequestPausedEvent
   const { requestId, request: { url }, frameId, responseStatusCode: status = 0, responseHeaders = [] } = event;
   const header = (name: string): string => responseHeaders.find((h) => h.name.toLowerCase() === name)?.value ?? "";
   const type = header("content-type").split(";")[0].trim().toLowerCase();
-  const isShown = /^(|text\/(html|plain|xml)|application\/(xhtml\+xml|json|xml))$/.test(type) &&
+  const isPage = /^(|text\/(html|plain|xml)|application\/(xhtml\+xml|json|xml))$/.test(type) &&
     !/attachment/i.test(header("content-disposition"));
-  if (isShown || frameId !== id || status < 200 || (status >= 300 && status < 400)) return undefined;
+  if (isPage || frameId !== id || status < 200 || (status >= 300 && status < 400)) return undefined;
   const isText = /^text\/|json|[/+]xml$|yaml|toml|javascript/.test(type);
   if (!isText || Number(header("content-length")) > LIMITS.lineBytes) return { type: type || "unknown", url, status };
   const { body, base64Encoded } = await cdp.send("Fetch.getResponseBody", { requestId });
@@ -6700,13 +6904,13 @@ async function readInBackground(call: Call, url: string, args: ReadArgs): Promis
   const action = beginAction(call, tab);
   let file: FileAnswer | undefined;
   try {
-    if (session.target) tellPage(worldOf(session.target), announce, `Read ${new URL(url).host}`, "");
+    if (session.active) tellPage(worldOf(session.active), announce, `Read ${new URL(url).host}`, "");
     await command(call, tab, () => screenAnswers(tab, (answer) => file = answer));
     await navigate(action, url).catch((error) => file || Promise.reject(error)).finally(() => call.delivered = false);
     if (file && file.text === undefined) throw unreadable(file.type);
     if (file) return paginate(call, { url: file.url, title: "", status: file.status, text: file.text! }, args);
     await settle(action);
-    const reading = await onceDrawn(action, true, (panes) => readPanes(call, panes, args.format, action.status));
+    const reading = await onceDrawn(action, true, (frames) => readFrames(call, frames, args.format, action.status));
     return { ...paginate(call, reading, args), pending: action.pending };
   } finally {
     endAction(action);
@@ -6716,11 +6920,11 @@ async function readInBackground(call: Call, url: string, args: ReadArgs): Promis
 
 async function summarize(call: Call, args: { max_items: number; offset: number; query?: string }): Promise<Result> {
   const end = args.offset + args.max_items;
-  return await lookAround(call, await writeTarget(call), async (panes) => {
-    const inFront = panes.filter((pane) => !pane.behind);
-    const lists = await inPanes(call, inFront, listControls, args.max_items, args.query, args.offset);
+  return await lookAround(call, await activeTab(call), async (frames) => {
+    const inFront = frames.filter((frame) => !frame.behind);
+    const lists = await inFrames(call, inFront, listControls, args.max_items, args.query, args.offset);
     const total = lists.reduce((sum, { value }) => sum + value.total, 0);
-    const all = lists.flatMap(({ pane, value }) => value.items.map((item) => publish(pane, item)));
+    const all = lists.flatMap(({ frame, value }) => value.items.map((item) => publish(frame, item)));
     const items = (total > args.max_items ? all.sort(offscreenLast) : all).slice(args.offset, end);
     return {
       count: items.length,
@@ -6733,7 +6937,7 @@ async function summarize(call: Call, args: { max_items: number; offset: number; 
 }
 
 async function readLogs(call: Call, kind: "console" | "network", query = ""): Promise<Result> {
-  const tab = await writeTarget(call);
+  const tab = await activeTab(call);
   // The look finds what the secret fields hold now, which the page may have logged.
   if (!faultOf(tab) && !tab.navigating) await atMost(1_000, lookAround(call, tab, ignore).catch(ignore));
   const shorten = (text: string | undefined, max: number): string | undefined =>
@@ -6756,12 +6960,12 @@ async function readLogs(call: Call, kind: "console" | "network", query = ""): Pr
 // ─── Screenshots ───
 
 /** An element's place in the top page's viewport. One that is out of view may be in a pane, so it is scrolled to. */
-async function areaOf(call: Call, { pane, id, located }: Found): Promise<Area | Obstacle> {
-  if (pane.offscreen || located?.items[0].offscreen) await inPage(call, pane.world, reveal, id);
-  if (pane.offscreen) return { obstacle: "is in a frame that is out of view" };
-  let area = await inPage(call, pane.world, rectOf, id);
+async function areaOf(call: Call, { frame, id, located }: Found): Promise<Area | Obstacle> {
+  if (frame.offscreen || located?.items[0].offscreen) await inPage(call, frame.world, reveal, id);
+  if (frame.offscreen) return { obstacle: "is in a frame that is out of view" };
+  let area = await inPage(call, frame.world, rectOf, id);
   if (!area?.width || !area.height) return { obstacle: "takes up no room" };
-  for (let inner = pane; inner.parent; inner = inner.parent) {
+  for (let inner = frame; inner.parent; inner = inner.parent) {
     const { x, y, scale } = await inPage(call, inner.parent.world, originOfFrame, inner.id!);
     area = { x: x + area.x * scale, y: y + area.y * scale, width: area.width * scale, height: area.height * scale };
   }
@@ -6786,7 +6990,7 @@ interface ScreenshotArgs {
 }
 
 async function screenshot(call: Call, { selector_or_text, full_page, format }: ScreenshotArgs): Promise<Result> {
-  const tab = await writeTarget(call);
+  const tab = await activeTab(call);
   // A look refuses a file that holds credentials.
   if (tab.url.startsWith("file:")) await lookAround(call, tab, ignore);
   const query = selector_or_text && queryOf({ selector_or_text });
@@ -6804,143 +7008,6 @@ async function screenshot(call: Call, { selector_or_text, full_page, format }: S
   const data = await capture(call, tab, { format, quality, clip, captureBeyondViewport: !fits });
   const image = { data, mimeType: `image/${format}` };
   return { ok: true, url: tab.url, scale: scale < 1 ? Number(scale.toFixed(3)) : undefined, image };
-}
-
-async function resize(action: Action, width: number, height: number): Promise<void> {
-  const { call, tab } = action;
-  if (tab.owner !== "agent") {
-    throw new Failure("This tab is the person's, and is not resized.", "Open the page with browser_new_tab.");
-  }
-  const metrics = { width, height, deviceScaleFactor: 0, mobile: false };
-  const send = (): Promise<void> => sender(call, tab)("Emulation.setDeviceMetricsOverride", metrics);
-  const label = `Resize to ${width} × ${height}`;
-  await lookAround(call, tab, (panes) => deliver(action, { panes, label, events: ["resize"] }, send));
-}
-
-// ─── Tabs ───
-
-/** The open tabs in the order of their indexes, which those that have none are given now. */
-async function indexedTabs(call: Call): Promise<Protocol.Target.TargetInfo[]> {
-  const infos = await during(call, listTargets(await needBrowser(call)));
-  infos.forEach(({ targetId }) => indexOf(targetId));
-  return infos.sort((a, b) => indexOf(a.targetId) - indexOf(b.targetId));
-}
-
-function noSuchTab(index: number, open: number[]): Failure {
-  return new Failure(
-    `There is no tab ${index}. Open are: ${cut(open.join(", "), 200) || "none"}.`,
-    "browser_list_tabs lists them.",
-  );
-}
-
-async function tabAt(call: Call, index: number): Promise<Protocol.Target.TargetInfo> {
-  const infos = await indexedTabs(call);
-  const info = infos.find(({ targetId }) => indexOf(targetId) === index);
-  if (!info) throw noSuchTab(index, infos.map(({ targetId }) => indexOf(targetId)));
-  return info;
-}
-
-async function listTabs(call: Call): Promise<Result> {
-  const tabs = (await indexedTabs(call)).map(({ targetId, title, url }) => {
-    const isAgent = session.tabs.get(targetId)?.owner === "agent";
-    const isActive = session.target?.id === targetId;
-    return {
-      index: indexOf(targetId),
-      title: cut(isAgent ? withoutMarker(title) : title, 100),
-      url,
-      isActive,
-      isAgent,
-    };
-  });
-  return { tabs };
-}
-
-async function switchTab(call: Call, index: number): Promise<Result> {
-  const { targetId, url, title } = await tabAt(call, index);
-  const browser = await needBrowser(call);
-  const { target } = session;
-  let tab = session.tabs.get(targetId);
-  const origins = [url, target?.url ?? url].map((address) => URL.parse(address)?.origin);
-  const why = !tab ? "is the person's" : origins[0] !== origins[1] && `is on another origin (${origins[0]})`;
-  if (!tab) parseAddress(url);
-  const step = `switch ${targetId} ${origins[0]}`;
-  if (why && !isApproved(call, step)) {
-    if (!call.confirm) {
-      throw new Failure(`Tab ${index} ${why}.`, "If the user wants you to work in it, repeat with confirm:true.");
-    }
-    await showOverlay(call);
-    throw pause(`The agent asks to work in the tab "${cut(title, 80)}" (${origins[0]}).`, { step, except: call });
-  }
-  tab ??= await drive(await attach(browser, targetId, "borrowed", url));
-  await chooseTarget(browser, tab);
-  const label = "Switch to this tab";
-  return { index, ...await perform(call, (action) => tellOverlay(action, label).then(ignore), { showsScreen: true }) };
-}
-
-async function newTab(call: Call, url: string): Promise<Result> {
-  gateOpening(call, `open ${url}`, url);
-  const isStarting = !session.browser;
-  const browser = await needBrowser(call);
-  // A browser that was launched for this call has just the tab that is wanted.
-  if (!isStarting || !session.target) await chooseTarget(browser, await openTab(browser, "agent"));
-  call.notes.index = indexOf(session.target!.id);
-  return await perform(call, (action) => openAddress(action, url), { opens: true });
-}
-
-async function closeTabAt(call: Call, index: number): Promise<Result> {
-  const tab = session.tabs.get((await tabAt(call, index)).targetId);
-  if (tab?.owner !== "agent") {
-    throw new Failure(`Tab ${index} is the person's, and is not closed.`, "Only tabs with isAgent are.");
-  }
-  await closeTab(tab);
-  const { target } = session;
-  return { ok: true, url: target?.url, hint: target ? undefined : "No tab is the target now: open or choose one." };
-}
-
-// ─── The handoff ───
-
-/** Sees to it that some tab shows the overlay, so that the person has buttons to press. */
-async function showOverlay(call: Call): Promise<Tab> {
-  const browser = await needBrowser(call);
-  for (const tab of [session.target, ...session.tabs.values()]) {
-    if (tab && tab.owner !== "reader" && !tab.fault && (tab.dialog || await atMost(1_000, syncOverlay(tab)))) {
-      return tab;
-    }
-  }
-  const tab = await openTab(browser, "agent");
-  if (!session.target) await chooseTarget(browser, tab);
-  return tab;
-}
-
-async function requestHuman(call: Call, reason: string, hint?: string): Promise<never> {
-  const paused = pause(cut(hint ? `${reason} (${hint})` : reason, 1_000));
-  const tab = session.settings.humanConfirms ? await showOverlay(call).catch(ignore) : session.target;
-  if (tab) await atMost(1_000, Promise.all([bringToFront(tab), syncOverlay(tab)]));
-  throw paused;
-}
-
-async function requestResume(call: Call): Promise<Result> {
-  const previousReason = session.pause?.reason;
-  if (previousReason === undefined) return { resumed: false };
-  if (session.settings.humanConfirms) {
-    await bringToFront(await showOverlay(call));
-    if (session.pause) throw new Paused(session.pause.reason);
-  } else resume();
-  return { resumed: true, previousReason };
-}
-
-async function status(call: Call, waitMs: number): Promise<Result> {
-  if (waitMs && session.pause && !session.closedAt) {
-    setDeadline(call, waitMs + LIMITS.callMs);
-    const { promise, resolve } = Promise.withResolvers<void>();
-    const watcher = (): unknown => (!session.pause || session.closedAt) && resolve();
-    session.pauseWatchers.add(watcher);
-    await during(call, atMost(waitMs, promise)).finally(() => (resolve(), session.pauseWatchers.delete(watcher)));
-  }
-  keepCookies();
-  const { settings: { mode }, pause, target, allowance } = session;
-  const hint = allowance && "The person pressed Allow once: repeat the refused step.";
-  return { mode, paused: Boolean(pause), pauseReason: pause?.reason ?? null, activeUrl: target?.url ?? null, hint };
 }
 
 // ═══ Extension ═══════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -7321,15 +7388,15 @@ async function runNativeHost(): Promise<void> {
     socket.on("close", () => askers.delete(id) && sendToChrome({ id }));
     sendToChrome({ id, question });
   });
-  const listen = async (): Promise<void> => {
+  const takeSocket = async (): Promise<void> => {
     // Where another browser's host has the socket, this one waits its turn.
     for (let other; (other = await dialHost()); await delay(1_000)) other.destroy();
     makePrivateDir(session.settings.dataDir);
     attempt(() => Deno.removeSync(socketPath()));
     server.listen(socketPath(), () => attempt(() => Deno.chmodSync(socketPath(), 0o600)));
   };
-  server.on("error", () => delay(1_000).then(listen));
-  listen();
+  server.on("error", () => delay(1_000).then(takeSocket));
+  takeSocket();
   for await (const { id, answer } of nativeMessages(Deno.stdin.readable)) {
     const socket = askers.get(id);
     askers.delete(id);
@@ -7419,6 +7486,8 @@ async function readExtensionTab(call: Call, args: ReadArgs & { index: number }):
 }
 
 // ═══ Tools ═══════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// One table of what the agent is offered, and the one way out: every answer passes `toContent`, and holds no secret.
 
 interface Tool<F extends Fields = Fields> {
   /** A read works while paused, a write is blocked, and control never queues. */
@@ -7443,13 +7512,13 @@ const target = string("Words, @ref or selector");
 const scope = optional(string("Its row, card or section"));
 const confirm = optional(boolean("Only if the user approved this step"));
 const tabIndex = integer(0);
-const waitState = choice("visible", "hidden", "attached", "detached");
+const waitState = oneOf("visible", "hidden", "attached", "detached");
 
 function readingArgs(format: Format, maxChars: number) {
   return {
     max_chars: withDefault(integer(1, LIMITS.chars), maxChars),
     offset: withDefault(integer(0), 0),
-    format: withDefault(choice("text", "markdown", "article"), format),
+    format: withDefault(oneOf("text", "markdown", "article"), format),
     query: optional(string("Only passages around this")),
   };
 }
@@ -7470,7 +7539,7 @@ export const TOOLS: Record<string, Tool> = {
     description:
       "Read the visible text of the agent's tab, frames included. Format article is the main content as Markdown. To go on, pass nextOffset as offset.",
     args: readingArgs("text", 4_000),
-    run: async (args, call) => readTab(call, await writeTarget(call), args),
+    run: async (args, call) => readTab(call, await activeTab(call), args),
   }),
   browser_dom_summary: tool({
     effect: "read",
@@ -7493,7 +7562,7 @@ export const TOOLS: Record<string, Tool> = {
         'The words on it, a ref (@e12), CSS, xpath=, text=, role=button[name="Save"] or xy=120,340',
       ),
       within: optional(string("Words, ref or selector of the row, card or section that it is in")),
-      button: optional(choice("left", "right", "middle")),
+      button: optional(oneOf("left", "right", "middle")),
       count: optional(integer(1, 3)),
       confirm: optional(boolean("Lets one sensitive step through. Only if the user approved this very step")),
     },
@@ -7535,7 +7604,7 @@ export const TOOLS: Record<string, Tool> = {
   browser_upload_file: tool({
     effect: "write",
     description: "Give local files to a file input, an upload button or a drop zone.",
-    args: { selector_or_text: target, paths: list(string(), LIMITS.files, "Absolute paths"), confirm },
+    args: { selector_or_text: target, paths: listOf(string(), LIMITS.files, "Absolute paths"), confirm },
     run(args, call) {
       const files = checkUploads(args.paths);
       return act(call, (action) => upload(action, args, files));
@@ -7551,7 +7620,7 @@ export const TOOLS: Record<string, Tool> = {
       timeout_ms: withDefault(integer(0, LIMITS.waitMs), LIMITS.callMs),
     },
     async run(args, call) {
-      const tab = await writeTarget(call);
+      const tab = await activeTab(call);
       const found = await waitFor(call, tab, args, args.state, args.timeout_ms);
       return { ok: true, url: tab.url, ...found };
     },
@@ -7568,7 +7637,7 @@ export const TOOLS: Record<string, Tool> = {
     args: {
       selector_or_text: optional(target),
       full_page: optional(boolean()),
-      format: withDefault(choice("png", "jpeg"), "png"),
+      format: withDefault(oneOf("png", "jpeg"), "png"),
     },
     run: (args, call) => screenshot(call, args),
   }),
@@ -7622,8 +7691,8 @@ export const TOOLS: Record<string, Tool> = {
     description:
       "Get the mode, the pause and the active URL. With wait_ms, returns as soon as the user ends the pause.",
     args: { wait_ms: withDefault(integer(0, 45_000), 0) },
-    run: (args, call) => status(call, args.wait_ms),
-    runInExtension: (_, call) => status(call, 0),
+    run: (args, call) => reportStatus(call, args.wait_ms),
+    runInExtension: (_, call) => reportStatus(call, 0),
   }),
   browser_hover: tool({
     effect: "write",
@@ -7636,7 +7705,7 @@ export const TOOLS: Record<string, Tool> = {
     description:
       "Drag one element onto another. In a list it takes the other's place. `moved` says if it ended up elsewhere.",
     args: { from: target, to: target, confirm },
-    run: (args, call) => perform(call, (action) => drag(action, args.from, args.to)),
+    run: (args, call) => perform(call, (action) => dragAndDrop(action, args.from, args.to)),
   }),
   browser_scroll: tool({
     effect: "write",
@@ -7644,7 +7713,7 @@ export const TOOLS: Record<string, Tool> = {
       "Scroll a target into view; or, with a direction, scroll the page or the target's pane. Actions scroll by themselves.",
     args: {
       selector_or_text: optional(target),
-      direction: optional(choice("up", "down", "left", "right")),
+      direction: optional(oneOf("up", "down", "left", "right")),
       pixels: optional(integer(1)),
     },
     run: (args, call) => act(call, (action) => scroll(action, args), { showsScreen: true }),
@@ -7652,7 +7721,7 @@ export const TOOLS: Record<string, Tool> = {
   browser_history: tool({
     effect: "write",
     description: "Go back or forward, or reload.",
-    args: { action: choice("back", "forward", "reload") },
+    args: { action: oneOf("back", "forward", "reload") },
     run: (args, call) => act(call, (action) => travel(action, args.action)),
   }),
   browser_handle_dialog: tool({
@@ -7670,7 +7739,7 @@ export const TOOLS: Record<string, Tool> = {
   browser_logs: tool({
     effect: "read",
     description: "Get the tab's newest console messages or network requests, with the bodies of failed ones.",
-    args: { kind: choice("console", "network"), query: optional(string("Only entries with this")) },
+    args: { kind: oneOf("console", "network"), query: optional(string("Only entries with this")) },
     run: (args, call) => readLogs(call, args.kind, args.query),
   }),
   browser_resize: tool({
@@ -7685,9 +7754,9 @@ export const TOOLS: Record<string, Tool> = {
       "Do several steps in one call, such as a whole form. Each takes the arguments of the tool of its name. Stops at " +
       "the first failure or pause; `done` counts the finished steps.",
     args: {
-      steps: list(
+      steps: listOf(
         record({
-          action: choice("open_url", "click", "type", "press", "hover", "wait_for"),
+          action: oneOf("open_url", "click", "type", "press", "hover", "wait_for"),
           selector_or_text: optional(string()),
           within: optional(string()),
           text: optional(verbatim()),
@@ -7826,6 +7895,9 @@ async function runTool(call: Call, entry: Tool, given: unknown): Promise<Result>
 }
 
 // ═══ JSON-RPC ════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// Framing, revisions, the queue and cancellation. Each request gets one answer unless it is cancelled, and stdout
+// carries nothing else.
 
 const HANDSHAKE_REVISIONS = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 const STATELESS_REVISION = "2026-07-28";
@@ -8046,6 +8118,8 @@ async function serve(
 }
 
 // ═══ Commands ════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// The server and the subcommands, which speak to a person at a terminal.
 
 const HOSTS = ["opencode", "claude", "cursor", "vscode", "codex"];
 
@@ -8127,24 +8201,24 @@ async function runServer(): Promise<void> {
 // ─── config ───
 
 function printConfig(host = ""): void {
-  const [command, ...args] = ownCommand();
+  const [program, ...args] = ownCommand();
   const json = (value: Result): string =>
     JSON.stringify(value, null, 2).replace(
       /\[\n[^]*?\n *\]/g,
       (list) => list.replace(/,\n */g, ", ").replace(/\n */g, ""),
     );
-  const mcpServers = json({ mcpServers: { meteordroid: { command, args } } });
+  const mcpServers = json({ mcpServers: { meteordroid: { command: program, args } } });
   const entries: Record<string, [string, string]> = {
     opencode: [
       "opencode.json",
-      json({ mcp: { meteordroid: { type: "local", command: [command, ...args], enabled: true } } }),
+      json({ mcp: { meteordroid: { type: "local", command: [program, ...args], enabled: true } } }),
     ],
     claude: [".mcp.json", mcpServers],
     cursor: [".cursor/mcp.json", mcpServers],
-    vscode: [".vscode/mcp.json", json({ servers: { meteordroid: { type: "stdio", command, args } } })],
+    vscode: [".vscode/mcp.json", json({ servers: { meteordroid: { type: "stdio", command: program, args } } })],
     codex: [
       "~/.codex/config.toml",
-      `[mcp_servers.meteordroid]\ncommand = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}\n` +
+      `[mcp_servers.meteordroid]\ncommand = ${JSON.stringify(program)}\nargs = ${JSON.stringify(args)}\n` +
       `env_vars = ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR"]`,
     ],
   };
@@ -8156,7 +8230,7 @@ function printConfig(host = ""): void {
 
 // ─── extension install, extension uninstall ───
 
-function run(program: string, ...args: string[]): string | undefined {
+function outputOf(program: string, ...args: string[]): string | undefined {
   const output = attempt(() => new Deno.Command(program, { args, stdin: "null" }).outputSync());
   return output?.success ? new TextDecoder().decode(output.stdout).trim() : undefined;
 }
@@ -8211,7 +8285,7 @@ function installExtension(userDataDir?: string): void {
     Deno.mkdirSync(parentDir(path), { recursive: true });
     Deno.writeTextFileSync(path, JSON.stringify(manifest, null, 2));
     for (const { registryKey } of Deno.build.os === "windows" ? brands() : []) {
-      const added = run(
+      const added = outputOf(
         "reg",
         "add",
         `${registryKey}\\${EXTENSION.hostName}`,
@@ -8238,7 +8312,7 @@ function uninstallExtension(userDataDir?: string): void {
     attempt(() => Deno.removeSync(path, { recursive: true }));
   }
   for (const { registryKey } of Deno.build.os === "windows" ? brands() : []) {
-    run("reg", "delete", `${registryKey}\\${EXTENSION.hostName}`, "/f");
+    outputOf("reg", "delete", `${registryKey}\\${EXTENSION.hostName}`, "/f");
   }
   console.log(
     'Removed the extension\'s files and its native host. The step left: remove "MeteorDroid reader" at chrome://extensions.',
@@ -8292,7 +8366,7 @@ const PORT_REFUSAL = "Google Chrome 136 and later refuses a debugging port on it
 
 /** The user data folder to start the browser on, if that can work. */
 function debuggableFolder(program: string, given?: string): string {
-  const version = Deno.build.os === "windows" ? "" : run(program, "--version") ?? "";
+  const version = Deno.build.os === "windows" ? "" : outputOf(program, "--version") ?? "";
   const brand = brands().find(({ name, programs }) =>
     version.startsWith(name) || programs.map(findProgram).includes(program)
   );
@@ -8389,19 +8463,19 @@ async function doctor(): Promise<boolean> {
   return passed.every(Boolean);
 }
 
-// ─── main ───
+// ─── The command line ───
 
 /** Resolves to the exit code. */
-async function main([command, ...args]: string[]): Promise<number> {
+async function runCommand([name, ...args]: string[]): Promise<number> {
   try {
-    if ([command, ...args].some((word) => /^(--help|-h|help)$/.test(word))) console.log(HELP);
-    else if (command === "--version" || command === "-V") console.log(VERSION);
-    else if (command === undefined) await runServer();
-    else if (command === "config") printConfig(args[0]);
-    else if (command === "doctor") return await doctor() ? 0 : 1;
-    else if (command === "cdp") await startDebuggableChrome(args);
-    else if (command === "extension") await runExtensionCommand(args);
-    else throw usageError(`There is no command "${command}".`);
+    if ([name, ...args].some((word) => /^(--help|-h|help)$/.test(word))) console.log(HELP);
+    else if (name === "--version" || name === "-V") console.log(VERSION);
+    else if (name === undefined) await runServer();
+    else if (name === "config") printConfig(args[0]);
+    else if (name === "doctor") return await doctor() ? 0 : 1;
+    else if (name === "cdp") await startDebuggableChrome(args);
+    else if (name === "extension") await runExtensionCommand(args);
+    else throw usageError(`There is no command "${name}".`);
     return 0;
   } catch (error) {
     log(`${messageOf(error)}\n${error instanceof Failure ? error.hint ?? "" : ""}`.trim());
@@ -8409,7 +8483,7 @@ async function main([command, ...args]: string[]): Promise<number> {
   }
 }
 
-if (import.meta.main) Deno.exit(await main(Deno.args));
+if (import.meta.main) Deno.exit(await runCommand(Deno.args));
 
 // ═══ Embedded overlay ════════════════════════════════════════════════════════════════════════════════════════════════
 

@@ -92,6 +92,9 @@ export class Failure extends Error {
 /** Ends a call because the person has, or must be given, the last word. */
 class Paused extends Error {}
 
+/** A failure whose message says what was and was not done, so that nothing is added about delivery. */
+class Outcome extends Failure {}
+
 /** The document went away under a command. Whoever can look again does so. */
 class Navigated extends Error {}
 
@@ -631,7 +634,7 @@ export function parseChord(given: string): Chord {
 /** What an action would do, as far as it can be seen beforehand. */
 export interface Effect {
   /** A link is anything that may be a headline as well as a command: an anchor, a card, plain text. */
-  kind: "button" | "link" | "field" | "enter" | "dialog" | "script" | "file";
+  kind: "button" | "link" | "field" | "enter" | "dialog" | "script" | "file" | "tab";
   /** A control's visible text, name and value; a dialog's message; a script; a file's given and resolved path. */
   labels: string[];
   /** The address of the document in which it happens. */
@@ -848,6 +851,7 @@ export function judge(effect: Effect, rules: Rules): string | undefined {
     const known = labels.some((path) => WORDING_AIDS.credentialPath.test(path.replaceAll("\\", "/")));
     return known || effect.holdsCredentials ? `${labels.at(-1)} holds credentials.` : undefined;
   }
+  if (kind === "tab") return `The agent asks to work in the tab ${named()} (${labels[1]}).`;
   if (rules.trustedOrigins.includes(attempt(() => new URL(effect.url!).origin) ?? "")) return undefined;
   if (isCaptcha(effect)) return "This is a CAPTCHA, which only the person answers.";
   if (kind === "field") return undefined;
@@ -3170,6 +3174,7 @@ function checkedOf(id: number): boolean | undefined {
 interface Focus {
   /** The focus is inside this frame. */
   inFrame?: number;
+  id?: number;
   item?: Item;
   effect?: Effect;
   secret?: boolean;
@@ -3184,7 +3189,13 @@ function describeFocus(): Focus {
   const item = box
     ? itemOf(box)
     : { ref: idOf(el), tag: el.localName, role: roleOf(el), name: cut(nameOfElement(el), 80) };
-  return { item, effect: effectOf(el), secret: isSecret(el), readOnly: el.matches(":is(input, textarea)[readonly]") };
+  return {
+    id: idOf(el),
+    item,
+    effect: effectOf(el),
+    secret: isSecret(el),
+    readOnly: el.matches(":is(input, textarea)[readonly]"),
+  };
 }
 
 // ─── Uploads ───
@@ -3726,6 +3737,30 @@ interface Call {
   secrets: Set<string>;
 }
 
+/** One thing that a call asks for, in the form in which a batch lists it. */
+interface Intent {
+  action: string;
+  selector_or_text?: string;
+  within?: string;
+  text?: string;
+  key?: string;
+  url?: string;
+  state?: "visible" | "hidden" | "attached" | "detached";
+}
+
+/** One input, as data. The gate, the card and the allowance are views of it, so it never holds a secret. */
+interface Step {
+  verb: string;
+  /** What the person is told: "Click Save". */
+  label: string;
+  /** The address of the document in which it happens, or that it opens. */
+  url: string;
+  /** A digest of whatever else sets it apart, such as the text that it types. */
+  detail?: string;
+  effects: Effect[];
+  input: GuardOrders["input"];
+}
+
 /** The isolated world of one document. A navigation replaces it, and with it every ref into the document. */
 interface World {
   tab: Tab;
@@ -3835,7 +3870,7 @@ const session = {
 
   // Session:
   /** `step` is the refused step, which "Allow once" would let through. */
-  pause: undefined as { reason: string; step?: string } | undefined,
+  pause: undefined as { reason: string; held?: string } | undefined,
   pauseWatchers: new Set<() => void>(),
   allowance: undefined as string | undefined,
   /** The step that the gate judged last, for the guard's refusals. */
@@ -3844,6 +3879,7 @@ const session = {
   secrets: new Set<string>(),
   /** Credential files whose opening was approved. */
   openedFiles: new Set<string>(),
+  salt: crypto.getRandomValues(new Int32Array(2)),
   /** Every call that has arrived and is not answered. */
   calls: new Set<Call>(),
 
@@ -3917,6 +3953,17 @@ function during<T>(call: Call, promise: Promise<T>, waiters?: Tab["waiters"]): P
   });
 }
 
+/** Stands for a value that may be secret, where it only has to be recognised. It means nothing to another process. */
+function digest(...values: unknown[]): string {
+  const text = JSON.stringify(values);
+  let [low, high] = session.salt;
+  for (let n = 0; n < text.length; n++) {
+    low = Math.imul(low ^ text.charCodeAt(n), 0x9e3779b1) ^ high >>> 15;
+    high = Math.imul(high ^ text.charCodeAt(n), 0x85ebca77) ^ low >>> 13;
+  }
+  return `${low.toString(36)}.${high.toString(36)}`;
+}
+
 function rememberSecret(value: string): void {
   session.secrets.delete(value);
   session.secrets.add(value);
@@ -3931,8 +3978,8 @@ function secretsOf(call?: Call): string[] {
 // ─── The pause ───
 
 /** Pauses, and ends the writes in flight and queued; with `all`, the reads too. `except` ends itself. */
-function pause(reason: string, options: { step?: string; all?: boolean; except?: Call } = {}): Paused {
-  session.pause = { reason: redact(reason, secretsOf(options.except)), step: options.step };
+function pause(reason: string, options: { held?: string; all?: boolean; except?: Call } = {}): Paused {
+  session.pause = { reason: redact(reason, secretsOf(options.except)), held: options.held };
   session.allowance = undefined;
   const paused = new Paused(session.pause.reason);
   for (const call of session.calls) {
@@ -3944,7 +3991,7 @@ function pause(reason: string, options: { step?: string; all?: boolean; except?:
 }
 
 function resume(allowOnce = false): void {
-  session.allowance = allowOnce ? session.pause?.step : undefined;
+  session.allowance = allowOnce ? session.pause?.held : undefined;
   session.pause = undefined;
   session.pauseWatchers.forEach((watcher) => watcher());
 }
@@ -3953,31 +4000,12 @@ function pauseHint(): string {
   const wait = "Tell the user, then wait with browser_status {wait_ms}.";
   if (session.settings.humanConfirms) {
     return `${wait} Only they can press Resume${
-      session.pause?.step ? ", or Allow once for you to repeat this step," : ""
+      session.pause?.held ? ", or Allow once for you to repeat this step," : ""
     } in the browser.`;
   }
-  if (!session.pause?.step) return `${wait} They press Resume in the browser, or ask you to call browser_resume.`;
+  if (!session.pause?.held) return `${wait} They press Resume in the browser, or ask you to call browser_resume.`;
   return "Ask the user. They may do it themselves, or press Allow once (see browser_status {wait_ms}) for you to " +
     "repeat the step. If they approve in chat: browser_resume, then repeat it with confirm:true.";
-}
-
-/** Whether the person has let this step through: by "Allow once", or by the agent's word where that counts. */
-function isApproved(call: Call, step: string): boolean {
-  session.step = step;
-  if (session.allowance === step) [call.allowed, session.allowance] = [step, undefined];
-  return call.allowed === step || Boolean(call.confirm && !session.settings.humanConfirms);
-}
-
-/**
- * Every action passes here, and goes on only if it is harmless or approved. `step` identifies the action and its
- * element. Returns whether it was approved, in which case the guard lets its consequences pass too.
- */
-function gate(call: Call, step: string, ...effects: Effect[]): boolean {
-  const reasons = effects.flatMap((effect) => judge(effect, session.settings) ?? []).join(" ");
-  if (reasons && effects.some(isCaptcha)) throw pause(reasons, { except: call });
-  const approved = isApproved(call, step);
-  if (reasons && !approved) throw pause(reasons, { step, except: call });
-  return approved;
 }
 
 /** What is known of a local file without handing it to the page. Links are resolved. */
@@ -4000,14 +4028,6 @@ function pathOfUrl(url: string): string {
 
 function addressEffects(url?: string): Effect[] {
   return url?.startsWith("file:") ? [fileEffect(pathOfUrl(url))] : [];
-}
-
-/** The gate for a step that opens an address, which may be a file's. Once approved, that file may be read. */
-function gateOpening(call: Call, step: string, url: string | undefined, ...effects: Effect[]): boolean {
-  const files = addressEffects(url);
-  const approved = gate(call, step, ...effects, ...files);
-  if (approved) files.forEach(({ labels: [, real] }) => session.openedFiles.add(real));
-  return approved;
 }
 
 // ═══ Tabs and frames ═════════════════════════════════════════════════════════════════════════════════════════════════
@@ -4305,8 +4325,8 @@ function markerOf(tab: Tab): string {
 
 /** Tells a tab's overlay the true state. Resolves to whether it is showing. */
 function syncOverlay(tab: Tab): Promise<boolean | undefined> {
-  const { reason, step } = session.pause ?? {};
-  const state = { reason: reason && cut(reason, 500), allowable: step !== undefined };
+  const { reason, held } = session.pause ?? {};
+  const state = { reason: reason && cut(reason, 500), allowable: held !== undefined };
   return tellPage(worldOf(tab), showState, markerOf(tab), state);
 }
 
@@ -4322,7 +4342,7 @@ function withoutMarker(title: string): string {
 function onNotice(tab: Tab, notice: Notice): void {
   if (notice.type === "stop" && !session.pause) pause("The person pressed STOP.", { all: true });
   if ((notice.type === "resume" || notice.type === "allow") && session.pause) resume(notice.type === "allow");
-  if (notice.type === "refused" && !session.pause) pause(notice.reason, { step: session.step });
+  if (notice.type === "refused" && !session.pause) pause(notice.reason, { held: session.step });
   if (notice.type === "secret") rememberSecret(notice.value);
   if (notice.type === "download") expect(tab, "download");
 }
@@ -5492,50 +5512,90 @@ async function settle(action: Action, quick = false): Promise<void> {
   }
 }
 
-// ─── The pipeline ───
+// ─── The step ───
 
-/** One step's input, and what the guard and the overlay are told of it. */
-interface Delivery {
-  frames: Frame[];
+/** Where a step's input goes. This is what a `Step` cannot keep: live frames, and text that may be secret. */
+interface Reach {
+  /** The frames to guard. Without them the step gives the page no input. */
+  frames?: Frame[];
   /** Where it is aimed; without it, the input may reach any frame. */
   frame?: Frame;
-  /** "none" unless given. */
-  input?: GuardOrders["input"];
-  approved?: boolean;
-  label: string;
-  kind?: "click" | "type";
+  /** That frame's number for the element. */
+  id?: number;
   point?: Point;
+  cursor?: "click" | "type";
   /** More events whose timers are the action's. */
   events?: string[];
+}
+
+/** Returns whether the step was approved, in which case the guard lets its consequences pass too. */
+function gate(call: Call, { verb, url, detail, effects }: Step, { frame, id }: Reach): boolean {
+  const key = session.step = digest(verb, url, detail, effects, frame && id && refOf(frame.world, id));
+  const reasons = effects.flatMap((effect) => judge(effect, session.settings) ?? []).join(" ");
+  if (reasons && effects.some(isCaptcha)) throw pause(reasons, { except: call });
+  if (session.allowance === key) [call.allowed, session.allowance] = [key, undefined];
+  const approved = call.allowed === key || Boolean(call.confirm && !session.settings.humanConfirms);
+  if (reasons && !approved) throw pause(reasons, { held: key, except: call });
+  return approved;
 }
 
 function tellOverlay({ call, tab }: Action, label: string, kind = "", point?: Point): Promise<unknown> {
   return tellPage(worldOf(tab), announce, cut(redact(label, secretsOf(call)), 80), kind, point);
 }
 
-/**
- * Raises the guard, then sends the input. From here on, a page that goes away is a consequence and no reason to retry.
- * `send` gives an obstacle only if the page has got nothing.
- */
-async function deliver<T>(action: Action, delivery: Delivery, send: () => Promise<T>): Promise<T | undefined> {
+async function raiseGuard(
+  action: Action,
+  { verb, label, input }: Step,
+  reach: Reach,
+  approved: boolean,
+): Promise<void> {
   const { call, tab } = action;
-  const { frames, frame, input = "none", approved = false, events = [] } = delivery;
+  const { frames = [], frame, events = [] } = reach;
   const { trustedOrigins, phrases } = session.settings;
   const orders = { serial: tab.serial, rules: { trustedOrigins, phrases }, approved, input };
   frames.forEach(({ world }) => action.armed.add(world));
   await command(call, tab, () =>
     Promise.all([
       fromFrames(frames, (each) => inPage(call, each.world, arm, { ...orders, isAimedHere: each === frame })),
-      ...(frame ? [frame] : frames).map(({ world }) => spyOn(action, world, events)),
-      tellOverlay(action, delivery.label, delivery.kind, delivery.point),
+      // Keys can move the focus on to any frame.
+      ...(frame && verb !== "press" ? [frame] : frames).map(({ world }) => spyOn(action, world, events)),
+      tellOverlay(action, label, reach.cursor, reach.point),
     ]));
   action.loadBy = Date.now() + LIMITS.navigationMs;
-  const wasDelivered = call.delivered;
-  call.delivered = true;
-  const outcome = await send().catch(ifNavigated);
-  if (isObstacle(outcome)) call.delivered = wasDelivered;
-  return outcome;
 }
+
+/**
+ * Every input to a page passes here: it is gated, the guard is raised, and `send` delivers it. From then on, a page
+ * that goes away is a consequence and no reason to retry. `send` gives an obstacle only if the page has got nothing.
+ * A step that comes before there is a tab to act in has only its call.
+ */
+async function step<T>(by: Action | Call, data: Step, reach: Reach, send: () => Promise<T>): Promise<T | undefined> {
+  const [call, action] = "call" in by ? [by.call, by] : [by];
+  if (gate(call, data, reach)) {
+    for (const { kind, labels } of data.effects) {
+      if (kind === "file" && data.verb !== "upload") session.openedFiles.add(labels[1]);
+    }
+    if (action && reach.frames) await raiseGuard(action, data, reach, true);
+  } else if (action && reach.frames) await raiseGuard(action, data, reach, false);
+  const wasDelivered = call.delivered;
+  call.delivered ||= Boolean(action);
+  let outcome: T | undefined;
+  try {
+    return outcome = await send().catch(ifNavigated);
+  } finally {
+    // An address can be opened again without harm, unless the old page has asked whether to leave it.
+    if (isObstacle(outcome) || (data.verb === "open" && !action?.tab.dialog)) call.delivered = wasDelivered;
+    if (action && !reach.frames) tellOverlay(action, data.label);
+  }
+}
+
+/** Each intent of a batch starts with nothing delivered and nothing allowed. */
+function beginIntent(call: Call): void {
+  setDeadline(call, LIMITS.callMs);
+  [call.delivered, call.allowed] = [false, undefined];
+}
+
+// ─── The action ───
 
 function interceptChoosers(tab: Tab, enabled: boolean): void {
   for (const cdp of [tab.cdp, ...tab.sessions.values()]) {
@@ -5678,10 +5738,10 @@ async function perform(
   return { ...result, url: (tab.fault ? session.active ?? tab : tab).url, ...Object.fromEntries(news) };
 }
 
-/** One step as a whole action. */
-function act(call: Call, step: (action: Action) => Promise<Result | void>, how?: Performing): Promise<Result> {
+/** One intent as a whole action. */
+function act(call: Call, run: (action: Action) => Promise<Result | void>, how?: Performing): Promise<Result> {
   return perform(call, async (action) => {
-    const result = await step(action);
+    const result = await run(action);
     await settle(action);
     return result;
   }, how);
@@ -5698,9 +5758,7 @@ async function navigate(action: Action, url: string, timeoutMs = LIMITS.navigati
   const { call, tab } = action;
   action.loadBy = Date.now() + timeoutMs;
   setDeadline(call, timeoutMs, "Loading the page");
-  const fault = faultOf(tab);
-  if (fault) throw fault;
-  call.delivered = true;
+
   const { errorText, isDownload, loaderId } = await sender(call, tab)("Page.navigate", { url });
   if (isDownload && !session.downloads.size && !session.news.downloads) expect(tab, "download");
   // Chrome draws a page of its own for an error status with no body, and stays where it is on "no content".
@@ -5713,13 +5771,20 @@ async function navigate(action: Action, url: string, timeoutMs = LIMITS.navigati
   if (!loaderId) tab.url = url;
 }
 
+function openingStep(url: string): Step {
+  const label = `Open ${cut(url.replace(/^https?:\/\/([^/@]*@)?|[?#].*/g, ""), 200)}`;
+  return { verb: "open", label, url, effects: addressEffects(url), input: "none" };
+}
+
 async function openAddress(action: Action, url: string, timeoutMs?: number): Promise<Result> {
-  const { call, tab } = action;
-  gateOpening(call, `open ${url}`, url);
-  // A new serial makes the whole page new, also where only the fragment changes.
-  tab.serial++;
-  await navigate(action, url, timeoutMs).finally(() => call.delivered = Boolean(tab.dialog));
-  tellOverlay(action, `Open ${url.replace(/^https?:\/\/([^/@]*@)?|[?#].*/g, "")}`);
+  const { tab } = action;
+  const fault = faultOf(tab);
+  if (fault) throw fault;
+  await step(action, openingStep(url), {}, () => {
+    // A new serial makes the whole page new, also where only the fragment changes.
+    tab.serial++;
+    return navigate(action, url, timeoutMs);
+  });
   await settle(action);
   action.errors = action.errors.filter((error) => !error.endsWith(`${tab.url} answered ${action.status}`));
   return { status: action.status };
@@ -5732,8 +5797,9 @@ async function travel(action: Action, where: "back" | "forward" | "reload"): Pro
   const entry = entries[currentIndex + { back: -1, forward: 1, reload: 0 }[where]];
   if (!entry) throw new Failure(`There is no page to go ${where} to.`);
   const label = where === "reload" ? "Reload" : `Go ${where}`;
+  const data: Step = { verb: where, label, url: tab.url, effects: [], input: "none" };
   await lookAround(call, tab, (frames) =>
-    deliver(action, { frames, label }, () => {
+    step(action, data, { frames }, () => {
       expect(tab, tab.id);
       return where === "reload" ? send("Page.reload") : send("Page.navigateToHistoryEntry", { entryId: entry.id });
     }));
@@ -5743,12 +5809,13 @@ async function answerDialog(action: Action, accept: boolean, text?: string): Pro
   const { call, tab } = action;
   if (!tab.dialog) throw new Failure("No dialog is open.", "For a dialog drawn by the page itself, use browser_click.");
   const { type, message, url, defaultPrompt } = tab.dialog;
-  if (accept && type !== "alert") gate(call, `accept ${url} ${message}`, { kind: "dialog", labels: [message], url });
-  if (accept && type === "beforeunload") expect(tab, tab.id);
-  tab.dialog = undefined;
-  call.delivered = true;
-  await sender(call, tab)("Page.handleJavaScriptDialog", { accept, promptText: text ?? defaultPrompt });
-  tellOverlay(action, accept ? "Accept the dialog" : "Dismiss the dialog");
+  const effects: Effect[] = accept && type !== "alert" ? [{ kind: "dialog", labels: [message], url }] : [];
+  const label = accept ? "Accept the dialog" : "Dismiss the dialog";
+  await step(action, { verb: "answer", label, url, detail: digest(text), effects, input: "none" }, {}, () => {
+    if (accept && type === "beforeunload") expect(tab, tab.id);
+    tab.dialog = undefined;
+    return sender(call, tab)("Page.handleJavaScriptDialog", { accept, promptText: text ?? defaultPrompt });
+  });
 }
 
 async function resize(action: Action, width: number, height: number): Promise<void> {
@@ -5758,8 +5825,14 @@ async function resize(action: Action, width: number, height: number): Promise<vo
   }
   const metrics = { width, height, deviceScaleFactor: 0, mobile: false };
   const send = (): Promise<void> => sender(call, tab)("Emulation.setDeviceMetricsOverride", metrics);
-  const label = `Resize to ${width} × ${height}`;
-  await lookAround(call, tab, (frames) => deliver(action, { frames, label, events: ["resize"] }, send));
+  const data: Step = {
+    verb: "resize",
+    label: `Resize to ${width} × ${height}`,
+    url: tab.url,
+    effects: [],
+    input: "none",
+  };
+  await lookAround(call, tab, (frames) => step(action, data, { frames, events: ["resize"] }, send));
 }
 
 // ─── The pointer ───
@@ -5770,6 +5843,7 @@ type Button = "left" | "right" | "middle";
 interface Shot {
   frames: Frame[];
   frame: Frame;
+  id: number;
   aim: Aim;
   point: Point;
 }
@@ -5809,18 +5883,14 @@ async function aimAtFound(action: Action, found: Found, options: AimOptions): Pr
     await mouse(action, "mouseMoved", point);
     return { obstacle: "is hidden" };
   }
-  return { frames: found.frames, frame, aim, point: { x: point.x, y: point.y } };
-}
-
-function stepOf(verb: string, { frame, aim }: Shot): string {
-  return `${verb} ${refOf(frame.world, aim.id)} ${aim.effect.labels} ${aim.effect.href}`;
+  return { frames: found.frames, frame, id: aim.id, aim, point: { x: point.x, y: point.y } };
 }
 
 interface Click {
   button?: Button;
   count?: number;
-  /** What else the gate is to weigh with it. */
-  also?: Effect[];
+  /** The files that it is to get a picker for. */
+  files?: string[];
 }
 
 async function pressAndRelease(
@@ -5848,14 +5918,20 @@ async function pressAndRelease(
 }
 
 async function clickFound(action: Action, found: Found, how: Click = {}): Promise<Shot | Obstacle> {
-  const { button = "left", count = 1, also = [] } = how;
+  const { button = "left", count = 1, files } = how;
   const shot = await aimAtFound(action, found, { needsEnabled: true });
   if ("obstacle" in shot) return shot;
   const { effect, name } = shot.aim;
-  const step = `${stepOf(`click ${button} ${count}`, shot)} ${also.map(({ labels }) => labels)}`;
-  const approved = gateOpening(action.call, step, effect.href, effect, ...also);
-  const delivery: Delivery = { ...shot, approved, input: "pointer", kind: "click", label: `Click ${name}` };
-  return await deliver(action, delivery, () => pressAndRelease(action, shot, button, count)) ?? shot;
+  const data: Step = {
+    verb: files ? "upload" : "click",
+    label: `Click ${name}`,
+    url: shot.frame.url,
+    detail: digest(button, count, files),
+    effects: [effect, ...addressEffects(effect.href), ...files?.map(fileEffect) ?? []],
+    input: "pointer",
+  };
+  return await step(action, data, { ...shot, cursor: "click" }, () => pressAndRelease(action, shot, button, count)) ??
+    shot;
 }
 
 function click(action: Action, args: TargetArgs & Click): Promise<Result> {
@@ -5865,9 +5941,8 @@ function click(action: Action, args: TargetArgs & Click): Promise<Result> {
     const [item] = found.located?.items ?? [];
     Object.assign(call.notes, foundBy(found));
     if (item?.tag === "option") {
-      const approved = gate(call, `choose ${refOf(frame.world, id)}`);
-      const delivery: Delivery = { frames, frame, approved, input: "keys", label: `Choose ${item.name}` };
-      return await deliver(action, delivery, () => inPage(call, frame.world, chooseOption, id)) ?? {};
+      const data: Step = { verb: "choose", label: `Choose ${item.name}`, url: frame.url, effects: [], input: "keys" };
+      return await step(action, data, { frames, frame, id }, () => inPage(call, frame.world, chooseOption, id)) ?? {};
     }
     const shot = await clickFound(action, found, args);
     if ("obstacle" in shot) return shot;
@@ -5881,8 +5956,14 @@ function hover(action: Action, args: TargetArgs): Promise<Result> {
     const shot = await aimAtFound(action, found, {});
     if ("obstacle" in shot) return shot;
     const events = ["pointerover", "pointerenter", "pointermove", "mouseover", "mouseenter", "mousemove"];
-    const delivery = { ...shot, events, label: `Hover over ${shot.aim.name}` };
-    await deliver(action, delivery, () => mouse(action, "mouseMoved", shot.point));
+    const data: Step = {
+      verb: "hover",
+      label: `Hover over ${shot.aim.name}`,
+      url: shot.frame.url,
+      effects: [],
+      input: "none",
+    };
+    await step(action, data, { ...shot, events }, () => mouse(action, "mouseMoved", shot.point));
     return foundBy(found);
   });
 }
@@ -5981,12 +6062,18 @@ async function dragAndDrop(action: Action, from: string, to: string): Promise<Re
     const shot = await aimAtFound(action, { ...found, id }, { needsEnabled: true });
     if ("obstacle" in shot) return shot;
     const { aim, point } = shot;
-    const approved = gate(call, `${stepOf("drag", shot)} ${stepOf("to", goal)}`, aim.effect, goal.aim.effect);
+    const data: Step = {
+      verb: "drag",
+      label: `Drag ${aim.name} to ${goal.aim.name}`,
+      url: shot.frame.url,
+      detail: digest(to),
+      effects: [aim.effect, goal.aim.effect],
+      input: "none",
+    };
     const destination = await planDrop(action, shot, id, goal.found);
     const place = (): Promise<string> => inPage(call, world, placeOf, id).catch(() => "gone");
     const before = await place();
-    const delivery: Delivery = { ...shot, approved, kind: "click", label: `Drag ${aim.name} to ${goal.aim.name}` };
-    await deliver(action, delivery, () => dragAlong(action, point, destination));
+    await step(action, data, { ...shot, cursor: "click" }, () => dragAlong(action, point, destination));
     await settle(action);
     return { ...foundBy(found), moved: await place() !== before };
   });
@@ -5999,6 +6086,10 @@ interface ScrollArgs {
 }
 
 const SCROLL_EVENTS = ["scroll", "scrollend", "wheel"];
+
+function scrollingStep({ tab }: Action, where: string): Step {
+  return { verb: "scroll", label: `Scroll ${where}`, url: tab.url, effects: [], input: "none" };
+}
 
 /** Moves the target's pane, or the largest. Where none scrolls, a script may be listening for the wheel, as maps do. */
 async function scrollFurther(
@@ -6015,11 +6106,13 @@ async function scrollFurther(
   const [best] = scrollers.flatMap(({ frame, value }) => value ? { frame, ...value } : []).sort((a, b) =>
     b.weight - a.weight
   );
-  const delivery = { frames, frame: best?.frame, events: SCROLL_EVENTS, label: `Scroll ${direction}` };
+  const data = scrollingStep(action, direction);
+  const reach = { frames, frame: best?.frame, events: SCROLL_EVENTS };
   if (best) {
-    return await deliver(
+    return await step(
       action,
-      delivery,
+      data,
+      reach,
       () => inPage(call, best.frame.world, scrollOnce, best.id, direction, pixels),
     ) ?? {};
   }
@@ -6031,9 +6124,10 @@ async function scrollFurther(
   const [deltaX, deltaY] = { up: [0, -1], down: [0, 1], left: [-1, 0], right: [1, 0] }[direction].map((sign) =>
     sign * (pixels ?? 400)
   );
-  await deliver(
+  await step(
     action,
-    { ...delivery, point: shot.point },
+    data,
+    { ...reach, point: shot.point },
     () => mouse(action, "mouseWheel", shot.point, { deltaX, deltaY }),
   );
   return { scrolled: 0, remaining: 0, hint: `Nothing there scrolls ${direction}, so the wheel was turned.` };
@@ -6049,8 +6143,13 @@ function scroll(action: Action, args: ScrollArgs): Promise<Result> {
     const { frames, frame, id } = found;
     Object.assign(call.notes, foundBy(found));
     if (args.direction || args.pixels) return await scrollFurther(action, frames, args, found);
-    const delivery = { frames, frame, events: SCROLL_EVENTS, label: `Scroll to ${selector_or_text}` };
-    await deliver(action, delivery, () => inPage(call, frame.world, reveal, id));
+    const reach = { frames, frame, events: SCROLL_EVENTS };
+    await step(
+      action,
+      scrollingStep(action, `to ${found.located?.items[0].name ?? "a point"}`),
+      reach,
+      () => inPage(call, frame.world, reveal, id),
+    );
     return {};
   });
 }
@@ -6121,15 +6220,22 @@ function sendKeys(
       );
     }
     if (how.needsFocus && focus.readOnly) throw new Failure(`The focused field "${focus.item!.name}" is read-only.`);
-    const { effect = { kind: "field", labels: [], url: focus.frame.url }, item } = focus;
+    const { frame, id, effect = { kind: "field", labels: [], url: frame.url } } = focus;
     const firstTab = keys.findIndex(({ key }) => key === "Tab");
     const beforeTab = firstTab < 0 ? keys : keys.slice(0, firstTab);
     const effects: Effect[] = beforeTab.some(({ key }) => key === " ") ? [effect] : [];
     if (keys.some(({ key }) => key === "Enter")) effects[0] = { ...effect, kind: "enter" };
-    const approved = gate(call, `keys ${JSON.stringify(keys)} ${item?.ref ?? tab.url} ${effect.labels}`, ...effects);
+    const data: Step = {
+      verb: "press",
+      label: how.label(focus),
+      url: frame.url,
+      detail: digest(keys),
+      effects,
+      input: "keys",
+    };
     if (focus.secret && how.needsFocus) rememberSecret(beforeTab.map(({ key }) => key.length > 2 ? "" : key).join(""));
     setDeadline(call, LIMITS.callMs + keys.length * ((how.delayMs ?? 0) + 20));
-    await deliver(action, { frames, approved, input: "keys", kind: "type", label: how.label(focus) }, async () => {
+    await step(action, data, { frames, frame, id, cursor: "type" }, async () => {
       for (const [n, key] of keys.entries()) {
         if (n && how.delayMs) await command(call, tab, () => delay(how.delayMs!));
         // Where the call ends midway, the agent must know what not to type again.
@@ -6232,8 +6338,7 @@ async function pickFromList(action: Action, found: Found, { name }: Filling, tex
     if (!(error instanceof Failure) || !/^Nothing matches|only what is hidden/.test(error.message)) throw error;
     const { items } = await inPage(call, found.frame.world, listControls, 20, "option");
     await sendChord(action, parseChord("Escape"));
-    call.delivered = false;
-    throw new Failure(
+    throw new Outcome(
       `"${name}" has no option "${text}". It shows: ${cut(items.map((item) => item.name).join(", "), 400)}.`,
     );
   }
@@ -6265,10 +6370,16 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
   const { frames, frame, frame: { world } } = found;
   const { by, id, name } = plan;
   if (plan.secret) rememberSecret(text);
-  const approved = gate(call, `type ${refOf(world, id)} ${text}`);
+  const data: Step = {
+    verb: "type",
+    label: `Type into ${name}`,
+    url: frame.url,
+    detail: digest(text),
+    effects: [],
+    input: "keys",
+  };
   const point = frame.parent ? undefined : plan.point;
-  const delivery = { frames, frame, approved, point, input: "keys", kind: "type", label: `Type into ${name}` } as const;
-  return await deliver(action, delivery, async () => {
+  return await step(action, data, { frames, frame, id, point, cursor: "type" }, async () => {
     if (!await inPage(call, world, enterField, id)) return { obstacle: "does not keep the focus" };
     if (by === "editor") await fillEditor(action, world, id, text);
     if (by === "arrows") await stepTo(action, world, id, text);
@@ -6284,7 +6395,8 @@ function applyFilling(action: Action, field: Found, plan: Filling, text: string)
   if (plan.by === "list") return pickFromList(action, field, plan, text);
   if (plan.by !== "nothing") return enterText(action, field, plan, text);
   // Even so the page is noted, or all of it would count as a change.
-  return deliver(action, { ...field, label: `Check ${plan.name}` }, () => Promise.resolve());
+  const data: Step = { verb: "type", label: `Check ${plan.name}`, url: field.frame.url, effects: [], input: "none" };
+  return step(action, data, field, () => Promise.resolve());
 }
 
 /** `quick` skips the wait for a frame, where another step follows at once. */
@@ -6329,54 +6441,58 @@ type FileInput = { cdp: CDPSession } & ({ objectId: string } | { backendNodeId: 
 async function setFiles({ call, tab }: Action, { cdp, ...node }: FileInput, files: string[]): Promise<void> {
   const send = sender(call, tab, cdp);
   const names = (await send("DOM.describeNode", node)).node.attributes?.filter((_, n) => n % 2 === 0) ?? [];
-  call.delivered = false;
-  if (names.includes("disabled")) throw new Failure("The file input is disabled.");
+  if (names.includes("disabled")) throw new Outcome("The file input is disabled.");
   if (files.length > 1 && !names.includes("multiple")) {
-    throw new Failure(`The file input takes one file, and ${files.length} were given.`, "Upload them one by one.");
+    throw new Outcome(`The file input takes one file, and ${files.length} were given.`, "Upload them one by one.");
   }
-  call.delivered = true;
   await send("DOM.setFileInputFiles", { ...node, files });
 }
 
-/** `isGated` where the files have passed the gate already, with the click that looked for a picker. */
+/** The step that hands the files over. After a click that looked for a picker, the files have passed the gate. */
+function uploadStep({ url }: Frame, files: string[], wasClicked: boolean): Step {
+  const label = `Upload ${files.map((file) => file.split(/[\\/]/).pop()).join(", ")}`;
+  const effects = wasClicked ? [] : files.map(fileEffect);
+  return { verb: "upload", label, url, detail: digest(files), effects, input: "keys" };
+}
+
 async function uploadToInput(
   action: Action,
   { frames, frame, id }: Pick<Found, "frames" | "frame" | "id">,
   files: string[],
-  isGated = false,
+  wasClicked = false,
 ): Promise<Result> {
-  const { call } = action;
   const { world, world: { cdp } } = frame;
-  const approved = !isGated && gate(call, `upload ${refOf(world, id)} ${files}`, ...files.map(fileEffect));
-  const label = `Upload ${files.map((file) => file.split(/[\\/]/).pop()).join(", ")}`;
   const send = (): Promise<void> =>
-    withHandle(call, world, id, (objectId) => setFiles(action, { cdp, objectId }, files));
-  await deliver(action, { frames, frame, approved, label, input: "keys" }, send);
+    withHandle(action.call, world, id, (objectId) => setFiles(action, { cdp, objectId }, files));
+  await step(action, uploadStep(frame, files, wasClicked), { frames, frame, id }, send);
   return { via: "input" };
 }
 
 /** Clicks the target for a picker; failing that, uses its own hidden input, or drops the files on it. */
 async function uploadToZone(action: Action, found: Found, files: string[]): Promise<Result | Obstacle> {
   const { call, tab } = action;
-  const shot = await clickFound(action, found, { also: files.map(fileEffect) });
+  const shot = await clickFound(action, found, { files });
   if ("obstacle" in shot) return shot;
   await settle(action);
   const { cdp, backendNodeId } = action.chooser ?? {};
   action.chooser = undefined;
+  const handOver = uploadStep(shot.frame, files, true);
   if (cdp && backendNodeId) {
-    return await setFiles(action, { cdp, backendNodeId }, files).then(() => ({ via: "picker" }));
+    await step(action, handOver, shot, () => setFiles(action, { cdp, backendNodeId }, files));
+    return { via: "picker" };
   }
   const plan = await inPage(call, found.frame.world, planUpload, found.id).catch(ifNavigated);
   if (plan?.input) return await uploadToInput(action, { ...found, id: plan.input }, files, true);
   if (!plan?.drop) {
     const message = `"${shot.aim.name}" was clicked, but opens no file picker, has no file input and takes no drop.`;
-    call.delivered = false;
-    throw new Failure(message, "No file was given. Name the upload button or the drop zone.");
+    throw new Outcome(message, "No file was given. Name the upload button or the drop zone.");
   }
   const data = { items: [], files, dragOperationsMask: 1 };
-  for (const type of ["dragEnter", "dragOver", "drop"] as const) {
-    await sender(call, tab)("Input.dispatchDragEvent", { type, ...shot.point, data });
-  }
+  await step(action, handOver, shot, async () => {
+    for (const type of ["dragEnter", "dragOver", "drop"] as const) {
+      await sender(call, tab)("Input.dispatchDragEvent", { type, ...shot.point, data });
+    }
+  });
   return { via: "drop" };
 }
 
@@ -6407,7 +6523,7 @@ function scriptForms(code: string): string[] {
 }
 
 /** The script's value as JSON. With `pure`, V8 refuses to run any side effect. */
-async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Promise<{ json?: string } | "refused"> {
+async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Promise<{ json?: string } | Obstacle> {
   const send = sender(call, tab);
   const common = { objectGroup: "script", throwOnSideEffect: pure, awaitPromise: !pure, silent: true };
   // Only a script that failed to compile has no stack, and only such a one may be tried in another form.
@@ -6423,7 +6539,7 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Pro
     }
     const { objectId, value, unserializableValue, subtype } = answer.result;
     if (!answer.exceptionDetails && !objectId) return { json: JSON.stringify(unserializableValue ?? value) };
-    if (pure && subtype === "promise") return "refused";
+    if (pure && subtype === "promise") return { obstacle: "has side effects" };
     if (!answer.exceptionDetails) {
       const functionDeclaration = pure ? `(value) => (${toJson})(value)` : `async (value) => (${toJson})(await value)`;
       answer = await send("Runtime.callFunctionOn", {
@@ -6435,9 +6551,8 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Pro
     }
     if (!answer.exceptionDetails) return { json: answer.result.value };
     const problem = describeException(answer.exceptionDetails);
-    if (pure && /side.effect/i.test(problem)) return "refused";
-    call.delivered = false;
-    throw new Failure(`The script threw ${cut(redact(problem, secretsOf(call)), 500)}`);
+    if (pure && /side.effect/i.test(problem)) return { obstacle: "has side effects" };
+    throw new Outcome(`The script threw ${cut(redact(problem, secretsOf(call)), 500)}`);
   } finally {
     tab.cdp.send("Runtime.releaseObjectGroup", { objectGroup: "script" }).catch(ignore);
   }
@@ -6455,23 +6570,31 @@ function scriptResult(call: Call, json: string | undefined): Result {
   return text.length <= LIMITS.resultChars ? { result } : { result: head(text, LIMITS.resultChars), truncated: true };
 }
 
+/** Where only the person approves, a script is first tried as one that just looks. */
 function evaluate(action: Action, code: string): Promise<Result> {
   const { call, tab } = action;
   return lookAround(call, tab, async (frames) => {
-    const step = `script ${tab.url} ${code}`;
     const effect: Effect = { kind: "script", labels: [code], url: tab.url };
-    const approved = isApproved(call, step);
-    const pure = session.settings.humanConfirms && !approved && judge(effect, session.settings) !== undefined;
-    const delivery: Delivery = { frames, approved, input: pure ? "none" : "script", label: "Run a script" };
-    const answer = await deliver(action, delivery, () => runScript(call, tab, code, pure));
-    if (answer === "refused") gate(call, step, effect);
-    return scriptResult(call, answer === "refused" ? undefined : answer?.json);
+    const asks = session.settings.humanConfirms && judge(effect, session.settings) !== undefined;
+    const data: Step = {
+      verb: "script",
+      label: "Run a script",
+      url: tab.url,
+      detail: digest(code),
+      effects: [],
+      input: "script",
+    };
+    const run = (as: Step, pure: boolean): Promise<{ json?: string } | Obstacle | undefined> =>
+      step(action, as, { frames }, () => runScript(call, tab, code, pure));
+    let answer = asks ? await run({ ...data, input: "none" }, true) : await run(data, false);
+    if (isObstacle(answer)) answer = await run({ ...data, effects: [effect] }, false);
+    return scriptResult(call, isObstacle(answer) ? undefined : answer?.json);
   });
 }
 
 // ─── Waiting ───
 
-type WaitState = "visible" | "hidden" | "attached" | "detached";
+type WaitState = NonNullable<Intent["state"]>;
 
 async function waitFor(call: Call, tab: Tab, args: TargetArgs, state: WaitState, timeoutMs: number): Promise<Result> {
   const query = queryOf(args);
@@ -6502,40 +6625,30 @@ async function waitFor(call: Call, tab: Tab, args: TargetArgs, state: WaitState,
 
 // ─── Batches ───
 
-interface Intent {
-  action: "open_url" | "click" | "type" | "press" | "hover" | "wait_for";
-  selector_or_text?: string;
-  within?: string;
-  text?: string;
-  key?: string;
-  url?: string;
-  state?: WaitState;
-}
-
-/** Checks a step, so that a batch with a mistake in it does not begin. */
-function planStep(step: Intent, n: number, isLast: boolean): (action: Action) => Promise<Result | void> {
+/** Checks an intent, so that a batch with a mistake in it does not begin. */
+function planIntent(intent: Intent, n: number, isLast: boolean): (action: Action) => Promise<Result | void> {
   const need = (name: "selector_or_text" | "text" | "key" | "url"): string => {
-    if (step[name] === undefined) throw new Failure(`steps[${n}].${name} is missing, which ${step.action} needs.`);
-    return step[name];
+    if (intent[name] === undefined) throw new Failure(`steps[${n}].${name} is missing, which ${intent.action} needs.`);
+    return intent[name];
   };
-  if (step.action === "open_url") {
+  if (intent.action === "open_url") {
     const url = parseAddress(need("url"));
     return (action) => openAddress(action, url).then(ignore);
   }
-  if (step.action === "press") {
+  if (intent.action === "press") {
     parseChord(need("key"));
-    return (action) => press(action, step.key!).then(() => settle(action));
+    return (action) => press(action, intent.key!).then(() => settle(action));
   }
-  const args = { selector_or_text: need("selector_or_text"), within: step.within };
+  const args = { selector_or_text: need("selector_or_text"), within: intent.within };
   queryOf(args);
-  if (step.action === "wait_for") {
-    return ({ call, tab }) => waitFor(call, tab, args, step.state ?? "visible", LIMITS.callMs);
+  if (intent.action === "wait_for") {
+    return ({ call, tab }) => waitFor(call, tab, args, intent.state ?? "visible", LIMITS.callMs);
   }
-  if (step.action === "type") {
+  if (intent.action === "type") {
     const text = need("text");
     return (action) => fill(action, { ...args, text }, !isLast);
   }
-  return (action) => (step.action === "click" ? click : hover)(action, args).then(() => settle(action));
+  return (action) => (intent.action === "click" ? click : hover)(action, args).then(() => settle(action));
 }
 
 /** Notes how far a batch got and what it changed on the way, and names the step in the error. */
@@ -6549,9 +6662,9 @@ async function stopBatch(action: Action, steps: Intent[], n: number, error: unkn
     call.notes.changes = await lookAround(call, tab, (frames) => changesIn(call, frames, tab.serial)).catch(ignore);
   }
   if (!(error instanceof Failure)) throw error;
-  call.delivered &&= !isDone;
+
   const details = { ...error.details, dialog: tab.dialog && takeNews(action).dialog };
-  throw new Failure(
+  throw new (isDone || error instanceof Outcome ? Outcome : Failure)(
     `Stopped ${isDone ? "after" : "at"} steps[${n}] (${steps[n].action}): ${error.message}`,
     error.hint,
     details,
@@ -6559,13 +6672,12 @@ async function stopBatch(action: Action, steps: Intent[], n: number, error: unkn
 }
 
 function batch(call: Call, steps: Intent[]): Promise<Result> {
-  const plans = steps.map((step, n) => planStep(step, n, n === steps.length - 1));
+  const plans = steps.map((intent, n) => planIntent(intent, n, n === steps.length - 1));
   const values: Result[] = [];
   call.notes.done = 0;
   return perform(call, async (action) => {
     for (const [n, plan] of plans.entries()) {
-      setDeadline(call, LIMITS.callMs);
-      [call.delivered, call.allowed] = [false, undefined];
+      beginIntent(call);
       const { value } = await plan(action).catch((error) => stopBatch(action, steps, n, error)) ?? {};
       if (value !== undefined) values.push({ step: n, value });
       Object.assign(call.notes, { done: n + 1, values: nonEmpty(values), strategy: undefined, matched: undefined });
@@ -6615,30 +6727,34 @@ async function switchTab(call: Call, index: number): Promise<Result> {
   const { targetId, url, title } = await tabAt(call, index);
   const browser = await needBrowser(call);
   const { active } = session;
-  let tab = session.tabs.get(targetId);
+  const tab = session.tabs.get(targetId);
   const origins = [url, active?.url ?? url].map((address) => URL.parse(address)?.origin);
   const why = !tab ? "is the person's" : origins[0] !== origins[1] && `is on another origin (${origins[0]})`;
   if (!tab) parseAddress(url);
-  const step = `switch ${targetId} ${origins[0]}`;
-  if (why && !isApproved(call, step)) {
-    if (!call.confirm) {
-      throw new Failure(`Tab ${index} ${why}.`, "If the user wants you to work in it, repeat with confirm:true.");
-    }
-    await showOverlay(call);
-    throw pause(`The agent asks to work in the tab "${cut(title, 80)}" (${origins[0]}).`, { step, except: call });
+  if (why && !call.confirm && !session.allowance) {
+    throw new Failure(`Tab ${index} ${why}.`, "If the user wants you to work in it, repeat with confirm:true.");
   }
-  tab ??= await drive(await attach(browser, targetId, "borrowed", url));
-  await activate(browser, tab);
+  if (why && session.settings.humanConfirms && !session.allowance) await showOverlay(call);
   const label = "Switch to this tab";
+  const effects: Effect[] = why ? [{ kind: "tab", labels: [title, String(origins[0])] }] : [];
+  await step(
+    call,
+    { verb: "switch", label, url: String(origins[0]), detail: targetId, effects, input: "none" },
+    {},
+    async () => {
+      await activate(browser, tab ?? await drive(await attach(browser, targetId, "borrowed", url)));
+    },
+  );
   return { index, ...await perform(call, (action) => tellOverlay(action, label).then(ignore), { showsScreen: true }) };
 }
 
 async function newTab(call: Call, url: string): Promise<Result> {
-  gateOpening(call, `open ${url}`, url);
-  const isStarting = !session.browser;
-  const browser = await needBrowser(call);
-  // A browser that was launched for this call has just the tab that is wanted.
-  if (!isStarting || !session.active) await activate(browser, await openTab(browser, "agent"));
+  await step(call, openingStep(url), {}, async () => {
+    const isStarting = !session.browser;
+    const browser = await needBrowser(call);
+    // A browser that was launched for this call has just the tab that is wanted.
+    if (!isStarting || !session.active) await activate(browser, await openTab(browser, "agent"));
+  });
   call.notes.index = indexOf(session.active!.id);
   return await perform(call, (action) => openAddress(action, url), { opens: true });
 }
@@ -6906,7 +7022,12 @@ async function readInBackground(call: Call, url: string, args: ReadArgs): Promis
   try {
     if (session.active) tellPage(worldOf(session.active), announce, `Read ${new URL(url).host}`, "");
     await command(call, tab, () => screenAnswers(tab, (answer) => file = answer));
-    await navigate(action, url).catch((error) => file || Promise.reject(error)).finally(() => call.delivered = false);
+    await step(
+      action,
+      openingStep(url),
+      {},
+      () => navigate(action, url).catch((error) => file || Promise.reject(error)),
+    );
     if (file && file.text === undefined) throw unreadable(file.type);
     if (file) return paginate(call, { url: file.url, title: "", status: file.status, text: file.text! }, args);
     await settle(action);
@@ -7845,12 +7966,14 @@ function asFailure(call: Call, error: unknown): Failure {
 async function explain(call: Call, error: unknown): Promise<{ body: Result; isError?: boolean }> {
   if (error instanceof Paused) {
     // What the guard refused was cancelled, and so was not delivered.
-    const delivered = (call.delivered && !session.pause?.step) || undefined;
+    const delivered = (call.delivered && !session.pause?.held) || undefined;
     return { body: { paused: true, reason: error.message, hint: pauseHint(), delivered } };
   }
   const { message, hint, details } = asFailure(call, error);
   const diagnosis = call.timedOut && TIMEOUT_HINTS[(call.tab && await rescue(call.tab)) ?? "unknown"];
-  const delivered = call.delivered ? " The action itself was delivered: check its outcome before you repeat it." : "";
+  const delivered = call.delivered && !(error instanceof Outcome)
+    ? " The action itself was delivered: check its outcome before you repeat it."
+    : "";
   return { body: { error: message + delivered, hint: diagnosis || hint, ...details }, isError: true };
 }
 

@@ -5,13 +5,15 @@ import { type Json, PRODUCT, ROOT } from "./support/host.ts";
 import { scene } from "./support/scene.ts";
 import { withOverlay } from "./tasks/embed.ts";
 
+const COMPILER = "npm:typescript@5.9.3";
+
 const source = () => Deno.readTextFileSync(PRODUCT);
 const declaredIn = (code: string) =>
   [...code.matchAll(/^(?:export )?(?:async )?(?:function\*?|const|let|class) (\w+)/gm)].map((match) => match[1]);
 
 /** The names that the code uses and does not declare, by the compiler's own scope analysis. */
 async function freeNames(code: string): Promise<Set<string>> {
-  const { default: ts } = await import("npm:typescript@5.9.3");
+  const { default: ts } = await import(COMPILER);
   const options = { noLib: true, noResolve: true, target: ts.ScriptTarget.ESNext };
   const file = ts.createSourceFile("code.ts", `${code}\nexport {};`, options.target);
   const program = ts.createProgram(["code.ts"], options, {
@@ -56,6 +58,47 @@ scene("shape: the header maps the sections, and each uses only those above it", 
       section.split(" ═")[0],
     );
   }
+});
+
+scene("shape: each section opens with what it is for", () => {
+  for (const section of source().split(/^\/\/ ═══ /m).slice(1, -1)) {
+    assert.match(section, /^.*\n\/\/\n\/\/ \S/, section.slice(0, 20));
+  }
+});
+
+/** The top-level functions whose code matches. */
+function functionsWith(pattern: RegExp): string[] {
+  const functions = source().split("BEGIN overlay.js")[0].matchAll(
+    /^(?:export )?(?:async )?function\*? (\w+)([^]*?)^\}$/gm,
+  );
+  return [...functions].filter(([, , body]) => pattern.test(body)).map(([, name]) => name);
+}
+
+scene("shape: only step() gates, guards and records a delivery", () => {
+  assert.deepEqual(functionsWith(/\bgate\(/), ["step"]);
+  assert.deepEqual(functionsWith(/\braiseGuard\(/), ["step"]);
+  assert.deepEqual(functionsWith(/, arm, /), ["raiseGuard"]);
+  assert.deepEqual(functionsWith(/call\.delivered[^;\n)?]*[ |&]= /), ["step", "beginIntent"]);
+  const verbs = source().split(/^\/\/ ═══ /m).find((section) => section.startsWith("Verbs"))!;
+  const sending = functionsWith(/"(Input\.\w+|Page\.(navigate\w*|reload)|DOM\.setFileInputFiles)"/);
+  assert.ok(sending.length > 5);
+  assert.deepEqual(sending.filter((name) => !declaredIn(verbs).includes(name)), []);
+});
+
+scene("shape: no local shadows a function", async () => {
+  const { default: ts } = await import(COMPILER);
+  const file = ts.createSourceFile("code.ts", source(), ts.ScriptTarget.ESNext, true);
+  const functions = new Set(file.statements.filter(ts.isFunctionDeclaration).map((node: Json) => node.name.text));
+  const shadows: string[] = [];
+  const visit = (node: Json) => {
+    const binds = ts.isVariableDeclaration(node) || ts.isBindingElement(node) ||
+      (ts.isParameter(node) && node.parent.body);
+    if (binds && functions.has(node.name.text)) shadows.push(node.name.text);
+    ts.forEachChild(node, visit);
+  };
+  visit(file);
+  assert.ok(functions.has("step"));
+  assert.deepEqual(shadows, []);
 });
 
 scene("tools: plain schemas, and the README's table follows from them", async (s) => {

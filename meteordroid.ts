@@ -71,6 +71,8 @@ const LIMITS = {
   targetMs: 3_000,
   /** How long an action's requests and redraws are waited for, beyond its navigation. */
   settleMs: 2_000,
+  /** How long a question in the host waits for the person. */
+  answerMs: 600_000,
   changedChars: 600,
   changedControls: 20,
   candidates: 8,
@@ -634,7 +636,7 @@ export function parseChord(given: string): Chord {
 /** What an action would do, as far as it can be seen beforehand. */
 export interface Effect {
   /** A link is anything that may be a headline as well as a command: an anchor, a card, plain text. */
-  kind: "button" | "link" | "field" | "enter" | "dialog" | "script" | "file" | "tab";
+  kind: "button" | "link" | "field" | "enter" | "dialog" | "script" | "file" | "tab" | "resend";
   /** A control's visible text, name and value; a dialog's message; a script; a file's given and resolved path. */
   labels: string[];
   /** The address of the document in which it happens. */
@@ -843,28 +845,50 @@ function isCaptcha({ kind, url, labels }: Effect): boolean {
     labels.some((label) => label.length < 60 && WORDING_AIDS.captchaWords.test(label));
 }
 
-/** The one decision behind every route to an activation: why the person must be asked, or undefined. */
-export function judge(effect: Effect, rules: Rules): string | undefined {
+type Stake = "money" | "other" | "file" | "captcha" | "script" | "tab";
+
+/** Why the person must be asked. */
+interface Verdict {
+  stake: Stake;
+  reason: string;
+}
+
+function isDismissal(label: string): boolean {
+  return /^(cancel|close|no|back|abbrechen|nein|annuler|non|cancelar)( |$)/.test(plainWords(label));
+}
+
+/** The one decision behind every route to an activation. */
+function verdictOf(effect: Effect, rules: Rules): Verdict | undefined {
   const { kind, labels } = effect;
   const named = (label = labels[0]): string => label ? `"${cut(squeeze(label), 80)}"` : "This control";
+  const because = (reason: string, stake: Stake = "other"): Verdict => ({ stake, reason });
   if (kind === "file") {
     const known = labels.some((path) => WORDING_AIDS.credentialPath.test(path.replaceAll("\\", "/")));
-    return known || effect.holdsCredentials ? `${labels.at(-1)} holds credentials.` : undefined;
+    return known || effect.holdsCredentials ? because(`${labels.at(-1)} holds credentials.`, kind) : undefined;
   }
-  if (kind === "tab") return `The agent asks to work in the tab ${named()} (${labels[1]}).`;
+  if (kind === "tab") return because(`The agent asks to work in the tab ${named()} (${labels[1]}).`, kind);
   if (rules.trustedOrigins.includes(attempt(() => new URL(effect.url!).origin) ?? "")) return undefined;
-  if (isCaptcha(effect)) return "This is a CAPTCHA, which only the person answers.";
+  if (isCaptcha(effect)) return because("This is a CAPTCHA, which only the person answers.", "captcha");
   if (kind === "field") return undefined;
-  if (kind === "script") return `This script may change the page: ${cut(squeeze(labels[0]), 300)}`;
-  if (kind === "enter") return `Enter${labels[0] ? ` on ${named()}` : ""} may submit or send something.`;
+  if (kind === "resend") return because("Reloading sends the page's form again.");
+  if (kind === "script") return because("This script may change the page, or read its cookies or storage.", kind);
+  if (kind === "enter") return because(`Enter${labels[0] ? ` on ${named()}` : ""} may submit or send something.`);
   const sensitive = labels.find((label) => isSensitiveLabel(label, kind, rules.phrases));
-  if (sensitive) return `${kind === "dialog" ? "Accepting " : ""}${named(sensitive)} is a sensitive step.`;
+  const stake = /\b(pay|buy|order|purchase)|¤/.test(plainWords(sensitive ?? "")) ? "money" : "other";
+  if (sensitive) {
+    return because(`${kind === "dialog" ? "Accepting " : ""}${named(sensitive)} is a sensitive step.`, stake);
+  }
   const assents = labels.some((label) => label.length < 30 && WORDING_AIDS.assent.test(plainWords(label)));
   if (effect.submitsSecret || (assents && effect.nearSecret)) {
-    return `${named()} submits a password, a card number or a one-time code.`;
+    return because(`${named()} submits a password, a card number or a one-time code.`);
   }
   const question = assents && effect.questions?.find((asked) => isSensitiveLabel(asked, "button", rules.phrases));
-  if (question) return `${named()} confirms ${named(question)}.`;
+  if (question) return because(`${named()} confirms ${named(question)}.`);
+}
+
+/** The reason to ask the person, or undefined. */
+export function judge(effect: Effect, rules: Rules): string | undefined {
+  return verdictOf(effect, rules)?.reason;
 }
 
 /** Replaces each secret. A short one counts only as a word of its own, or it would eat into unrelated text. */
@@ -943,8 +967,19 @@ interface Item extends Result {
   offscreen?: boolean;
 }
 
+/** What the overlay shows of a pause. */
+interface Card {
+  heading: string;
+  message: string;
+  /** What the agent has added in its own words. */
+  note?: string;
+  facts: [string, string][];
+  /** The buttons beside Resume. */
+  offers: string[];
+}
+
 interface Overlay {
-  show(state: { reason?: string; allowable: boolean; refused?: Point }): void;
+  show(state: { card?: Card }): void;
   announce(label: string, kind: string, point?: Point): void;
   conceal(hidden: boolean): void;
   isShowing(): boolean;
@@ -973,6 +1008,11 @@ interface PageState {
   guard?: Guard;
   /** A script's timers outlast its call, so its guard stays up between actions, until the person's own input comes. */
   scriptGuard?: Guard;
+  held?: Held;
+  /** The frame element inside which a step is held. */
+  heldFrame?: Element;
+  /** The controls that were there when a step was last approved. Its confirmation is none of them. */
+  beforeApproval?: WeakSet<Element>;
   /** The field last filled, and the value for which it has had its `change` event. */
   filled?: { el: Element; value: string };
   overlay?: Overlay;
@@ -1417,13 +1457,36 @@ function isBackdrop({ el, start, end }: Box): boolean {
   return covers && end - start < page.view.text.length && getComputedStyle(el).position === "fixed";
 }
 
+/** A dialog with no role is known by its look: it stands in or above a backdrop that dims the page. */
+function findUndeclaredModal(): Box | undefined {
+  const dims = ({ el }: Box): boolean => {
+    const { backgroundColor, opacity, backdropFilter } = getComputedStyle(el);
+    const alpha = Number(backgroundColor.match(/(?:^rgba.*,|\/) ([\d.]+)\)$/)?.[1] ?? 1) * Number(opacity);
+    return (alpha > 0.1 && alpha < 0.98) || backdropFilter !== "none";
+  };
+  const corner = (x: number): Box[] => {
+    const stack = boxesFor(document.elementsFromPoint(x, 2));
+    return stack[0] && isBackdrop(stack[0]) ? stack.filter(isBackdrop) : [];
+  };
+  const backdrops = nonEmpty(corner(2)) ?? corner(document.documentElement.clientWidth - 3);
+  if (!backdrops.some(dims)) return undefined;
+  const above = [[0.5, 0.5], [0.5, 0.2], [0.05, 0.5], [0.95, 0.5], [0.5, 0.95]].flatMap(([x, y]) =>
+    boxesFor(lineage(elementAt({ x: innerWidth * x, y: innerHeight * y })))
+      .findLast(({ el }) => getComputedStyle(el).position === "fixed") ?? []
+  );
+  return [backdrops[0], ...above].find((box) =>
+    box.end > box.start && page.view.controls.some((control) => contains(box, control))
+  );
+}
+
 /** The dialog in front, if it is modal by declaration or because a backdrop covers the page. */
 function findModal(): Box | undefined {
   const isDimmed = (y: number): boolean => boxesFor(lineage(elementAt({ x: 2, y }))).some(isBackdrop);
   const dialogs = boxesFor(queryAll("dialog[open], [role=dialog], [role=alertdialog], [aria-modal=true]"))
     .filter((box) => isShown(box) && box.end > box.start && !box.el.matches("[aria-modal=false]"))
     .filter(({ el }) => el.matches(":modal, [aria-modal=true]") || [2, innerHeight - 20].every(isDimmed));
-  return dialogs.findLast(({ el }) => isOnTop(el)) ?? dialogs.at(-1);
+  return dialogs.findLast(({ el }) => isOnTop(el)) ?? dialogs.at(-1) ??
+    (page.view.text ? findUndeclaredModal() : undefined);
 }
 
 /** A modal's own menus and date pickers are often drawn outside it, but later and on top. */
@@ -2660,10 +2723,15 @@ function questionsOf(dialog: HTMLElement): string[] {
   return [head(labelOf(dialog) || text.split("\n")[0], 200), ...intents ?? []];
 }
 
+/** A frame with no address of its own goes by its origin. */
+function documentUrl(): string {
+  return origin === "null" || /^https?:/.test(location.href) ? location.href : origin;
+}
+
 function effectOf(hit: Element): Effect {
   const control = activatedBy(hit);
   const role = control ? roleOf(control) : "";
-  const url = origin === "null" || /^https?:/.test(location.href) ? location.href : origin;
+  const url = documentUrl();
   const holdsValue = DOM_TABLES.fieldRole.test(role) || control?.matches("option, [type=file]");
   if (holdsValue) return { kind: "field", url, labels: /checkbox/.test(role) ? liveLabels(control!) : [] };
   const chain = lineage(control ?? hit);
@@ -3245,17 +3313,255 @@ function hiddenFileInput(target: Target): number | undefined {
   return !other && input?.matches("input[type=file]") ? idOf(input) : undefined;
 }
 
+// ─── What a control belongs to ───
+
+interface Surroundings {
+  kind: "dialog" | "form" | "row";
+  box: Box;
+  /** Its text, as far as it is near the control, and without the control's own. */
+  text: string;
+}
+
+/** What the page can tell the person about a step. */
+interface Facts {
+  control?: string;
+  /** The kind of thing that the control belongs to, and its words. */
+  within?: [Surroundings["kind"], string];
+  amount?: string;
+  text?: string;
+}
+
+function isRowOf(box: Box, control: Box): boolean {
+  const length = box.end - box.start;
+  if (length > 400 || length < control.end - control.start + 3) return false;
+  if (box.el.matches("tr, [role=row]")) return true;
+  return !box.el.matches("form, fieldset, section, td") && isRepeatedUnit(box) && !box.el.closest("[role=menu], nav") &&
+    (hasOwnWords(box) || (control.role !== "link" && descendants(box).some((inner) => inner.role === "link")));
+}
+
+/** A control's row, else its dialog, else its form, else the nearest box that says anything. */
+function surroundingsOf(el: Element): Surroundings | undefined {
+  const [control, ...outer] = boxesFor(lineage(el));
+  if (!control) return undefined;
+  const isDialog = (box: Box): boolean =>
+    box === page.view.modal || box.el.matches("dialog, [role=dialog], [role=alertdialog]");
+  const speaks = (box: Box): boolean => hasOwnWords(box) || fieldsIn(box).some((field) => field !== control);
+  const dialog = outer.find(isDialog);
+  const form = outer.find((box) => box.el.localName === "form" && speaks(box));
+  const inner = outer.filter((box) => box.index > Math.max(dialog?.index ?? 1, form?.index ?? 1));
+  const hasTwin = ({ el, parent }: Box): boolean =>
+    childBoxes(parent!).filter((kid) => kid.el.localName === el.localName).length > 1;
+  const row = inner.find((box) => isRowOf(box, control) && (!dialog || (box.el.matches("tr, li") && hasTwin(box))));
+  const box = row ?? dialog ?? form ?? outer.find(speaks);
+  if (!box) return undefined;
+  const { text } = page.view;
+  const before = text.slice(Math.max(box.start, control.start - 1_200), control.start);
+  const after = text.slice(control.end, Math.min(box.end, control.end + 300));
+  const kind = row ? "row" : dialog ? "dialog" : "form";
+  return { kind, box, text: `${before}\n${after}`.replaceAll(DOM_TABLES.frameMark, "").trim() };
+}
+
+/** The prices in a text, as they are written. */
+function pricesIn(text: string): string[] {
+  const [sign, number] = [
+    "(?:[A-Z]{0,2}\\p{Sc}|\\b(?:USD|EUR|GBP|CHF|CAD|AUD|JPY|INR)\\b)",
+    "\\d(?:[\\d.,'\u202f]| (?=\\d{3}))*(?<=\\d)",
+  ];
+  return text.match(new RegExp(`${sign} ?${number}|${number} ?(?:${sign}(?! ?\\d)|руб|zł|kr\\b|[元円원])`, "gu")) ?? [];
+}
+
+/** The price after the last "Total". */
+function totalIn(text: string): string | undefined {
+  const total =
+    /(?<!sub-?)(?:\b(?:total|amount|due|gesamt|summe|betrag|montant|importe|totaal)|итого|合[计計]|总计|합계)(?=([^]{0,50}))/gi;
+  return [...text.matchAll(total)].map((match) => pricesIn(match[1])[0]).findLast(Boolean);
+}
+
+function fieldsAround(el: Element, around = surroundingsOf(el)): Element[] {
+  const form = (el as HTMLButtonElement).form ?? lineage(el).find((outer) => outer instanceof HTMLFormElement);
+  const drawn = around ? fieldsIn(around.box).map((box) => box.el) : [];
+  return [...new Set([...form ? fieldsOfForm(form) : [], ...drawn])];
+}
+
+/** "label: value" for each field that is drawn and filled in, and is no secret. */
+function describeFields(fields: Element[]): string[] {
+  return boxesFor(fields).filter((box) => isField(box) && isShown(box) && !isSecret(box.el)).flatMap((box) => {
+    const value = checkedState(box.el) ? "yes" : valueOf(box.el).trim();
+    return value ? `${cut(nameOf(box) || box.el.getAttribute("name") || "Field", 60)}: ${value}` : [];
+  });
+}
+
+function factsOf(hit: Element): Facts {
+  const el = activatedBy(hit) ?? hit;
+  const around = surroundingsOf(el);
+  const fields = fieldsAround(el, around);
+  const isTextField = /^(textbox|searchbox)$/.test(roleOf(el));
+  // Enter in a field works its form's first button.
+  const control = cut(nameOfElement(isTextField && fields.find(submittedForm) || el), 80);
+  const lines = around?.text.split(/[\n\t]+/).map(squeeze).filter(Boolean) ?? [];
+  const entered = describeFields(
+    around?.kind === "row" || isTextField && !(el as HTMLInputElement).form ? [el] : fields,
+  );
+  const near = around?.text ?? "";
+  const amount = pricesIn(control)[0] ?? totalIn(near) ??
+    (around?.kind === "form" ? totalIn(page.view.text) : undefined) ??
+    (around?.kind !== "form" || pricesIn(near).length === 1 ? pricesIn(near).at(-1) : undefined);
+  return {
+    control: control || undefined,
+    within: lines.length ? [around!.kind, cut(lines.join(" · "), around!.kind === "form" ? 140 : 300)] : undefined,
+    amount,
+    text: cut(entered.join("\n"), 4_000) || undefined,
+  };
+}
+
+/**
+ * Whether a control is part of the question that an approved step has opened: it is new, has no twin, and stands in a
+ * dialog or beside a way to back out. `asks` is whether that has the form of a question.
+ */
+function confirmationOf(hit: Element): { asks: boolean; words: string } | undefined {
+  const el = activatedBy(hit) ?? hit;
+  const around = surroundingsOf(el);
+  const box = boxFor(el);
+  if (!box || !around || page.beforeApproval?.has(el)) return undefined;
+  const scope = around.kind === "dialog" ? around.box : around.box.parent ?? around.box;
+  const others = page.view.controls.filter((other) => contains(scope, other) && other.el !== el && isShown(other));
+  const words = page.view.text.slice(Math.max(0, box.start - 1_500), box.end + 300);
+  const asks = /[?？]/.test(around.kind === "dialog" ? around.text : words);
+  if (around.kind === "dialog") return { asks, words: around.text };
+  if (others.some((other) => other.role === box.role && nameOf(other) === nameOf(box))) return undefined;
+  return others.some((other) => isDismissal(nameOf(other))) || /[?？]/.test(around.text) ? { asks, words } : undefined;
+}
+
+// ─── The held step ───
+
+/** Something that the page began and the guard has stopped. */
+interface Withheld {
+  send(): void;
+}
+
+/** The step that waits for the person, as this document knows it. */
+interface Held {
+  /** The control that the card speaks of, and the one that the agent aimed at. */
+  el?: Element;
+  subject?: Element;
+  facts: Facts;
+  /** What an allowance is bound to. It may hold secrets, and never leaves the page. */
+  print?: string;
+  withheld: Withheld[];
+  outline?: Animation;
+  watchdog?: ReturnType<typeof setInterval>;
+}
+
+function refreshView(): void {
+  if (page.since === "changed") walkDocument(false);
+}
+
+/** The form's values, the amount, and the row without its times, which tick. */
+function printOf(el: Element): string {
+  const { control, within, amount } = factsOf(el);
+  const values = fieldsAround(el).filter((field) =>
+    !/captcha|turnstile|token|nonce|csrf/i.test(field.getAttribute("name") ?? "")
+  )
+    .map((field) => [checkedState(field), field instanceof HTMLSelectElement ? field.value : valueOf(field)]);
+  const times = /\d+:\d\d(:\d\d)?|\b(\d+|an?) ?(s|sec\w*|m|min\w*|h|hours?)\b|\b(just )?now\b/gi;
+  return JSON.stringify([
+    control?.replace(times, ""),
+    amount,
+    within?.[0] !== "form" && within?.[1].replace(times, ""),
+    values,
+  ]);
+}
+
+/** Whether the step is still what the card showed. A control that was only drawn again is followed. */
+function isHeldIntact(): boolean {
+  const { held } = page;
+  if (!held?.el || !held.print) return Boolean(held);
+  refreshView();
+  if (boxFor(held.el)) return printOf(held.el) === held.print;
+  const twins = page.view.controls.filter((box) =>
+    cut(nameOf(box), 80) === held.facts.control && printOf(box.el) === held.print
+  );
+  if (twins.length !== 1) return false;
+  if (held.subject === held.el) held.subject = twins[0].el;
+  held.el = twins[0].el;
+  if (held.outline) outlineHeld(true);
+  return true;
+}
+
+/** An animation draws the outline, so that the page's own attributes and styles stay as they are. */
+function outlineHeld(isOn: boolean): void {
+  const { held } = page;
+  if (!held?.el) return;
+  const style = { outline: "3px solid #f59e0b", outlineOffset: "2px", boxShadow: "inset 0 0 0 1px #f59e0b" };
+  held.outline?.cancel();
+  held.outline = isOn ? (boxFor(held.el)?.face ?? held.el).animate([style, style], { fill: "forwards" }) : undefined;
+}
+
+/** Notes the step that is now held and brings its control into view. The guard may have begun the note already. */
+function markHeld(id: number | undefined, byGuard: boolean): Facts {
+  const subject = id ? elementOf(id) : undefined;
+  if (!byGuard) dropHeld();
+  refreshView();
+  const held = page.held ??= { el: subject, facts: subject ? factsOf(subject) : {}, withheld: [] };
+  held.subject = subject;
+  const box = held.el && boxFor(held.el);
+  if (!box) return held.facts;
+  held.print = printOf(box.el);
+  if (!isOnScreen(box)) reveal(idOf(box.el));
+  // In a low window, the card needs all the room below it.
+  const around = surroundingsOf(box.el)?.box.el;
+  if (window === top && innerHeight < 480 && around && around.clientHeight < innerHeight - 120) {
+    around.scrollIntoView({ block: "start", behavior: "instant" });
+  }
+  held.watchdog ??= setInterval(() => isHeldIntact() || lapse("page"), 500);
+  return held.facts;
+}
+
+function lapse(by: "page" | "person"): void {
+  dropHeld();
+  notify({ type: "lapsed", by });
+}
+
+function dropHeld(): void {
+  outlineHeld(false);
+  clearInterval(page.held?.watchdog);
+  page.held = undefined;
+}
+
+/** Lets go what the guard has stopped, once. False if it is no longer there. */
+function releaseHeld(): boolean {
+  const withheld = page.held?.withheld.splice(0) ?? [];
+  dropHeld();
+  for (const entry of withheld) entry.send();
+  return withheld.length > 0;
+}
+
+/** What the guard stopped needed no asking after all, and neither does what follows from it. */
+function letGoUnasked(): void {
+  page.guard = page.scriptGuard = undefined;
+  releaseHeld();
+}
+
+/** What the gate needs to know of a step's element, once there is a verdict or an approval to match it with. */
+function inspect(id: number): { facts: Facts; isHeld: boolean; confirmation?: ReturnType<typeof confirmationOf> } {
+  const el = elementOf(id) ?? document.documentElement;
+  return { facts: factsOf(el), isHeld: page.held?.subject === el, confirmation: confirmationOf(el) };
+}
+
 // ─── The guard ───
 
 /** While an action runs, its events are judged before the page sees them. */
 interface GuardOrders {
   serial: number;
+  frameId: string;
   rules: Rules;
-  /** The gate let this very step through, so its consequences pass too. */
-  approved: boolean;
+  /** The step was approved, so its consequences pass too. Approved only as a confirmation, all but a payment. */
+  passes?: "all" | "unpaid";
   /** With "pointer", a press that misses the aimed element is cancelled. In other frames every press is a miss. */
-  input: "pointer" | "keys" | "script" | "none";
+  input: "pointer" | "drag" | "keys" | "script" | "none";
   isAimedHere?: boolean;
+  /** The document is the answer to a form, which a reload would send again. */
+  wasPosted?: boolean;
 }
 
 interface Guard extends GuardOrders {
@@ -3264,11 +3570,21 @@ interface Guard extends GuardOrders {
   refused?: boolean;
 }
 
+/** What the guard has stopped, and the address of the document in which it did. */
+interface Refusal {
+  type: "refused";
+  verdict: Verdict;
+  frameId: string;
+  url: string;
+}
+
 /** What the page tells the server. Only this world has the binding. */
 type Notice =
-  | { type: "stop" | "resume" | "allow" | "download" }
-  | { type: "refused"; reason: string }
-  | { type: "secret"; value: string };
+  | { type: "stop" | "resume" | "allow" | "refuse" | "trust" | "download" }
+  | { type: "input"; by: "key" | "pointer" }
+  | { type: "lapsed"; by: "page" | "person" }
+  | { type: "secret"; value: string }
+  | Refusal;
 
 function notify(notice: Notice): void {
   (globalThis as { meteordroidNotify?: (json: string) => void }).meteordroidNotify?.(JSON.stringify(notice));
@@ -3279,12 +3595,29 @@ function cancel(event: Event): void {
   event.stopImmediatePropagation();
 }
 
-function judgeEvent(event: Event, guard: Guard, effect: Effect): void {
-  const reason = guard.approved ? undefined : judge(effect, guard.rules);
-  if (!reason) return;
-  cancel(event);
+function guardsVerdict({ passes, rules }: Guard, effect: Effect): Verdict | undefined {
+  const verdict = passes === "all" ? undefined : verdictOf(effect, rules);
+  return passes && verdict?.stake !== "money" ? undefined : verdict;
+}
+
+/** Keeps what was stopped for the person to decide on. The card tells of the page as it was before the step. */
+function withhold(guard: Guard, verdict: Verdict, el: Element | undefined, entry: Withheld): void {
+  if (!guard.refused || !page.held) {
+    dropHeld();
+    page.held = { el, facts: el && page.view ? factsOf(el) : {}, withheld: [] };
+  }
   guard.refused = true;
-  notify({ type: "refused", reason });
+  page.held.withheld.push(entry);
+  notify({ type: "refused", verdict, frameId: guard.frameId, url: documentUrl() });
+}
+
+/** Stops an event that needs the person. Once they allow it, `send` does what it would have done. */
+function judgeEvent(event: Event, guard: Guard, effect: Effect, hit: Element, send?: () => void): void {
+  const verdict = guardsVerdict(guard, effect);
+  if (!verdict) return;
+  cancel(event);
+  send ??= () => hit.dispatchEvent(new PointerEvent("click", { bubbles: true, cancelable: true, composed: true }));
+  withhold(guard, verdict, activatedBy(hit) ?? hit, { send });
 }
 
 /** The first event of a press decides whether it hit. Later ones only keep it from landing on another control. */
@@ -3296,19 +3629,57 @@ function guardPress(event: MouseEvent, guard: Guard): void {
   const effect = isHit ? effectOf(hit!) : undefined;
   const isUnchanged = effect && String(effect.labels) === aimed!.labels;
   // "Following" may turn into "Unfollow" under the pointer. One that turns sensitive goes back to the gate.
-  guard.press ??= isUnchanged || (effect && !judge(effect, guard.rules)) ? "pressed" : "missed";
+  guard.press ??= isUnchanged || (effect && !verdictOf(effect, guard.rules)) ? "pressed" : "missed";
   if (guard.press === "missed") return cancel(event);
   // After a label's click comes its control's, and after a click that worked the page may look any way.
   if (guard.press === "clicked" && event.type === "click" && event.detail < 2) return;
   if (!isHit && control && aimed!.surfaces[0].isConnected) return cancel(event);
-  if (!isUnchanged && hit && control) judgeEvent(event, guard, effect ?? effectOf(hit));
+  if (!isUnchanged && hit && control) judgeEvent(event, guard, effect ?? effectOf(hit), hit);
   if (isHit && /click|contextmenu/.test(event.type)) guard.press = "clicked";
 }
 
-function submissionEffect(form: HTMLFormElement, submitter: Element | null | undefined, guard: Guard): Effect {
+function guardSubmission(event: Event, guard: Guard, form: HTMLFormElement): void {
+  const { submitter } = event as SubmitEvent;
   const button = submitter ?? (guard.input === "script" ? fieldsOfForm(form).find(submittedForm) : undefined);
-  const effect: Effect = button ? effectOf(button) : { kind: "button", labels: [], url: effectOf(form).url };
-  return { ...effect, submitsSecret: holdsSecret(form) };
+  const effect: Effect = button ? effectOf(button) : { kind: "button", labels: [], url: documentUrl() };
+  const { submit, requestSubmit } = HTMLFormElement.prototype;
+  judgeEvent(
+    event,
+    guard,
+    { ...effect, submitsSecret: holdsSecret(form) },
+    button ?? fieldsOfForm(form)[0] ?? form,
+    () => {
+      // A form that a script made for the occasion may have been thrown away since.
+      if (!form.isConnected) document.body.append(form);
+      if (event.type === "submit") requestSubmit.call(form, submitter?.isConnected ? submitter : null);
+      else submit.call(form);
+    },
+  );
+}
+
+/** Real input that the agent is not sending is the person's. Theirs is never judged, and may settle the held step. */
+function onRealInput(event: Event): void {
+  if (!event.isTrusted) return;
+  const { key } = event as KeyboardEvent;
+  if (/^(Shift|Control|Alt|Meta)$/.test(key)) return;
+  const begins = event.type === "keydown" || event.type === "pointerdown";
+  if (begins) notify({ type: "input", by: key ? "key" : "pointer" });
+  const input = page.guard?.input ?? "";
+  if (begins ? (key ? /keys/ : /pointer|drag/).test(input) : page.guard ?? page.scriptGuard) return;
+  page.guard = page.scriptGuard = undefined;
+  const { held } = page;
+  if (!held) return;
+  const hit = key
+    ? focusedElement()
+    : event instanceof MouseEvent && event.detail
+    ? elementAt(event)
+    : event.target as Element;
+  const control = hit instanceof Element ? activatedBy(hit) : undefined;
+  const isOnHeld = Boolean(held.el) && (control === held.el || reaches(hit, [held.el!]));
+  const isDone = event.type === "submit"
+    ? reaches(held.el, [event.target as Element])
+    : key === "Enter" || event.type === "click" && !DOM_TABLES.fieldRole.test(roleOf(held.el ?? document.body));
+  if ((isDone && (isOnHeld || event.type === "submit")) || (held.withheld.length && begins && control)) lapse("person");
 }
 
 function onGuardedEvent(event: Event): void {
@@ -3317,26 +3688,19 @@ function onGuardedEvent(event: Event): void {
   const isPointer = event.isTrusted && event instanceof MouseEvent && (event as PointerEvent).pointerId !== -1;
   const isKey = event instanceof KeyboardEvent;
   if (isPointer && guard.input === "pointer") return guard.refused ? cancel(event) : guardPress(event, guard);
-  // Real input that the agent is not sending is the person's, and theirs is never judged.
-  if ((isPointer && event.type === "pointerdown") || (isKey && event.isTrusted && guard.input === "script")) {
-    page.guard = page.scriptGuard = undefined;
-    return;
-  }
   if (isPointer) return;
   if (guard.refused && guard.input !== "script") return cancel(event);
   const source = event.composedPath()[0];
   if (!(source instanceof Element)) return;
   // The path stops at a closed root, where the root's own listener takes over.
   if (page.closedRoots.has(source) && !isKey && event.isTrusted) return;
-  if (source instanceof HTMLFormElement && event.type.endsWith("submit")) {
-    return judgeEvent(event, guard, submissionEffect(source, (event as SubmitEvent).submitter, guard));
-  }
-  if (!isKey) return judgeEvent(event, guard, effectOf(source));
+  if (source instanceof HTMLFormElement && event.type.endsWith("submit")) return guardSubmission(event, guard, source);
+  if (!isKey) return judgeEvent(event, guard, effectOf(source), source);
   const focused = event.isTrusted ? focusedElement() : source;
   if (event.type !== "keydown" || !focused) return;
-  if (event.key === " " && activatedBy(focused)) judgeEvent(event, guard, effectOf(focused));
+  if (event.key === " " && activatedBy(focused)) judgeEvent(event, guard, effectOf(focused), focused);
   if (event.key === "Enter" && guard.input === "script") {
-    judgeEvent(event, guard, { ...effectOf(focused), kind: "enter" });
+    judgeEvent(event, guard, { ...effectOf(focused), kind: "enter" }, focused);
   }
 }
 
@@ -3355,13 +3719,21 @@ function onLoad({ target }: Event): void {
 }
 
 function onNavigate(event: Event): void {
-  if (typeof (event as { downloadRequest?: unknown }).downloadRequest === "string") notify({ type: "download" });
+  const { downloadRequest, navigationType } = event as { downloadRequest?: unknown; navigationType?: string };
+  if (typeof downloadRequest === "string") notify({ type: "download" });
+  const guard = page.guard ?? page.scriptGuard;
+  const verdict = guard?.wasPosted && navigationType === "reload" &&
+    guardsVerdict(guard, { kind: "resend", labels: [], url: documentUrl() });
+  if (!verdict) return;
+  event.preventDefault();
+  withhold(guard, verdict, undefined, { send: () => location.reload() });
 }
 
 /** Called before any script of the page, so that these come first; and again, since `document.open` drops them. */
 function listen(): void {
   const guarded = "pointerdown mousedown pointerup mouseup click auxclick dblclick contextmenu keydown keyup submit";
   const roots: EventTarget[] = page.view?.roots.slice(1) ?? [];
+  for (const type of ["pointerdown", "keydown", "click", "submit"]) addEventListener(type, onRealInput, true);
   for (const type of [...guarded.split(" "), "meteordroid-submit"]) addEventListener(type, onGuardedEvent, true);
   for (const type of ["input", "change"]) addEventListener(type, onFieldChange, true);
   // Styles can show and hide things on these, with no mutation to tell of it.
@@ -3382,6 +3754,15 @@ function arm(orders: GuardOrders): void {
   listen();
   if (page.since === "nothing") page.since = "touched";
   page.guard = { ...orders, aimed: orders.isAimedHere ? page.aimed : undefined };
+  const pressed = page.guard.aimed?.control;
+  if (orders.passes) page.scriptGuard = undefined;
+  if (orders.passes === "all") {
+    page.beforeApproval = new WeakSet(page.view.controls.filter(isShown).map((box) => box.el));
+  }
+  // A confirmation is covered once.
+  if (orders.passes && pressed && !DOM_TABLES.fieldRole.test(roleOf(pressed))) {
+    (page.beforeApproval ??= new WeakSet()).add(pressed);
+  }
   if (page.baseline?.serial === orders.serial) return;
   const count = (keys: string[]): Map<string, number> =>
     keys.reduce((counts, key) => counts.set(key, (counts.get(key) ?? 0) + 1), new Map());
@@ -3411,7 +3792,7 @@ function endPress(): "missed" | "slipped" | undefined {
 }
 
 function disarm(): void {
-  if (page.guard?.input === "script" && !page.guard.approved) page.scriptGuard = page.guard;
+  if (page.guard?.input === "script" && !page.guard.passes) page.scriptGuard = page.guard;
   page.guard = undefined;
 }
 
@@ -3499,19 +3880,37 @@ async function redraw(): Promise<boolean> {
 
 // ─── The overlay's side ───
 
+/** Put before the titles of the agent's tabs during a pause. */
+const PAUSED_MARK = "⏸ Your turn ·";
+
+/** What the card must not cover: the held control; and if it can help it, that control's row or form, or any field. */
+function areasInUse(): { control?: DOMRect; form: DOMRect[] } {
+  const el = page.held?.el ?? page.heldFrame;
+  const around = el && page.view ? surroundingsOf(el) : undefined;
+  const form = el ? el.closest("form") : document.querySelector("input:not([type=hidden])")?.closest("form, body");
+  const parts = around?.kind === "row"
+    ? [around.box.el]
+    : form?.querySelectorAll("input, select, textarea, button") ?? [];
+  const areaOfPart = (part: Element): DOMRect => (page.view && boxFor(part)?.face || part).getBoundingClientRect();
+  return { control: el && areaOfPart(el), form: [...parts].slice(0, 100).map(areaOfPart) };
+}
+
 function takeOver(marker: string): void {
-  if (window === top) page.overlay ??= createOverlay({ marker, notify, elementAt, lineage, onRewrite: listen });
+  const options = { marker, pausedMark: PAUSED_MARK, notify, elementAt, lineage, areasInUse, onRewrite: listen };
+  if (window === top) page.overlay ??= createOverlay(options);
   listen();
 }
 
 function handBack(): void {
+  dropHeld();
   page.overlay?.remove();
   page.overlay = page.guard = page.scriptGuard = undefined;
 }
 
-function showState(marker: string, state: Parameters<Overlay["show"]>[0]): boolean {
+function showState(marker: string, state: Parameters<Overlay["show"]>[0], heldFrame?: number): boolean {
   takeOver(marker);
-  page.overlay?.show({ ...state, refused: state.allowable ? page.aimed?.centre : undefined });
+  page.heldFrame = heldFrame ? elementOf(heldFrame) : undefined;
+  page.overlay?.show(state);
   return page.overlay?.isShowing() ?? false;
 }
 
@@ -3545,7 +3944,7 @@ interface Spy {
  * A page may have replaced any global. What the patches need is taken before the first is made, so that a missing
  * piece leaves the page unpatched, and never throws inside the page's own code.
  */
-function spyOnScripts(eventTypes: string[]): Spy {
+function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   const { setTimeout: set, clearTimeout: clear, Proxy, Event, dispatchEvent } = globalThis;
   const [events, waiting, undo]: [Event[], Set<string>, (() => unknown)[]] = [[], new Set(), []];
   const responses = new WeakSet();
@@ -3615,6 +4014,28 @@ function spyOnScripts(eventTypes: string[]): Spy {
     }
   };
   patch(globalThis.HTMLFormElement?.prototype, "submit", (run, form) => void (mayGo(form) && run()));
+  // V8 counts this write as a side effect, so a script that may only look stops at cookies and storage.
+  let reads = 0;
+  const shut = (owner: object, name: string): void => {
+    const original = Object.getOwnPropertyDescriptor(owner, name);
+    if (!original?.configurable) return;
+    const counted = function (this: unknown, ...args: unknown[]): unknown {
+      reads++;
+      return (original.get ?? original.value).apply(this, args);
+    };
+    Object.defineProperty(owner, name, original.get ? { get: counted } : { value: counted });
+    undo.push(() => Object.defineProperty(owner, name, original));
+  };
+  for (let n = -1; shutsStorage && n < frames.length; n++) {
+    try {
+      const view = (n < 0 ? window : frames[n]) as unknown as typeof globalThis;
+      shut(view.Document.prototype, "cookie");
+      shut(view.Storage.prototype, "getItem");
+      for (const name of ["localStorage", "sessionStorage", "cookieStore", "indexedDB"]) shut(view, name);
+    } catch {
+      // A frame of another origin is closed to the script as well.
+    }
+  }
   const note = (event: Event): number => events.push(event);
   for (const type of eventTypes) {
     addEventListener(type, note, true);
@@ -3663,18 +4084,19 @@ const LIBRARY = 'globalThis[Symbol.for("meteordroid")]';
 // deno-fmt-ignore
 const PAGE_TABLES = {
   LIMITS, WORDINGS, UNSPACED_WORDINGS, WORDING_AIDS, compiledWordings: [], DOM_TABLES, RANK, LAYER, ARTICLE_SIGNS,
-  VALUE_FORMATS,
+  VALUE_FORMATS, PAUSED_MARK,
 };
 // deno-fmt-ignore
 const PAGE_FUNCTIONS = [
   ignore, head, cut, squeeze, escapeRegExp, nonEmpty, delay, atMost, attempt, parseBoolean,
-  fold, plainWords, clausesOf, isCommand, isSensitiveMessage, isSensitiveLabel, isCaptcha, judge,
+  fold, plainWords, clausesOf, isCommand, isSensitiveMessage, isSensitiveLabel, isCaptcha, isDismissal, verdictOf,
   newPageState,
   shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, hasArea, centreOf,
   reaches, isOnTop, isOnScreen, isShown, contains, descendants, controlAround, hasOwnWords, textOf, boxAt,
   widenGap, addText, isFaded, isShrunk, isParked, veilOf, flowOf, shownValue, visitChildren, isIllegible, visit,
-  visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findModal,
-  isBehindModal, findSuspects, takeSuspects, adoptClosedRoot, markChanged, observeChanges, walkDocument, look,
+  visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop,
+  findUndeclaredModal, findModal, isBehindModal, findSuspects, takeSuspects, adoptClosedRoot, markChanged,
+  observeChanges, walkDocument, look,
   isEditingHost, roleOf, isSecret, markSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf,
   isDisabled, checkedState, valueOf, contextOf, itemOf, usableControls, onScreenFirst, listControls,
   wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf, adjoins, fieldBefore, fieldAfter,
@@ -3684,16 +4106,18 @@ const PAGE_FUNCTIONS = [
   countText, weigh, namesOf, childBoxes, isTeaserList, findFurniture, findMainBox, findMenus, findArticle,
   sourceText, readSheet, findWall, describeDocument, domReady, attention, windowSize, isUndrawn, readAlone,
   nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, liveLabels, speakersFor, questionsOf,
-  effectOf, pointsOn, standsIn, findPoint, isMoving, describeCover, frameOrigin, takeAim, aimAtPoint, aimAt, liftPoint,
-  rectOf, originOfFrame, reveal, listDropPoint, placeOf, gripOf,
+  documentUrl, effectOf, pointsOn, standsIn, findPoint, isMoving, describeCover, frameOrigin, takeAim, aimAtPoint,
+  aimAt, liftPoint, rectOf, originOfFrame, reveal, listDropPoint, placeOf, gripOf,
   scrolls, visibleArea, findScroller, scrollOnce,
   findOptions, checkValue, isBulk, isListOpen, plainRow, planChoice, planFill, enterField, fire, setValue, chooseOption,
   commitField, clipboardEvent, readBack, checkedOf, describeFocus,
   acceptsDrop, ownFileInput, planUpload, hiddenFileInput,
-  notify, cancel, judgeEvent, guardPress, submissionEffect, onGuardedEvent, onFieldChange, onLoad, onNavigate, listen,
-  arm, endPress, disarm,
+  isRowOf, surroundingsOf, pricesIn, totalIn, fieldsAround, describeFields, factsOf, confirmationOf,
+  refreshView, printOf, isHeldIntact, outlineHeld, markHeld, lapse, dropHeld, releaseHeld, letGoUnasked, inspect,
+  notify, cancel, guardsVerdict, withhold, judgeEvent, guardPress, guardSubmission, onRealInput, onGuardedEvent,
+  onFieldChange, onLoad, onNavigate, listen, arm, endPress, disarm,
   controlKey, findChanges, revealingAnimations, redraw,
-  takeOver, handBack, showState, announce, concealOverlay,
+  areasInUse, takeOver, handBack, showState, announce, concealOverlay,
 ];
 
 export function pageLibrary(): string {
@@ -3726,8 +4150,10 @@ interface Call {
   deadline?: ReturnType<typeof setTimeout>;
   timedOut?: boolean;
   confirm?: boolean;
-  /** The step for which it has spent the person's "Allow once". */
-  allowed?: string;
+  /** Digests of the intents that it has begun, the present one last. */
+  intents: string[];
+  /** Puts a question to the person through the host, where the host offers that. True only for an explicit yes. */
+  ask?(question: string): Promise<boolean>;
   /** Its input has reached the page, so a failure must not invite a second try. */
   delivered?: boolean;
   tab?: Tab;
@@ -3759,6 +4185,53 @@ interface Step {
   detail?: string;
   effects: Effect[];
   input: GuardOrders["input"];
+}
+
+/** Who has let a step through: the person, the agent's word for them, or the approval of the step that opened it. */
+type Pass = "person" | "agent" | "earlier";
+
+/** A step that waits for approval. It outlasts its pause, until it is repeated or another write comes. */
+interface Hold {
+  step: Step;
+  verdict: Verdict;
+  facts: Facts;
+  /** The address of the document in which it was stopped. */
+  url: string;
+  /** What its call had asked for up to here. Asking for any of that again is no other write. */
+  intents: string[];
+  /** The documents that know of it, and the top page's number for the frame element around the first. */
+  worlds: World[];
+  outerFrame?: number;
+  /** The page has begun the step, so an approval lets go what was stopped, and sends no input again. */
+  isWithheld?: boolean;
+  /** What the verb has to add to the result then. */
+  finish?(call: Call): Promise<Result>;
+  isAllowed?: boolean;
+  /** Why it is no longer what the card showed. */
+  lapsed?: "page" | "person";
+  /** Tells the documents to forget it. */
+  drop(): void;
+}
+
+interface Pause {
+  /** To the agent, and to the person. */
+  reason: string;
+  message: string;
+  /** The agent's own words, from `browser_request_human`. */
+  note?: string;
+  hold?: Hold;
+  /** The person did not cause it, so they have to be told. */
+  summons?: boolean;
+  /** Stands for the question that the host was given, and is good for one answer. */
+  nonce?: string;
+}
+
+/** The approved step whose confirmation needs no second question. */
+interface Deed {
+  stake: Stake;
+  /** It has sent something, so it may be done already. */
+  hasSent?: boolean;
+  hasNavigated?: boolean;
 }
 
 /** The isolated world of one document. A navigation replaces it, and with it every ref into the document. */
@@ -3812,6 +4285,16 @@ interface Tab {
   /** Commands in flight, to be ended by a dialog or a fault. */
   waiters: Set<(reason: unknown) => void>;
   action?: Action;
+  /** The documents in which the guard is up, and who hears of what it stops. */
+  armed: Set<World>;
+  onRefusal?(refusal: Refusal): void;
+  /** The agent's presses and keys that the page has yet to tell of. Any beyond these are the person's. */
+  owed: { key: number; pointer: number; at: number };
+  /** The method by which the main document is being asked for, and that by which the present one came. */
+  nextMethod?: string;
+  method?: string;
+  /** The server is closing it. */
+  isClosing?: boolean;
   /** The number of its latest action, under which each document notes what was there before. */
   serial: number;
   requests: Map<string, OpenRequest>;
@@ -3840,8 +4323,9 @@ interface Action {
   wake(): void;
   errors: string[];
   pending?: string;
-  /** The documents in which its guard is up, and the handles of its spies. */
-  armed: Set<World>;
+  /** What the present verb would add to the result, should its step be held midway and let go later. */
+  finish?: Hold["finish"];
+  /** The handles of its spies. */
   spies: Map<World, Promise<string | undefined>>;
   chooser?: { cdp: CDPSession; backendNodeId?: number };
   /** In the person's Chrome, the tab that was in front when it began. */
@@ -3869,12 +4353,18 @@ const session = {
   broken: undefined as Failure | undefined,
 
   // Session:
-  /** `step` is the refused step, which "Allow once" would let through. */
-  pause: undefined as { reason: string; held?: string } | undefined,
+  pause: undefined as Pause | undefined,
   pauseWatchers: new Set<() => void>(),
-  allowance: undefined as string | undefined,
-  /** The step that the gate judged last, for the guard's refusals. */
-  step: undefined as string | undefined,
+  hold: undefined as Hold | undefined,
+  /** Settles once a step that the guard has stopped has its pause. */
+  holding: undefined as Promise<unknown> | undefined,
+  /** The button that ended the last pause, until the next write. */
+  answer: undefined as "allowed" | "refused" | "resumed" | undefined,
+  /** The steps that the person has said no to, each with its origin. */
+  refusals: new Map<string, string>(),
+  /** The origins that they have trusted on a card. */
+  trusted: new Set<string>(),
+  deed: undefined as Deed | undefined,
   /** What was entered into secret fields, newest last. It is never written anywhere. */
   secrets: new Set<string>(),
   /** Credential files whose opening was approved. */
@@ -3916,7 +4406,7 @@ const session = {
 // ─── Calls ───
 
 function beginCall(effect: Call["effect"]): Call {
-  const call: Call = { effect, abort: new AbortController(), notes: {}, secrets: new Set() };
+  const call: Call = { effect, abort: new AbortController(), intents: [], notes: {}, secrets: new Set() };
   session.calls.add(call);
   return call;
 }
@@ -3977,35 +4467,142 @@ function secretsOf(call?: Call): string[] {
 
 // ─── The pause ───
 
+function originOf(url: string): string {
+  return URL.parse(url)?.origin ?? "null";
+}
+
+function currentRules(): Rules {
+  const { trustedOrigins, phrases } = session.settings;
+  return { trustedOrigins: [...trustedOrigins, ...session.trusted], phrases };
+}
+
+function announcePause(): void {
+  session.pauseWatchers.forEach((watcher) => watcher());
+}
+
 /** Pauses, and ends the writes in flight and queued; with `all`, the reads too. `except` ends itself. */
-function pause(reason: string, options: { held?: string; all?: boolean; except?: Call } = {}): Paused {
-  session.pause = { reason: redact(reason, secretsOf(options.except)), held: options.held };
-  session.allowance = undefined;
+function pause(next: Pause, options: { all?: boolean; except?: Call } = {}): Paused {
+  if (session.hold !== next.hold) dropHold();
+  session.pause = { ...next, reason: redact(next.reason, secretsOf(options.except)) };
+  session.hold = next.hold;
+  session.answer = session.deed = undefined;
   const paused = new Paused(session.pause.reason);
   for (const call of session.calls) {
     const ends = call.effect === "write" || (options.all && call.effect === "read");
     if (ends && call !== options.except) call.abort.abort(paused);
   }
-  session.pauseWatchers.forEach((watcher) => watcher());
+  announcePause();
   return paused;
 }
 
-function resume(allowOnce = false): void {
-  session.allowance = allowOnce ? session.pause?.held : undefined;
+function dropHold(): void {
+  session.hold?.drop();
+  session.hold = undefined;
+}
+
+/** The held step is no longer what the card showed, so neither a button nor `confirm` can let it through. */
+function lapseHold(by: "page" | "person"): void {
+  const { hold } = session;
+  if (!hold || hold.lapsed) return;
+  hold.drop();
+  Object.assign(hold, { lapsed: by, isAllowed: false, isWithheld: false });
+  announcePause();
+}
+
+/** The held step, while a person can still allow it. */
+function offeredHold(): Hold | undefined {
+  const hold = session.pause?.hold;
+  return hold?.lapsed ? undefined : hold;
+}
+
+/** What a no applies to: that control in that place, by whichever route and at whatever price. */
+function refusalKey(url: string, { control, within }: Facts, { verb, detail }: Step): string {
+  const place = within?.[0] === "form"
+    ? ""
+    : pricesIn(within?.[1] ?? "").reduce((text, price) => text.replace(price, ""), within?.[1] ?? "");
+  return control ? digest(originOf(url), control, place) : digest(url, verb, detail, place);
+}
+
+function isRefused({ url, facts, step: data }: Pick<Hold, "url" | "facts" | "step">): boolean {
+  return session.refusals.has(refusalKey(url, facts, data));
+}
+
+function isTrustable({ verdict, url }: Hold): boolean {
+  return verdict.stake !== "file" && verdict.stake !== "tab" && originOf(url) !== "null";
+}
+
+/** Ends the pause, by one of the person's buttons or else by the agent's word. */
+function resume(button?: "allow" | "refuse" | "resume" | "trust"): void {
+  const hold = offeredHold();
+  session.answer = button && (!hold || button === "resume" ? "resumed" : button === "refuse" ? "refused" : "allowed");
+  if (hold && button) {
+    const key = refusalKey(hold.url, hold.facts, hold.step);
+    hold.isAllowed = session.answer === "allowed";
+    session.refusals.delete(key);
+    if (button === "trust" && isTrustable(hold)) session.trusted.add(originOf(hold.url));
+    if (button === "refuse") {
+      session.refusals.set(key, originOf(hold.url));
+      dropHold();
+    }
+  }
   session.pause = undefined;
-  session.pauseWatchers.forEach((watcher) => watcher());
+  announcePause();
+}
+
+/** What the card and the reason both say of a held step. */
+function factLines({ step: data, url, facts: { control, within, amount, text }, worlds }: Hold): [string, string][] {
+  const siteOf = (address: string): string => URL.parse(address)?.host || cut(address, 80);
+  const outer = worlds[0] && siteOf(worlds[0].tab.url);
+  const quoted = (kind: Effect["kind"]): string | undefined =>
+    data.effects.find((effect) => effect.kind === kind)?.labels[0];
+  const lines = [
+    ["Site", siteOf(url) + (outer && outer !== siteOf(url) ? `, inside ${outer}` : "")],
+    ["Step", data.label],
+    ["Amount", amount],
+    ["Control", control && !data.label.includes(head(control, 50)) ? control : undefined],
+    [{ row: "Row", dialog: "Asks", form: "In" }[within?.[0] ?? "dialog"], within?.[1] ?? quoted("dialog")],
+
+    [data.verb === "script" ? "Script" : "Text", text],
+  ];
+  return lines.flatMap(([name, value]) => value ? [[name!, value]] : []);
+}
+
+function holdPause(hold: Hold): Pause {
+  const facts = factLines(hold).map(([name, value]) => `${name}: ${cut(value, LIMITS.resultChars)}`);
+  return { reason: `${hold.verdict.reason} ${facts.join("; ")}`, message: hold.verdict.reason, hold, summons: true };
+}
+
+function cardOf({ message, note, hold }: Pause): Card {
+  const clean = (text: string): string => redact(text, secretsOf()).toWellFormed();
+  const card = { heading: "Your turn", message: clean(message), note: note && clean(note), facts: [], offers: [] };
+  if (!hold) return card;
+  if (hold.lapsed) {
+    const since = hold.lapsed === "person" ? "You have taken this step over" : "The page has changed since";
+    return { ...card, message: `${since}, so there is nothing left to allow. Press Resume when the agent may go on.` };
+  }
+  return {
+    ...card,
+    heading: "Allow this step?",
+    facts: factLines(hold).map(([name, value]) => [name, clean(value)]),
+    offers: ["allow", "refuse", ...isTrustable(hold) ? ["trust"] : []],
+  };
 }
 
 function pauseHint(): string {
-  const wait = "Tell the user, then wait with browser_status {wait_ms}.";
-  if (session.settings.humanConfirms) {
-    return `${wait} Only they can press Resume${
-      session.pause?.held ? ", or Allow once for you to repeat this step," : ""
-    } in the browser.`;
+  const hold = offeredHold();
+  const wait = "wait with browser_status {wait_ms}";
+  const mayConfirm = !session.settings.humanConfirms && !(hold && isRefused(hold));
+  const inChat = mayConfirm ? " If they approve in chat: browser_resume, then repeat it with confirm:true." : "";
+  if ([...session.tabs.values()].some((tab) => tab.dialog)) {
+    return `Ask the user. A dialog blocks the page, so they answer that dialog themselves in the browser; ${wait}.${inChat}`;
   }
-  if (!session.pause?.held) return `${wait} They press Resume in the browser, or ask you to call browser_resume.`;
-  return "Ask the user. They may do it themselves, or press Allow once (see browser_status {wait_ms}) for you to " +
-    "repeat the step. If they approve in chat: browser_resume, then repeat it with confirm:true.";
+  if (!hold) {
+    return `Tell the user, then ${wait}. They press Resume in the browser${
+      mayConfirm ? ", or ask you to call browser_resume" : ""
+    }.`;
+  }
+  const before = isRefused(hold) ? "The user has refused this step before, and only they can lift that. " : "";
+  return `${before}Ask the user, then ${wait}. They may do it themselves, or press Allow once for you to repeat the step.${inChat}`;
 }
 
 /** What is known of a local file without handing it to the page. Links are resolved. */
@@ -4048,7 +4645,7 @@ function faultOf(tab: Tab): Failure | undefined {
   if (tab.fault === "crashed") return new Failure("The tab has crashed.", REOPEN_HINT);
   if (tab.fault || tab.cdp.detached) {
     return new Failure(
-      session.browser ? "The tab was closed." : session.loss ?? "The browser was closed.",
+      (!session.active && session.loss) || `The ${session.browser ? "tab" : "browser"} was closed.`,
       REOPEN_HINT,
     );
   }
@@ -4069,6 +4666,8 @@ function interrupt(tab: Tab): void {
 
 /** Runs a command for a call. It is not sent once the call has ended, and a dialog or a fault ends the wait. */
 async function command<T>(call: Call, tab: Tab, send: () => Promise<T>): Promise<T> {
+  // No more input goes out once the guard has stopped something.
+  if (session.holding) await session.holding;
   call.abort.signal.throwIfAborted();
   const fault = faultOf(tab);
   if (fault) throw fault;
@@ -4325,26 +4924,80 @@ function markerOf(tab: Tab): string {
 
 /** Tells a tab's overlay the true state. Resolves to whether it is showing. */
 function syncOverlay(tab: Tab): Promise<boolean | undefined> {
-  const { reason, held } = session.pause ?? {};
-  const state = { reason: reason && cut(reason, 500), allowable: held !== undefined };
-  return tellPage(worldOf(tab), showState, markerOf(tab), state);
+  const { hold } = session;
+  const world = hold?.worlds[0]?.tab === tab && !hold.lapsed ? hold.worlds[0] : undefined;
+  if (world) tellPage(world, outlineHeld, Boolean(session.pause));
+  const state = { card: session.pause && cardOf(session.pause) };
+  return tellPage(worldOf(tab), showState, markerOf(tab), state, world && hold?.outerFrame);
+}
+
+/** `Page.bringToFront` also takes the keyboard from the address bar, which activating the tab does not. */
+async function summon(tab: Tab): Promise<void> {
+  const { windowId, bounds } = await tab.cdp.send("Browser.getWindowForTarget").catch(ignore) ?? {};
+  if (windowId && bounds?.windowState === "minimized") {
+    await tab.cdp.send("Browser.setWindowBounds", { windowId, bounds: { windowState: "normal" } }).catch(ignore);
+  }
+  await tab.cdp.send("Page.bringToFront").catch(ignore);
 }
 
 function syncOverlays(): void {
   session.tabs.forEach(syncOverlay);
+  if (!session.pause?.summons) return;
+  session.pause.summons = false;
+  if (session.browser?.launched && session.active) summon(session.active);
 }
 
-function withoutMarker(title: string): string {
-  const { marker } = session.settings;
-  return title.startsWith(marker) ? title.slice(marker.length).trimStart() : title;
+function withoutMarker(title: string, marker = session.settings.marker): string {
+  return [PAUSED_MARK, marker].reduce(
+    (rest, mark) => mark && rest.startsWith(mark) ? rest.slice(mark.length).trimStart() : rest,
+    title,
+  );
+}
+
+/** Notes a press or a key that the agent is about to send. One that the page never saw is soon forgotten. */
+function owe({ owed }: Tab, by: "key" | "pointer"): void {
+  if (Date.now() - owed.at > LIMITS.targetMs) owed.key = owed.pointer = 0;
+  owed[by]++;
+  owed.at = Date.now();
+}
+
+function onInput(tab: Tab, by: "key" | "pointer"): void {
+  if (tab.owed[by] > 0 && (Date.now() - tab.owed.at < LIMITS.targetMs || tab.action)) return void tab.owed[by]--;
+  tab.onRefusal = session.deed = undefined;
+  if (!tab.action || session.pause || tab.owner === "reader") return;
+  const what = by === "key" ? "pressed a key" : "clicked";
+  pause({ reason: `The person ${what} in the page.`, message: `You ${what} in the page, so the agent has stopped.` });
 }
 
 function onNotice(tab: Tab, notice: Notice): void {
-  if (notice.type === "stop" && !session.pause) pause("The person pressed STOP.", { all: true });
-  if ((notice.type === "resume" || notice.type === "allow") && session.pause) resume(notice.type === "allow");
-  if (notice.type === "refused" && !session.pause) pause(notice.reason, { held: session.step });
-  if (notice.type === "secret") rememberSecret(notice.value);
-  if (notice.type === "download") expect(tab, "download");
+  switch (notice.type) {
+    case "stop":
+      return void (session.pause ||
+        pause({ reason: "The person pressed STOP.", message: "You pressed STOP." }, { all: true }));
+    case "input":
+      return onInput(tab, notice.by);
+    case "lapsed":
+      return void (session.hold?.worlds[0]?.tab === tab && lapseHold(notice.by));
+    case "refused":
+      // With no step to answer for it, it is the person's own doing.
+      return void (tab.onRefusal ? tab.onRefusal(notice) : letGo(tab, notice.frameId));
+    case "secret":
+      return rememberSecret(notice.value);
+    case "download":
+      return expect(tab, "download");
+    default:
+      if (session.pause) resume(notice.type);
+  }
+}
+
+function lowerGuard(tab: Tab): void {
+  for (const world of tab.armed) if (tab.worlds.get(world.frameId) === world) tellPage(world, disarm);
+  tab.armed.clear();
+}
+
+function letGo(tab: Tab, frameId: string): void {
+  const world = tab.worlds.get(frameId);
+  if (world) tellPage(world, letGoUnasked);
 }
 
 // ─── Events ───
@@ -4386,6 +5039,9 @@ function endLoad(tab: Tab, frameId: string, loaderId?: string): void {
 /** A frame's document has gone, and with it its world and its requests, whose end Chrome does not always report. */
 function dropDocument(tab: Tab, frameId: string): void {
   const isMain = frameId === tab.id;
+  if (session.hold?.worlds.some((world) => world.tab === tab && (isMain || world.frameId === frameId))) {
+    lapseHold("page");
+  }
   if (isMain) [tab.worlds, tab.unprompted].forEach((map) => map.clear());
   else tab.worlds.delete(frameId);
   for (const [id, request] of tab.requests) {
@@ -4408,6 +5064,8 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     dropDocument(tab, frame.id);
     if (type === "BackForwardCacheRestore") endLoad(tab, frame.id);
     if (frame.id !== tab.id) return;
+    [tab.method, tab.nextMethod] = [tab.nextMethod ?? "GET", undefined];
+    if (session.deed) session.deed.hasNavigated = true;
     tab.url = frame.unreachableUrl ?? frame.url + (frame.urlFragment ?? "");
     tab.navigating = false;
     if (tab.action) tab.action.navigated = true;
@@ -4445,6 +5103,7 @@ function onRequest(tab: Tab, event: Protocol.Network.RequestWillBeSentEvent): vo
   const redirected = tab.requests.get(requestId);
   if (redirected && redirectResponse) redirected.entry.status = redirectResponse.status;
   if (type === "Document" && frameId) beginLoad(tab, frameId, loaderId);
+  if (type === "Document" && frameId === tab.id) tab.nextMethod = method;
   if (/^(data|blob):/.test(url)) return;
   const entry = { method, url: cut(url.replace(/\/\/[^/@]+@/, "//"), 2_000), type };
   const stack = initiator.stack?.callFrames.slice(0, 8).map((frame) => `${frame.lineNumber}:${frame.columnNumber}`);
@@ -4461,6 +5120,7 @@ function onRequest(tab: Tab, event: Protocol.Network.RequestWillBeSentEvent): vo
   if (!action || !loaderId || !/^(Document|XHR|Fetch|Script|Stylesheet)$/.test(type)) return;
   action.signatures.add(signature);
   if (isPolling(tab, tab.requests.get(requestId)!) && type !== "Document") return;
+  if (session.deed && method !== "GET") session.deed.hasSent = true;
   action.requests.add(requestId);
   action.activity++;
 }
@@ -4548,7 +5208,13 @@ function followDialogs(tab: Tab): void {
     const opener = session.tabs.get(tab.openerId!);
     opener?.waiters.forEach((waiter) => opener.action && waiter(faultOf(tab)));
   });
-  tab.cdp.on("Page.javascriptDialogClosed", () => tab.dialog = undefined);
+  tab.cdp.on("Page.javascriptDialogClosed", () => {
+    // The agent's own answer has cleared it already.
+    if (!tab.dialog) return;
+    tab.dialog = tab.onRefusal = undefined;
+    lowerGuard(tab);
+    if (session.hold?.step.verb === "answer") lapseHold("person");
+  });
 }
 
 // ─── Attaching to tabs ───
@@ -4614,6 +5280,8 @@ async function attach({ connection }: Browser, id: string, owner: Tab["owner"], 
     worlds: new Map(),
     pageContexts: new Map(),
     waiters: new Set(),
+    armed: new Set(),
+    owed: { key: 0, pointer: 0, at: 0 },
     serial: 0,
     requests: new Map(),
     unprompted: new Map(),
@@ -4644,15 +5312,28 @@ function onTabGone(id: string): void {
   if (!tab) return;
   session.tabs.delete(id);
   tab.fault = "closed";
+  // A popup may close itself. Any other tab that the server did not close, the person did.
+  const byPerson = !tab.isClosing && !tab.openerId && tab.owner !== "reader" && !tab.action?.call.delivered;
+  if (session.hold?.worlds[0]?.tab === tab) lapseHold("page");
   if (session.active === tab) {
     session.active = session.tabs.get(tab.openerId!);
-    session.loss = session.active ? undefined : "The agent's tab was closed.";
+    session.loss = session.active
+      ? undefined
+      : byPerson
+      ? "The person closed the agent's tab."
+      : "The agent's tab was closed.";
+  }
+  if (byPerson && session.settings.humanConfirms && !session.pause) {
+    pause({ reason: "The person closed the agent's tab.", message: "You closed the agent's tab, which stopped it." }, {
+      all: true,
+    });
   }
   interrupt(tab);
   session.tabs.get(tab.openerId!)?.action?.wake();
 }
 
 async function closeTab(tab: Tab): Promise<void> {
+  tab.isClosing = true;
   await tab.cdp.connection()!.send("Target.closeTarget", { targetId: tab.id }).catch(ignore);
   // Chrome answers before the tab has gone, and it must not be listed meanwhile.
   for (let tries = 0; tries < 200 && !tab.cdp.detached; tries++) await delay(5);
@@ -4830,7 +5511,6 @@ const LAUNCH_FLAGS = [
   "--disable-component-extensions-with-background-pages",
   "--disable-sync",
   "--disable-backgrounding-occluded-windows",
-  "--window-size=1280,900",
 ];
 
 const DISABLED_FEATURES = [
@@ -5108,6 +5788,7 @@ function dropBrowser(browser: Browser, loss?: string): void {
   session.browser = session.active = undefined;
   session.loss = loss;
   session.news = {};
+  lapseHold("page");
   if (!session.closedAt) returnMemory().catch(ignore);
   [session.tabs, session.indexes, session.downloads, session.arriving].forEach((store) => store.clear());
   for (const tab of tabs) {
@@ -5121,9 +5802,18 @@ function dropBrowser(browser: Browser, loss?: string): void {
 
 /** The tab that a launched browser starts with becomes the agent's. */
 async function claimFirstTab(browser: Browser): Promise<void> {
+  const { connection } = browser;
   for (let tries = 0; tries < 500; tries++, await delay(10)) {
-    const [first] = await listPages(browser);
-    if (first) return void (session.active = await drive(await attach(browser, first.targetId, "agent")));
+    const [{ targetId } = { targetId: "" }] = await listPages(browser);
+    if (!targetId) continue;
+    // Not by `--window-size`, which Chrome would force on every popup too.
+    const isSized = session.settings.chromeArgs.some((flag) => /^--(window-size|start-(max|full)|kiosk)/.test(flag));
+    const sizing = isSized ||
+      connection.send("Browser.getWindowForTarget", { targetId }).then(({ windowId }) =>
+        connection.send("Browser.setWindowBounds", { windowId, bounds: { width: 1280, height: 900 } })
+      ).catch(ignore);
+    session.active = await drive(await attach(browser, targetId, "agent"));
+    return void await sizing;
   }
 }
 
@@ -5432,10 +6122,10 @@ const INPUT_EVENTS =
   ("pointerdown mousedown pointerup mouseup click dblclick contextmenu keydown keyup beforeinput input " +
     "change submit paste drop dragend").split(" ");
 
-function spyOn(action: Action, world: World, events: string[]): Promise<unknown> {
+function spyOn(action: Action, world: World, events: string[], shutsStorage = false): Promise<unknown> {
   const contextId = action.tab.pageContexts.get(world.frameId);
   if (contextId && !action.spies.has(world)) {
-    const expression = `(${spyOnScripts})(${JSON.stringify([...INPUT_EVENTS, ...events])})`;
+    const expression = `(${spyOnScripts})(${JSON.stringify([...INPUT_EVENTS, ...events])}, ${shutsStorage})`;
     const spy = world.cdp.send("Runtime.evaluate", { expression, contextId, silent: true });
     action.spies.set(
       world,
@@ -5522,77 +6212,228 @@ interface Reach {
   frame?: Frame;
   /** That frame's number for the element. */
   id?: number;
+  /** What it types or runs, for the card. */
+  text?: string;
   point?: Point;
   cursor?: "click" | "type";
   /** More events whose timers are the action's. */
   events?: string[];
 }
 
-/** Returns whether the step was approved, in which case the guard lets its consequences pass too. */
-function gate(call: Call, { verb, url, detail, effects }: Step, { frame, id }: Reach): boolean {
-  const key = session.step = digest(verb, url, detail, effects, frame && id && refOf(frame.world, id));
-  const reasons = effects.flatMap((effect) => judge(effect, session.settings) ?? []).join(" ");
-  if (reasons && effects.some(isCaptcha)) throw pause(reasons, { except: call });
-  if (session.allowance === key) [call.allowed, session.allowance] = [key, undefined];
-  const approved = call.allowed === key || Boolean(call.confirm && !session.settings.humanConfirms);
-  if (reasons && !approved) throw pause(reasons, { held: key, except: call });
-  return approved;
+function keyOf({ verb, label, url, detail, effects }: Step): string {
+  return digest(verb, label, url, detail, effects.map(({ kind, labels, href }) => [kind, labels, href]));
+}
+
+/** The verdict on a step's effects together. The stake is the one that the fewest approvals reach. */
+function verdictOn({ effects }: Step): Verdict | undefined {
+  const verdicts = effects.flatMap((effect) => verdictOf(effect, currentRules()) ?? []);
+  const gravest = ["captcha", "file", "money"].map((stake) => verdicts.find((verdict) => verdict.stake === stake)).find(
+    Boolean,
+  );
+  return verdicts[0] &&
+    { stake: (gravest ?? verdicts[0]).stake, reason: [...new Set(verdicts.map(({ reason }) => reason))].join(" ") };
+}
+
+/** Holds a step and pauses. With `refusal`, it is the guard that has stopped it, in the middle. */
+async function holdStep(call: Call, data: Step, reach: Reach, verdict: Verdict, refusal?: Refusal): Promise<Paused> {
+  const frame = refusal
+    ? reach.frames?.find(({ world }) => world.frameId === refusal.frameId)
+    : reach.frame ?? reach.frames?.[0];
+  const world = frame?.world ?? (refusal && call.tab?.worlds.get(refusal.frameId));
+  let outer = frame;
+  while (outer?.parent?.parent) outer = outer.parent;
+  dropHold();
+  const hold: Hold = session.hold = {
+    step: data,
+    verdict,
+    facts: {},
+    url: refusal?.url ?? data.url,
+    intents: [...call.intents],
+    worlds: world ? [world] : [],
+    outerFrame: outer?.id,
+    isWithheld: refusal && data.verb !== "script",
+    finish: call.tab?.action?.finish,
+    drop: () => hold.worlds.forEach((each) => tellPage(each, dropHeld)),
+  };
+  const id = frame === reach.frame ? reach.id : undefined;
+  const facts = world && await atMost(1_000, tellPage(world, markHeld, id, Boolean(refusal)));
+  hold.facts = { ...facts, text: reach.text ?? facts?.text };
+  return session.pause
+    ? new Paused(session.pause.reason)
+    : pause(holdPause(hold), { except: refusal ? undefined : call });
+}
+
+/** Whether a step is the confirmation of the deed that was just approved, or on the way to it. */
+function continuesDeed(deed: Deed, data: Step, reach: Reach, confirmation: ReturnType<typeof confirmationOf>): boolean {
+  if (/^(scroll|hover)$/.test(data.verb)) return true;
+  if (data.verb === "answer") return !deed.hasSent;
+  if (!confirmation || (deed.hasSent && !(deed.hasNavigated && confirmation.asks))) return false;
+  if (data.verb === "type") return Boolean(reach.text && fold(confirmation.words).includes(fold(reach.text.trim())));
+  const [{ kind, labels } = { kind: "field", labels: [] }] = data.effects;
+  if (!/^(click|press)$/.test(data.verb) || labels.some(isDismissal)) return false;
+  // A control that names another kind of deed is not this one's confirmation.
+  const own = kind === "button" || kind === "link" ? verdictOf({ kind, labels }, currentRules()) : undefined;
+  return !own || own.stake === deed.stake;
+}
+
+/** Whether a step is the held one again, on the same element. Finds out on the way if that has lapsed. */
+async function repeatsHold(call: Call, data: Step, { frame, id }: Reach): Promise<boolean> {
+  const { hold } = session;
+  if (!hold || keyOf(hold.step) !== keyOf(data)) return false;
+  const [world] = hold.worlds;
+  if (!world || hold.lapsed) return true;
+  if (!await inPage(call, world, isHeldIntact).catch(ifNavigated)) return lapseHold("page"), true;
+  return !id || frame?.world !== world || (await inPage(call, world, inspect, id)).isHeld;
+}
+
+/** The one place where a step is let through or held. Returns who approved it, and the hold that it takes up. */
+async function gate(call: Call, data: Step, reach: Reach): Promise<{ pass?: Pass; hold?: Hold; stake?: Stake }> {
+  const verdict = verdictOn(data);
+  if (verdict?.stake === "captcha") {
+    throw pause({ reason: verdict.reason, message: "This CAPTCHA is for you to answer.", summons: true }, {
+      except: call,
+    });
+  }
+  const hold = await repeatsHold(call, data, reach) ? session.hold : undefined;
+  if (!hold && !session.hold?.intents.includes(call.intents.at(-1)!)) dropHold();
+  const stake = (verdict ?? hold?.verdict)?.stake;
+  if (hold?.isAllowed) return { pass: "person", hold, stake };
+  const { deed, refusals } = session;
+  const { frame, id } = reach;
+  const seen = frame && id && (deed || refusals.size) ? await inPage(call, frame.world, inspect, id) : undefined;
+  // Where the gate sees nothing, the guard may still meet a step that was refused.
+  const wasRefused = hold
+    ? isRefused(hold)
+    : verdict
+    ? isRefused({ url: data.url, facts: seen?.facts ?? {}, step: data })
+    : [...refusals.values()].includes(originOf(data.url));
+  if (call.confirm && !session.settings.humanConfirms && !wasRefused && !hold?.lapsed) {
+    return { pass: "agent", hold, stake };
+  }
+  if (
+    deed && continuesDeed(deed, data, reach, seen?.confirmation) && !/money|file/.test(stake ?? "") &&
+    !(verdict && wasRefused)
+  ) {
+    return /^(click|press|answer)$/.test(data.verb) ? { pass: "earlier" } : {};
+  }
+  session.deed = undefined;
+  if (hold?.isWithheld) throw pause(holdPause(hold), { except: call });
+  if (verdict) throw await holdStep(call, data, reach, verdict);
+  if (hold) dropHold();
+  return {};
+}
+
+/** The guard has stopped something that a step set off. */
+function onRefusal(call: Call, data: Step, reach: Reach, pass: Pass | undefined, refusal: Refusal): void {
+  const { tab } = call;
+  const world = tab?.worlds.get(refusal.frameId);
+  if (!tab || !world) return;
+  // The guard of the step that opened a dialog is still up when that is answered, and knows of no approval.
+  if (pass && (pass !== "earlier" || refusal.verdict.stake !== "money")) return letGo(tab, world.frameId);
+  const { hold } = session;
+  if (hold?.step === data && !hold.lapsed) {
+    if (!hold.worlds.includes(world)) hold.worlds.push(world);
+  } else if (session.pause) tellPage(world, dropHeld);
+  else if (refusal.verdict.stake === "captcha") {
+    tellPage(world, dropHeld);
+    pause({ reason: refusal.verdict.reason, message: "This CAPTCHA is for you to answer.", summons: true });
+  } else {session.holding = holdStep(call, data, reach, refusal.verdict, refusal).finally(() =>
+      session.holding = undefined
+    );}
 }
 
 function tellOverlay({ call, tab }: Action, label: string, kind = "", point?: Point): Promise<unknown> {
   return tellPage(worldOf(tab), announce, cut(redact(label, secretsOf(call)), 80), kind, point);
 }
 
-async function raiseGuard(
-  action: Action,
-  { verb, label, input }: Step,
-  reach: Reach,
-  approved: boolean,
-): Promise<void> {
+async function raiseGuard(action: Action, { verb, label, input }: Step, reach: Reach, pass?: Pass): Promise<void> {
   const { call, tab } = action;
   const { frames = [], frame, events = [] } = reach;
-  const { trustedOrigins, phrases } = session.settings;
-  const orders = { serial: tab.serial, rules: { trustedOrigins, phrases }, approved, input };
-  frames.forEach(({ world }) => action.armed.add(world));
+  const passes = pass && (pass === "earlier" ? "unpaid" : "all");
+  const ordersFor = (each: Frame): GuardOrders => ({
+    serial: tab.serial,
+    frameId: each.world.frameId,
+    rules: currentRules(),
+    passes,
+    input,
+    isAimedHere: each === frame,
+    wasPosted: !each.parent && tab.method === "POST",
+  });
+  frames.forEach(({ world }) => tab.armed.add(world));
+  // Keys can move the focus on to any frame.
+  const spied = frame && verb !== "press" ? [frame] : frames;
   await command(call, tab, () =>
     Promise.all([
-      fromFrames(frames, (each) => inPage(call, each.world, arm, { ...orders, isAimedHere: each === frame })),
-      // Keys can move the focus on to any frame.
-      ...(frame && verb !== "press" ? [frame] : frames).map(({ world }) => spyOn(action, world, events)),
+      fromFrames(frames, (each) => inPage(call, each.world, arm, ordersFor(each))),
+      ...spied.map(({ world }) => spyOn(action, world, events, verb === "look")),
       tellOverlay(action, label, reach.cursor, reach.point),
     ]));
   action.loadBy = Date.now() + LIMITS.navigationMs;
 }
 
+/** Lets go what the page had begun when the step was held. */
+async function releaseWithheld(call: Call, hold: Hold): Promise<undefined> {
+  session.hold = undefined;
+  const sent = await Promise.all(hold.worlds.map((world) => inPage(call, world, releaseHeld)));
+  if (!sent.includes(true)) {
+    throw new Outcome("What was held is no longer there, and nothing was sent.", "Look at the page.");
+  }
+  Object.assign(call.notes, await hold.finish?.(call));
+}
+
 /**
  * Every input to a page passes here: it is gated, the guard is raised, and `send` delivers it. From then on, a page
- * that goes away is a consequence and no reason to retry. `send` gives an obstacle only if the page has got nothing.
- * A step that comes before there is a tab to act in has only its call.
+ * that goes away is a consequence and no reason to retry. `send` gives an obstacle only if the page has got nothing,
+ * and an approval is then not used up. A step that comes before there is a tab to act in has only its call.
  */
 async function step<T>(by: Action | Call, data: Step, reach: Reach, send: () => Promise<T>): Promise<T | undefined> {
   const [call, action] = "call" in by ? [by.call, by] : [by];
-  if (gate(call, data, reach)) {
-    for (const { kind, labels } of data.effects) {
-      if (kind === "file" && data.verb !== "upload") session.openedFiles.add(labels[1]);
-    }
-    if (action && reach.frames) await raiseGuard(action, data, reach, true);
-  } else if (action && reach.frames) await raiseGuard(action, data, reach, false);
+  const { pass, hold, stake } = await gate(call, data, reach);
+  if (pass && data.verb !== "upload") {
+    for (const { kind, labels } of data.effects) if (kind === "file") session.openedFiles.add(labels[1]);
+  }
+  if (action) action.tab.onRefusal = (refusal) => onRefusal(call, data, reach, pass, refusal);
+  if (action && reach.frames) await raiseGuard(action, data, reach, pass);
+  if (pass && pass !== "earlier") {
+    session.deed = stake && /^(click|press|choose)$/.test(data.verb) ? { stake } : undefined;
+  }
+  if (pass === "earlier" && session.deed) session.deed = { stake: session.deed.stake };
   const wasDelivered = call.delivered;
   call.delivered ||= Boolean(action);
   let outcome: T | undefined;
   try {
-    return outcome = await send().catch(ifNavigated);
+    outcome = await (hold?.isWithheld ? releaseWithheld(call, hold) : send()).catch(ifNavigated);
+    return outcome;
   } finally {
+    if (hold && session.hold === hold && !isObstacle(outcome)) dropHold();
     // An address can be opened again without harm, unless the old page has asked whether to leave it.
     if (isObstacle(outcome) || (data.verb === "open" && !action?.tab.dialog)) call.delivered = wasDelivered;
     if (action && !reach.frames) tellOverlay(action, data.label);
   }
 }
 
-/** Each intent of a batch starts with nothing delivered and nothing allowed. */
-function beginIntent(call: Call): void {
+/** Each intent starts with nothing delivered. */
+function beginIntent(call: Call, intent: Intent): void {
+  const given = Object.entries(intent).filter(([name, value]) => value !== undefined && name !== "confirm");
+  call.intents.push(digest(given.sort(([a], [b]) => a.localeCompare(b))));
+  call.delivered = false;
+  session.answer = undefined;
   setDeadline(call, LIMITS.callMs);
-  [call.delivered, call.allowed] = [false, undefined];
+}
+
+/** Runs an intent; or, if it is the one that was stopped midway, takes that step up. Its control may be gone by now. */
+async function pursue(action: Action, run: (action: Action) => Promise<Result | void>): Promise<Result | void> {
+  const { call, tab } = action;
+  const { hold } = session;
+  action.finish = undefined;
+  if (hold?.isWithheld && hold.intents.at(-1) === call.intents.at(-1) && hold.worlds[0].tab === tab) {
+    await lookAround(call, tab, (frames) =>
+      repeatsHold(call, hold.step, { frames }).then(() => {
+        return hold.lapsed ? undefined : step(action, hold.step, { frames }, () => Promise.resolve());
+      }));
+    if (call.delivered) return await settle(action);
+  }
+  return await run(action);
 }
 
 // ─── The action ───
@@ -5621,17 +6462,18 @@ function beginAction(call: Call, tab: Tab): Action {
     activity: 0,
     wake: ignore,
     errors: [],
-    armed: new Set(),
+
     spies: new Map(),
     front: browser && !browser.launched ? frontTabs(browser).then(([front]) => front?.targetId, ignore) : undefined,
   };
 }
 
-function endAction({ tab, armed, spies }: Action): void {
+function endAction({ tab, spies }: Action): void {
   tab.action = undefined;
   interceptChoosers(tab, false);
   keepDrawing(tab, false);
-  for (const world of armed) if (tab.worlds.get(world.frameId) === world) tellPage(world, disarm);
+  // What the page does once its dialog is answered still follows from this action.
+  if (!tab.dialog) lowerGuard(tab);
   for (const [world, spy] of spies) {
     callSpy(world, spy, "stop()").then(() => spy)
       .then((objectId) => objectId ? world.cdp.send("Runtime.releaseObject", { objectId }) : undefined).catch(ignore);
@@ -5700,6 +6542,8 @@ function takeNews({ tab, errors, pending, chooser }: Action): Result {
 interface Performing {
   /** It opens an address: a broken tab is replaced, and the result tells of the page. */
   opens?: boolean;
+  /** It pursues several intents by itself. */
+  isBatch?: boolean;
   /** In place of the active tab. */
   tab?: Tab;
   /** Where nothing has appeared, report what is on screen now. */
@@ -5716,7 +6560,7 @@ async function perform(
   const action = beginAction(call, tab);
   const result: Result = { ok: true, url: tab.url };
   try {
-    Object.assign(result, await steps(action));
+    Object.assign(result, await (how.isBatch ? steps(action) : pursue(action, steps)));
     await onceDrawn(action, false, async (frames) => {
       const [changes, page] = await Promise.all([
         changesIn(call, frames, tab.serial),
@@ -5726,6 +6570,7 @@ async function perform(
         changes: changes ?? (how.showsScreen ? await changesIn(call, frames, 0) : undefined),
       });
     });
+    await command(call, tab, () => Promise.resolve());
   } catch (error) {
     // A dialog, or a tab that closes itself, is what came of the input.
     const isOutcome = call.delivered &&
@@ -5797,7 +6642,10 @@ async function travel(action: Action, where: "back" | "forward" | "reload"): Pro
   const entry = entries[currentIndex + { back: -1, forward: 1, reload: 0 }[where]];
   if (!entry) throw new Failure(`There is no page to go ${where} to.`);
   const label = where === "reload" ? "Reload" : `Go ${where}`;
-  const data: Step = { verb: where, label, url: tab.url, effects: [], input: "none" };
+  // Going back to a form's answer sends nothing: Chrome shows it from the cache, or not at all.
+  const resends = where === "reload" && (tab.method ? tab.method === "POST" : entry.transitionType === "form_submit");
+  const effects: Effect[] = resends ? [{ kind: "resend", labels: [], url: tab.url }] : [];
+  const data: Step = { verb: where, label, url: tab.url, effects, input: "none" };
   await lookAround(call, tab, (frames) =>
     step(action, data, { frames }, () => {
       expect(tab, tab.id);
@@ -5854,6 +6702,7 @@ function mouse(
   { x, y }: Point,
   more: Result = {},
 ): Promise<unknown> {
+  if (type === "mousePressed") owe(tab, "pointer");
   return sender(call, tab)("Input.dispatchMouseEvent", { type, x, y, ...more });
 }
 
@@ -6068,7 +6917,7 @@ async function dragAndDrop(action: Action, from: string, to: string): Promise<Re
       url: shot.frame.url,
       detail: digest(to),
       effects: [aim.effect, goal.aim.effect],
-      input: "none",
+      input: "drag",
     };
     const destination = await planDrop(action, shot, id, goal.found);
     const place = (): Promise<string> => inPage(call, world, placeOf, id).catch(() => "gone");
@@ -6190,6 +7039,7 @@ function sendChord({ call, tab }: Action, chord: Key & { held?: Key[] }): Promis
     !held.some(({ key }) => key === "Alt");
   const editing = isShortcut && Object.hasOwn(EDITING_COMMANDS, chord.key) ? [EDITING_COMMANDS[chord.key]] : undefined;
   const modifiers = bits(held) | (/^[A-Z]$/.test(chord.key) ? MODIFIER_BITS.Shift : 0);
+  if (!(chord.key in MODIFIER_BITS)) owe(tab, "key");
   return Promise.all([
     ...held.map((key, n) => event("keyDown", key, bits(held.slice(0, n + 1)))),
     event("keyDown", chord, modifiers, editing),
@@ -6223,7 +7073,9 @@ function sendKeys(
     const { frame, id, effect = { kind: "field", labels: [], url: frame.url } } = focus;
     const firstTab = keys.findIndex(({ key }) => key === "Tab");
     const beforeTab = firstTab < 0 ? keys : keys.slice(0, firstTab);
-    const effects: Effect[] = beforeTab.some(({ key }) => key === " ") ? [effect] : [];
+    const effects: Effect[] = beforeTab.some(({ key }) => key === " ")
+      ? [effect]
+      : [{ kind: "field", labels: [], url: effect.url }];
     if (keys.some(({ key }) => key === "Enter")) effects[0] = { ...effect, kind: "enter" };
     const data: Step = {
       verb: "press",
@@ -6235,10 +7087,21 @@ function sendKeys(
     };
     if (focus.secret && how.needsFocus) rememberSecret(beforeTab.map(({ key }) => key.length > 2 ? "" : key).join(""));
     setDeadline(call, LIMITS.callMs + keys.length * ((how.delayMs ?? 0) + 20));
-    await step(action, data, { frames, frame, id, cursor: "type" }, async () => {
+    const typed = how.needsFocus && !focus.secret
+      ? keys.map((key) => key.text ?? "\t").join("").replaceAll("\r", "\n")
+      : undefined;
+    const text = typed && [focus.item!.value, typed].filter(Boolean).join("");
+    action.finish = () => {
+      const sent = Number(call.notes.keysSent ?? 0) + 1;
+      return Promise.resolve(
+        sent < keys.length ? { keysSent: sent, hint: "The keys after the held one were not typed." } : {},
+      );
+    };
+    await step(action, data, { frames, frame, id, text, cursor: "type" }, async () => {
       for (const [n, key] of keys.entries()) {
         if (n && how.delayMs) await command(call, tab, () => delay(how.delayMs!));
         // Where the call ends midway, the agent must know what not to type again.
+        await command(call, tab, () => Promise.resolve());
         if (n) call.notes.keysSent = n;
         await sendChord(action, key);
         // The focus takes a moment to pass into a frame of another process, and a key sent meanwhile is lost.
@@ -6246,7 +7109,7 @@ function sendKeys(
           await inFrames(call, frames, nextFrame).then(() => inFrames(call, frames, nextFrame));
         }
       }
-      delete call.notes.keysSent;
+      if (!session.holding) delete call.notes.keysSent;
     });
   });
 }
@@ -6337,7 +7200,7 @@ async function pickFromList(action: Action, found: Found, { name }: Filling, tex
   } catch (error) {
     if (!(error instanceof Failure) || !/^Nothing matches|only what is hidden/.test(error.message)) throw error;
     const { items } = await inPage(call, found.frame.world, listControls, 20, "option");
-    await sendChord(action, parseChord("Escape"));
+    await press(action, "Escape");
     throw new Outcome(
       `"${name}" has no option "${text}". It shows: ${cut(items.map((item) => item.name).join(", "), 400)}.`,
     );
@@ -6375,19 +7238,24 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
     label: `Type into ${name}`,
     url: frame.url,
     detail: digest(text),
-    effects: [],
+    effects: [{ kind: "field", labels: [], url: frame.url }],
     input: "keys",
   };
   const point = frame.parent ? undefined : plan.point;
-  return await step(action, data, { frames, frame, id, point, cursor: "type" }, async () => {
-    if (!await inPage(call, world, enterField, id)) return { obstacle: "does not keep the focus" };
-    if (by === "editor") await fillEditor(action, world, id, text);
-    if (by === "arrows") await stepTo(action, world, id, text);
-    if (by === "value") await inPage(call, world, setValue, id, text);
-    if (by !== "keys") return undefined;
-    await (text ? sender(call, tab)("Input.insertText", { text }) : sendChord(action, parseChord("Delete")));
-    tellPage(world, commitField, id);
-  });
+  return await step(
+    action,
+    data,
+    { frames, frame, id, point, text: plan.secret ? undefined : text, cursor: "type" },
+    async () => {
+      if (!await inPage(call, world, enterField, id)) return { obstacle: "does not keep the focus" };
+      if (by === "editor") await fillEditor(action, world, id, text);
+      if (by === "arrows") await stepTo(action, world, id, text);
+      if (by === "value") await inPage(call, world, setValue, id, text);
+      if (by !== "keys") return undefined;
+      await (text ? sender(call, tab)("Input.insertText", { text }) : sendChord(action, parseChord("Delete")));
+      tellPage(world, commitField, id);
+    },
+  );
 }
 
 function applyFilling(action: Action, field: Found, plan: Filling, text: string): Promise<unknown> {
@@ -6575,7 +7443,7 @@ function evaluate(action: Action, code: string): Promise<Result> {
   const { call, tab } = action;
   return lookAround(call, tab, async (frames) => {
     const effect: Effect = { kind: "script", labels: [code], url: tab.url };
-    const asks = session.settings.humanConfirms && judge(effect, session.settings) !== undefined;
+    const asks = session.settings.humanConfirms && judge(effect, currentRules()) !== undefined;
     const data: Step = {
       verb: "script",
       label: "Run a script",
@@ -6585,8 +7453,8 @@ function evaluate(action: Action, code: string): Promise<Result> {
       input: "script",
     };
     const run = (as: Step, pure: boolean): Promise<{ json?: string } | Obstacle | undefined> =>
-      step(action, as, { frames }, () => runScript(call, tab, code, pure));
-    let answer = asks ? await run({ ...data, input: "none" }, true) : await run(data, false);
+      step(action, as, { frames, text: code }, () => runScript(call, tab, code, pure));
+    let answer = asks ? await run({ ...data, verb: "look", input: "none" }, true) : await run(data, false);
     if (isObstacle(answer)) answer = await run({ ...data, effects: [effect] }, false);
     return scriptResult(call, isObstacle(answer) ? undefined : answer?.json);
   });
@@ -6677,12 +7545,12 @@ function batch(call: Call, steps: Intent[]): Promise<Result> {
   call.notes.done = 0;
   return perform(call, async (action) => {
     for (const [n, plan] of plans.entries()) {
-      beginIntent(call);
-      const { value } = await plan(action).catch((error) => stopBatch(action, steps, n, error)) ?? {};
+      beginIntent(call, steps[n]);
+      const { value } = await pursue(action, plan).catch((error) => stopBatch(action, steps, n, error)) ?? {};
       if (value !== undefined) values.push({ step: n, value });
       Object.assign(call.notes, { done: n + 1, values: nonEmpty(values), strategy: undefined, matched: undefined });
     }
-  }, { opens: steps[0].action === "open_url" });
+  }, { isBatch: true, opens: steps[0].action === "open_url" });
 }
 
 // ─── Tabs ───
@@ -6714,7 +7582,7 @@ async function listTabs(call: Call): Promise<Result> {
     const isActive = session.active?.id === targetId;
     return {
       index: indexOf(targetId),
-      title: cut(isAgent ? withoutMarker(title) : title, 100),
+      title: cut(withoutMarker(title, isAgent ? undefined : ""), 100),
       url,
       isActive,
       isAgent,
@@ -6731,12 +7599,12 @@ async function switchTab(call: Call, index: number): Promise<Result> {
   const origins = [url, active?.url ?? url].map((address) => URL.parse(address)?.origin);
   const why = !tab ? "is the person's" : origins[0] !== origins[1] && `is on another origin (${origins[0]})`;
   if (!tab) parseAddress(url);
-  if (why && !call.confirm && !session.allowance) {
+  if (why && !call.confirm && !session.hold?.isAllowed) {
     throw new Failure(`Tab ${index} ${why}.`, "If the user wants you to work in it, repeat with confirm:true.");
   }
-  if (why && session.settings.humanConfirms && !session.allowance) await showOverlay(call);
+  if (why && session.settings.humanConfirms && !session.hold?.isAllowed) await showOverlay(call);
   const label = "Switch to this tab";
-  const effects: Effect[] = why ? [{ kind: "tab", labels: [title, String(origins[0])] }] : [];
+  const effects: Effect[] = why ? [{ kind: "tab", labels: [withoutMarker(title), String(origins[0])] }] : [];
   await step(
     call,
     { verb: "switch", label, url: String(origins[0]), detail: targetId, effects, input: "none" },
@@ -6754,6 +7622,7 @@ async function newTab(call: Call, url: string): Promise<Result> {
     const browser = await needBrowser(call);
     // A browser that was launched for this call has just the tab that is wanted.
     if (!isStarting || !session.active) await activate(browser, await openTab(browser, "agent"));
+    return { obstacle: "is not open yet" };
   });
   call.notes.index = indexOf(session.active!.id);
   return await perform(call, (action) => openAddress(action, url), { opens: true });
@@ -6764,7 +7633,12 @@ async function closeTabAt(call: Call, index: number): Promise<Result> {
   if (tab?.owner !== "agent") {
     throw new Failure(`Tab ${index} is the person's, and is not closed.`, "Only tabs with isAgent are.");
   }
-  await closeTab(tab);
+  await step(
+    call,
+    { verb: "close", label: "Close the tab", url: tab.url, effects: [], input: "none" },
+    {},
+    () => closeTab(tab),
+  );
   const { active } = session;
   return { ok: true, url: active?.url, hint: active ? undefined : "No tab is active now: open or choose one." };
 }
@@ -6785,20 +7659,41 @@ async function showOverlay(call: Call): Promise<Tab> {
 }
 
 async function requestHuman(call: Call, reason: string, hint?: string): Promise<never> {
-  const paused = pause(cut(hint ? `${reason} (${hint})` : reason, 1_000));
+  const words = cut(hint ? `${reason} (${hint})` : reason, 1_000);
+  const hold = offeredHold();
+  const held = hold && holdPause(hold);
+  const paused = pause(
+    held ? { ...held, reason: `${words} ${held.reason}`, note: words } : { reason: words, message: words },
+  );
   const tab = session.settings.humanConfirms ? await showOverlay(call).catch(ignore) : session.active;
-  if (tab) await atMost(1_000, Promise.all([bringToFront(tab), syncOverlay(tab)]));
+  if (tab) await atMost(1_000, Promise.all([summon(tab), syncOverlay(tab)]));
   throw paused;
 }
 
+/** Puts the card's question to the person in the host. The answer counts only for the pause that it was about. */
+async function askInHost(call: Call, asked: Pause): Promise<void> {
+  const hold = offeredHold();
+  const { message, note, facts } = cardOf(asked);
+  const lines = [
+    hold ? "Allow this step, once?" : "May the agent go on?",
+    message,
+    note,
+    ...facts.map((fact) => fact.join(": ")),
+  ];
+  setDeadline(call, LIMITS.answerMs, "Waiting for the person");
+  const agrees = await call.ask?.(lines.filter(Boolean).join("\n"));
+  if (agrees && session.pause === asked && offeredHold() === hold) resume(hold ? "allow" : "resume");
+}
+
 async function requestResume(call: Call): Promise<Result> {
-  const previousReason = session.pause?.reason;
-  if (previousReason === undefined) return { resumed: false };
+  const asked = session.pause;
+  if (!asked) return { resumed: false, answer: session.answer };
   if (session.settings.humanConfirms) {
-    await bringToFront(await showOverlay(call));
+    const tab = await showOverlay(call);
+    await (call.ask ? askInHost(call, asked) : atMost(1_000, summon(tab)));
     if (session.pause) throw new Paused(session.pause.reason);
   } else resume();
-  return { resumed: true, previousReason };
+  return { resumed: true, previousReason: asked.reason, answer: session.answer };
 }
 
 async function reportStatus(call: Call, waitMs: number): Promise<Result> {
@@ -6810,15 +7705,13 @@ async function reportStatus(call: Call, waitMs: number): Promise<Result> {
     await during(call, atMost(waitMs, promise)).finally(() => (resolve(), session.pauseWatchers.delete(watcher)));
   }
   keepCookies();
-  const { settings: { mode }, active, allowance } = session;
-  const hint = allowance && "The person pressed Allow once: repeat the refused step.";
-  return {
-    mode,
-    paused: Boolean(session.pause),
-    pauseReason: session.pause?.reason ?? null,
-    activeUrl: active?.url ?? null,
-    hint,
-  };
+  const { settings: { mode }, active, answer, hold } = session;
+  const allowed = hold?.isAllowed
+    ? "Repeat the held step."
+    : "The page has changed since, so the step will be held again.";
+  const hint = answer && { allowed, refused: "Do not try that step again, by any route.", resumed: undefined }[answer];
+  const pauseReason = session.pause?.reason ?? null;
+  return { mode, paused: Boolean(session.pause), pauseReason, activeUrl: active?.url ?? null, answer, hint };
 }
 
 // ═══ Reading ═════════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -6934,7 +7827,7 @@ async function readFrames(call: Call, frames: Frame[], format: Format, status?: 
   return {
     ...reading,
     url: reading.url.startsWith("chrome-error:") ? world.tab.url : reading.url,
-    title: isMarked ? withoutMarker(reading.title) : reading.title,
+    title: withoutMarker(reading.title, isMarked ? undefined : ""),
   };
 }
 
@@ -7631,7 +8524,7 @@ function tool<F extends Fields>(entry: Tool<F>): Tool {
 // Every description is paid for in every conversation, so targets and `confirm` are explained once, at browser_click.
 const target = string("Words, @ref or selector");
 const scope = optional(string("Its row, card or section"));
-const confirm = optional(boolean("Only if the user approved this step"));
+const confirm = optional(boolean());
 const tabIndex = integer(0);
 const waitState = oneOf("visible", "hidden", "attached", "detached");
 
@@ -7694,7 +8587,7 @@ export const TOOLS: Record<string, Tool> = {
     description:
       "Replace the value of any field, found by its label: text, editor, select (option label), checkbox or radio " +
       "(true/false), date (YYYY-MM-DD). Does not press Enter. Returns `value` if the field kept something else.",
-    args: { selector_or_text: target, text: verbatim(), within: scope },
+    args: { selector_or_text: target, text: verbatim(), within: scope, confirm },
     run: (args, call) => perform(call, (action) => fill(action, args)),
   }),
   browser_press: tool({
@@ -7713,13 +8606,13 @@ export const TOOLS: Record<string, Tool> = {
   browser_focus_next: tool({
     effect: "write",
     description: "Press Tab. Returns the control now focused.",
-    args: { times: withDefault(integer(1, 100), 1) },
+    args: { times: withDefault(integer(1, 100), 1), confirm },
     run: (args, call) => act(call, (action) => moveFocus(action, "Tab", args.times)),
   }),
   browser_focus_prev: tool({
     effect: "write",
     description: "Press Shift+Tab. Returns the control now focused.",
-    args: { times: withDefault(integer(1, 100), 1) },
+    args: { times: withDefault(integer(1, 100), 1), confirm },
     run: (args, call) => act(call, (action) => moveFocus(action, "Shift+Tab", args.times)),
   }),
   browser_upload_file: tool({
@@ -7818,7 +8711,7 @@ export const TOOLS: Record<string, Tool> = {
   browser_hover: tool({
     effect: "write",
     description: "Move the pointer over an element, to open a menu or a tooltip.",
-    args: { selector_or_text: target, within: scope },
+    args: { selector_or_text: target, within: scope, confirm },
     run: (args, call) => act(call, (action) => hover(action, args)),
   }),
   browser_drag: tool({
@@ -7836,13 +8729,14 @@ export const TOOLS: Record<string, Tool> = {
       selector_or_text: optional(target),
       direction: optional(oneOf("up", "down", "left", "right")),
       pixels: optional(integer(1)),
+      confirm,
     },
     run: (args, call) => act(call, (action) => scroll(action, args), { showsScreen: true }),
   }),
   browser_history: tool({
     effect: "write",
     description: "Go back or forward, or reload.",
-    args: { action: oneOf("back", "forward", "reload") },
+    args: { action: oneOf("back", "forward", "reload"), confirm },
     run: (args, call) => act(call, (action) => travel(action, args.action)),
   }),
   browser_handle_dialog: tool({
@@ -7866,7 +8760,7 @@ export const TOOLS: Record<string, Tool> = {
   browser_resize: tool({
     effect: "write",
     description: "Set the viewport's size in CSS pixels.",
-    args: { width: integer(100, 8_000), height: integer(100, 8_000) },
+    args: { width: integer(100, 8_000), height: integer(100, 8_000), confirm },
     run: (args, call) => act(call, (action) => resize(action, args.width, args.height)),
   }),
   browser_batch: tool({
@@ -7966,7 +8860,7 @@ function asFailure(call: Call, error: unknown): Failure {
 async function explain(call: Call, error: unknown): Promise<{ body: Result; isError?: boolean }> {
   if (error instanceof Paused) {
     // What the guard refused was cancelled, and so was not delivered.
-    const delivered = (call.delivered && !session.pause?.held) || undefined;
+    const delivered = (call.delivered && !session.pause?.hold) || undefined;
     return { body: { paused: true, reason: error.message, hint: pauseHint(), delivered } };
   }
   const { message, hint, details } = asFailure(call, error);
@@ -7998,7 +8892,8 @@ function toContent(call: Call, { image, ...body }: Result, isError?: boolean): R
 }
 
 /** Runs a call whose turn has come. It always ends in a result. */
-async function runTool(call: Call, entry: Tool, given: unknown): Promise<Result> {
+async function runTool(call: Call, name: string, given: unknown): Promise<Result> {
+  const entry = TOOLS[name];
   try {
     call.abort.signal.throwIfAborted();
     if (session.broken) throw session.broken;
@@ -8007,6 +8902,9 @@ async function runTool(call: Call, entry: Tool, given: unknown): Promise<Result>
     call.notes.ignored = nonEmpty(ignored);
     call.confirm = args.confirm === true;
     setDeadline(call, LIMITS.callMs);
+    if (entry.effect === "write" && !("steps" in args)) {
+      beginIntent(call, { ...args, action: name.replace("browser_", "") });
+    }
     const running = isExtensionMode() ? entry.runInExtension!(args, call) : entry.run(args, call);
     // An ended call gets a moment to take down its guard and close its tab before the next begins.
     const result = await during(call, running).finally(() => atMost(1_500, running.catch(ignore)));
@@ -8039,6 +8937,9 @@ interface Peer {
   send(message: unknown): void;
   /** Its calls that are not answered yet, for cancellation. */
   calls: Map<RequestId, Call>;
+  /** What it declared in its handshake, and the server's own requests that it has yet to answer. */
+  capabilities?: unknown;
+  asked: Map<RequestId, (result: unknown) => void>;
   waiting: { overlaps?: boolean; start(): void }[];
   running: Set<{ overlaps?: boolean }>;
 }
@@ -8099,6 +9000,63 @@ async function inTurn(
   });
 }
 
+// ─── Asking the person through the host ───
+
+function elicitation(message: string): Result {
+  const approve = { type: "boolean", title: "Yes, go ahead" };
+  const requestedSchema = { type: "object", properties: { approve }, required: ["approve"] };
+  return { method: "elicitation/create", params: { message, requestedSchema } };
+}
+
+/** Some hosts accept a form unasked and empty, so only the value counts. */
+function isYes(answer: unknown): boolean {
+  return isRecord(answer) && answer.action === "accept" && isRecord(answer.content) && answer.content.approve === true;
+}
+
+/** An empty object stands for forms. */
+function offersForms(capabilities: unknown): boolean {
+  const offered = isRecord(capabilities) && capabilities.elicitation;
+  return isRecord(offered) && ("form" in offered || !("url" in offered));
+}
+
+/** Up to 2025-11-25 the server sends a request of its own. It is taken back if the person answers in the browser. */
+async function askByRequest(peer: Peer, call: Call, question: string): Promise<boolean> {
+  const id = `ask-${crypto.randomUUID()}`;
+  const asked = session.pause;
+  const { promise, resolve } = Promise.withResolvers<unknown>();
+  const watcher = (): unknown =>
+    (session.pause !== asked || asked?.hold?.lapsed || session.closedAt) && resolve(undefined);
+  peer.asked.set(id, resolve);
+  session.pauseWatchers.add(watcher);
+  peer.send({ jsonrpc: "2.0", id, ...elicitation(question) });
+  try {
+    return !session.closedAt && isYes(await during(call, promise));
+  } finally {
+    session.pauseWatchers.delete(watcher);
+    if (peer.asked.delete(id)) {
+      peer.send({ jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: id } });
+    }
+  }
+}
+
+/** In 2026-07-28 the question is the call's result, and the host repeats the call with the answer. */
+function askByResult(
+  { requestState, inputResponses }: Result,
+  question: string,
+  answer: (result: Result) => void,
+): boolean {
+  const asked = session.pause!;
+  const isAnswer = asked.nonce !== undefined && requestState === asked.nonce;
+  asked.nonce = isAnswer ? undefined : crypto.randomUUID();
+  if (isAnswer) return isRecord(inputResponses) && isYes(inputResponses.approval);
+  answer({
+    resultType: "input_required",
+    inputRequests: { approval: elicitation(question) },
+    requestState: asked.nonce,
+  });
+  return false;
+}
+
 // ─── Methods ───
 
 const CANCELLED = new Failure("The call was cancelled.");
@@ -8117,14 +9075,19 @@ async function callTool(peer: Peer, id: RequestId, params: Result, meta: Result)
     peer.send({ jsonrpc: "2.0", method: "notifications/progress", params: { progressToken, progress: ++progress } });
   const ticker = /string|number/.test(typeof progressToken) ? setInterval(tick, 1_000) : undefined;
   peer.calls.set(id, call);
+  let question: Result | undefined;
+  if (offersForms(meta["io.modelcontextprotocol/clientCapabilities"])) {
+    call.ask = (text) =>
+      Promise.resolve(Boolean(session.pause) && askByResult(params, text, (result) => question = result));
+  } else if (offersForms(peer.capabilities)) call.ask = (text) => askByRequest(peer, call, text);
   const work = async (): Promise<Result> => {
-    const result = await runTool(call, entry, params.arguments);
+    const result = await runTool(call, name, params.arguments);
     if (call.abort.signal.reason === CANCELLED && call.tab && call.effect === "write") await rescue(call.tab);
     return result;
   };
   try {
     const result = await (entry.effect === "control" ? work() : inTurn(peer, call, entry.overlaps, work));
-    return call.abort.signal.reason === CANCELLED ? undefined : result;
+    return call.abort.signal.reason === CANCELLED ? undefined : question ?? result;
   } finally {
     clearInterval(ticker);
     peer.calls.delete(id);
@@ -8150,6 +9113,7 @@ async function serveRequest(peer: Peer, id: RequestId, method: string, params: R
     case "initialize":
       session.revision = HANDSHAKE_REVISIONS.find((known) => known === params.protocolVersion) ??
         HANDSHAKE_REVISIONS[0];
+      peer.capabilities = session.revision >= "2025-06-18" ? params.capabilities : undefined;
       return { protocolVersion: session.revision, serverInfo: SERVER_INFO, ...about, ...complete };
     case "server/discover":
       return { supportedVersions: supported, ...about, ...cacheable };
@@ -8159,7 +9123,7 @@ async function serveRequest(peer: Peer, id: RequestId, method: string, params: R
       return { tools: listTools(), ...cacheable };
     case "tools/call": {
       const result = await callTool(peer, id, params, meta);
-      return result && { ...result, ...complete };
+      return result && { ...complete, ...result };
     }
     default:
       throw new RpcError(-32601, `Method not found: ${cut(method, 80)}`);
@@ -8174,7 +9138,10 @@ function errorResponse(id: RequestId | null, { code, message, data }: RpcError):
 async function answerMessage(peer: Peer, message: unknown): Promise<Result | undefined> {
   const { jsonrpc, id, method, params, result, error } = isRecord(message) ? message : {} as Result;
   const validId = typeof id === "string" || typeof id === "number" ? id : null;
-  if (method === undefined && (result !== undefined || error !== undefined)) return undefined;
+  if (method === undefined && (result !== undefined || error !== undefined)) {
+    peer.asked.get(validId!)?.(result);
+    return void peer.asked.delete(validId!);
+  }
   if (jsonrpc !== "2.0" || typeof method !== "string" || (id !== undefined && validId === null)) {
     return errorResponse(
       validId,
@@ -8222,7 +9189,7 @@ async function serve(
   let written: Promise<unknown> = Promise.resolve();
   const send = (message: unknown): void =>
     void (written = writer.write(new TextEncoder().encode(`${JSON.stringify(message)}\n`)).catch(ignore));
-  const peer: Peer = { send, calls: new Map(), waiting: [], running: new Set() };
+  const peer: Peer = { send, calls: new Map(), asked: new Map(), waiting: [], running: new Set() };
   const unanswered = new Set<Promise<unknown>>();
   const read = async (): Promise<void> => {
     for await (const line of splitLines(input)) {
@@ -8235,7 +9202,7 @@ async function serve(
   stopped.then(() => session.calls.forEach((call) => call.abort.abort(new Failure("The server is shutting down."))));
   await Promise.race([read().catch(ignore), stopped]);
   session.closedAt = Date.now();
-  session.pauseWatchers.forEach((watcher) => watcher());
+  announcePause();
   await Promise.all(unanswered);
   await atMost(2_000, written);
 }
@@ -8614,7 +9581,7 @@ if (import.meta.main) Deno.exit(await runCommand(Deno.args));
 function overlaySource(): string {
   // BEGIN overlay.js
   return `
-// The overlay: what the person sees of the agent, and their STOP, Resume and Allow once.
+// The overlay: what the person sees of the agent, their STOP, and the card on which they answer a pause.
 // It runs in an isolated world of each page in the agent's tabs. Only the copy in meteordroid.ts ever runs: after a
 // change here, run \`deno task embed\`.
 //
@@ -8626,10 +9593,14 @@ function overlaySource(): string {
 
 /**
  * @typedef {{ x: number, y: number }} Point
- * @typedef {{ reason?: string, allowable: boolean, refused?: Point }} State A \`reason\` means paused.
+ * @typedef {{ left: number, top: number, right: number, bottom: number }} Area
+ * @typedef {{ heading: string, message: string, note?: string, facts: [string, string][], offers: string[] }} Card
+ * @typedef {{ card?: Card }} State A \`card\` means paused.
  * @typedef {ReturnType<typeof buildOverlay>} Parts
  * @typedef {object} Options
  * @property {string} marker Put before the tab's title; empty in a borrowed tab.
+ * @property {string} pausedMark Put before that during a pause.
+ * @property {() => { control?: Area, form: Area[] }} areasInUse What the card is to leave free.
  * @property {(notice: { type: string }) => void} notify Tells the server.
  * @property {(point: Point) => Element | undefined} elementAt The page's element there, through shadow roots.
  * @property {(el: Element | undefined) => Element[]} lineage An element and its ancestors, through shadow roots.
@@ -8646,7 +9617,7 @@ const OVERLAY_STYLE = \`
     font: 500 13px/1.4 system-ui, sans-serif;
   }
   .dock { position: fixed; display: flex; flex-direction: column; align-items: flex-end; gap: 8px; width: max-content }
-  .pill, .card, .label { background: #151a26; border: 1px solid #ffffff38; will-change: transform }
+  .pill, .label { background: #151a26; border: 1px solid #ffffff38; will-change: transform }
   .pill, .card { box-shadow: 0 4px 14px #0006 }
   .pill {
     position: relative; display: flex; align-items: center; gap: 10px; height: 52px; padding: 0 7px 0 18px;
@@ -8659,20 +9630,56 @@ const OVERLAY_STYLE = \`
     overflow: hidden; text-overflow: ellipsis; white-space: nowrap;
   }
   .label:empty { position: absolute; opacity: 0 }
-  .card { width: min(340px, 100vw - 32px); padding: 14px 16px; border-radius: 16px; border-color: #fbbf24; pointer-events: auto }
-  .heading { color: #fbbf24; font-size: 11px; font-weight: 700; letter-spacing: .08em }
-  .reason { margin: 4px 0 12px; max-height: 40vh; overflow: hidden; font-size: 14px; overflow-wrap: anywhere }
-  .buttons { display: flex; gap: 8px }
+  .card {
+    --paper: #fff; --ink: #111827; --soft: #566072; --well: #f1f3f7; --line: #c9ced8; --amber: #92400e;
+    display: flex; flex-direction: column; gap: 10px; width: min(380px, 100vw - 32px); max-height: calc(100vh - 32px);
+    padding: 12px 16px; border: 2px solid #f59e0b; border-radius: 16px; background: var(--paper); color: var(--ink);
+    font-weight: 400; pointer-events: auto;
+  }
+  @media (prefers-color-scheme: dark) {
+    .card { color-scheme: dark; --paper: #151a26; --ink: #f4f6fb; --soft: #a3adc2; --well: #232a3b; --line: #485169; --amber: #fbbf24 }
+  }
+  .head { display: flex; align-items: center; gap: 8px; cursor: grab; touch-action: none }
+  .heading { flex: 1; color: var(--amber); font-size: 15px; font-weight: 700 }
+  .brand { color: var(--soft); font-size: 11px }
+  .body { min-height: 0; overflow: auto; overflow-wrap: anywhere; overscroll-behavior: contain; scrollbar-width: thin }
+  .message { font-size: 14px; font-weight: 500 }
+  .note { margin-top: 6px; padding-left: 8px; border-left: 3px solid var(--line); color: var(--soft) }
+  .facts { display: grid; grid-template-columns: auto minmax(0, 1fr); gap: 4px 12px; margin: 10px 0 0; align-items: baseline }
+  .note:empty, .facts:empty { display: none }
+  dt { color: var(--soft); font-size: 12px }
+  dd { margin: 0; white-space: pre-wrap }
+  dd.Site { font-weight: 600 }
+  dd.Amount { font-size: 18px; font-weight: 700 }
+  dd.Text, dd.Script { grid-column: 1 / -1; padding: 6px 8px; border-radius: 8px; background: var(--well) }
+  dd.Script, dd.Sends { font: 12px/1.45 ui-monospace, monospace }
+  .buttons { display: flex; flex-wrap: wrap; gap: 6px 8px }
   button {
-    flex: 1; height: 38px; padding: 0 22px; border: 0; border-radius: 19px; color: #fff; font: inherit; font-size: 14px;
+    height: 38px; padding: 0 22px; border: 0; border-radius: 19px; color: #fff; font: inherit; font-size: 14px;
     font-weight: 700; white-space: nowrap; cursor: pointer;
   }
-  button:hover { filter: brightness(1.15) }
+  button:hover { filter: brightness(1.12) }
   .stop { background: #dc2626; letter-spacing: .08em }
-  .resume { background: #2563eb }
-  .allow { background: #fbbf24; color: #1c1400 }
-  .paused .pill { padding-right: 20px }
+  .resume, .onward { background: #2563eb }
+  .allow, .unfold { background: #fbbf24; color: #1c1400 }
+  .buttons button { flex: 1; padding: 0 10px }
+  .refuse, .held .resume { border: 1px solid var(--line); background: var(--well); color: var(--ink) }
+  .buttons .trust, .fold { height: 22px; padding: 0 6px; background: none; color: var(--soft); font-size: 12px; font-weight: 400 }
+  .buttons .trust { flex-basis: 100%; text-decoration: underline }
+  .fold { border: 1px solid var(--line) }
+  .compact .card { gap: 5px; width: min(640px, 100vw - 12px); max-height: max(124px, 33vh); padding: 6px 10px; border-radius: 12px }
+  .compact .heading, .compact .message, .compact dd.Amount { font-size: 13px }
+  .compact .body { display: flex; flex-direction: column }
+  .compact .facts { display: block; order: -1; margin: 0; font-size: 12px }
+  .compact dt, .compact dd:not(.Script, .Text) { display: inline; margin-right: 5px }
+  .compact dd::after { content: " " }
+  .compact .buttons { flex-wrap: nowrap; gap: 5px; align-items: center }
+  .compact .buttons button { height: 28px; padding: 0 6px; font-size: 12px }
+  .compact .buttons .trust { flex: 0 1 auto; font-size: 11px; overflow: hidden; text-overflow: ellipsis }
+  .paused .pill { height: 38px; gap: 6px; padding: 0 4px 0 12px }
+  .paused .pill button { height: 28px; padding: 0 12px; font-size: 12px }
   .paused .dot { background: #fbbf24; animation: none }
+  .paused .label { display: none }
   .cursor {
     position: fixed; top: -2px; left: -3px; width: 24px; height: 24px; fill: #3b82f6; stroke: #fff; stroke-width: 1.5;
     stroke-linejoin: round; transition: transform .18s ease-out; will-change: transform;
@@ -8700,23 +9707,43 @@ function element(tag, attributes, ...children) {
   return el;
 }
 
-function buildOverlay() {
+function buildButtons() {
   /** @type {(name: string, text: string) => HTMLElement} */
   const button = (name, text) => element("button", { class: name, type: "button", tabindex: "-1" }, text);
-  const buttons = {
+  return {
     stop: button("stop", "STOP"),
-    resume: button("resume", "Resume"),
     allow: button("allow", "Allow once"),
+    refuse: button("refuse", "Don't allow"),
+    resume: button("resume", "Resume"),
+    trust: button("trust", "Trust this site"),
+    fold: button("fold", "Fold away"),
+    unfold: button("unfold", "Show"),
+    onward: button("onward", "Resume"),
   };
+}
+
+function buildOverlay() {
+  /** @type {(name: string, ...children: (Node | string)[]) => HTMLElement} */
+  const div = (name, ...children) => element("div", { class: name }, ...children);
+  const buttons = buildButtons();
   const label = element("div", { class: "label", role: "status" });
-  const reason = element("div", { class: "reason" });
-  const heading = element("div", { class: "heading" }, "YOUR TURN");
-  const answers = element("div", { class: "buttons" }, buttons.allow, buttons.resume);
-  const card = element("div", { class: "card", role: "alert" }, heading, reason, answers);
+  const texts = { heading: div("heading"), message: div("message"), note: div("note") };
+  const facts = element("dl", { class: "facts" });
+  const head = div("head", texts.heading, div("brand", "MeteorDroid"), buttons.fold);
+  const body = div("body", texts.message, texts.note, facts);
+  const answers = div("buttons", buttons.allow, buttons.refuse, buttons.resume, buttons.trust);
+  const card = element("div", { class: "card", role: "alert" }, head, body, answers);
   const status = element("span", {});
   const flash = element("span", { class: "flash" });
-  // The pill stays below the card, so that a double click on STOP cannot land on Resume.
-  const pill = element("div", { class: "pill" }, flash, element("span", { class: "dot" }), status, buttons.stop);
+  const pill = div(
+    "pill",
+    flash,
+    element("span", { class: "dot" }),
+    status,
+    buttons.stop,
+    buttons.unfold,
+    buttons.onward,
+  );
   const dock = element("div", { class: "dock", role: "region", "aria-label": "MeteorDroid" }, label, card, pill);
   const arrow = element("path", { d: "M3 2v17l5-4.4 3.2 7 3-1.4-3.1-6.8h6.4z" });
   const cursor = element("svg", { class: "cursor", viewBox: "0 0 24 24", "aria-hidden": "true", hidden: "" }, arrow);
@@ -8727,16 +9754,19 @@ function buildOverlay() {
   sheet.replaceSync(OVERLAY_STYLE);
   root.adoptedStyleSheets = [sheet];
   root.append(layer);
-  return { host, root, layer, dock, pill, card, label, reason, status, flash, cursor, buttons };
+  return { host, root, layer, dock, pill, card, head, label, texts, facts, status, flash, cursor, buttons };
 }
 
 /**
- * Keeps the marker before the title, whatever the page makes of it.
- * @param {string} marker
+ * Keeps the marks before the title, whatever the page makes of it.
+ * @param {Options} options
+ * @param {boolean} paused
  */
-function markTitle(marker) {
-  if (!marker || document.readyState === "loading" || !document.head) return;
-  const marked = (marker + " " + document.title.replace(marker, "")).replace(/\\s+/g, " ").trim();
+function markTitle({ marker, pausedMark }, paused) {
+  if (document.readyState === "loading" || !document.head) return;
+  if (!marker && !paused && !document.title.startsWith(pausedMark)) return;
+  const own = document.title.replace(pausedMark, "").replace(marker, "");
+  const marked = [paused ? pausedMark : "", marker, own].join(" ").replace(/\\s+/g, " ").trim();
   if (document.title !== marked) document.title = marked;
 }
 
@@ -8746,8 +9776,8 @@ function markTitle(marker) {
  * @param {Options} options
  * @param {boolean} raise Something has joined the top layer since.
  */
-function keepOnTop({ host, layer, pill }, { elementAt, lineage }, raise) {
-  const { x, y, width, height } = pill.getBoundingClientRect();
+function keepOnTop({ host, layer, pill, card }, { elementAt, lineage }, raise) {
+  const { x, y, width, height } = (pill.hidden ? card : pill).getBoundingClientRect();
   const centre = { x: x + width / 2, y: y + height / 2 };
   const chain = width ? lineage(elementAt(centre)) : [];
   const modal = chain.find((el) => el.matches("dialog:modal")) ?? [...document.querySelectorAll("dialog:modal")].pop();
@@ -8762,12 +9792,12 @@ function keepOnTop({ host, layer, pill }, { elementAt, lineage }, raise) {
 }
 
 /**
- * Takes the person's presses at the window, before any listener of the page, and lets them drag the pill.
+ * Takes the person's presses at the window, before any listener of the page, and lets them drag the pill or the card.
  * @param {Parts} parts
  * @param {{ isAgents(point: Point): boolean, press(button: string): void, drag(by: Point): void }} handlers
  * @returns {(event: Event) => void}
  */
-function pointerHandler({ root, dock, buttons }, { isAgents, press, drag }) {
+function pointerHandler({ root, dock, pill, head, buttons }, { isAgents, press, drag }) {
   /** @type {string | undefined} */
   let pressed;
   /** @type {Point | undefined} */
@@ -8785,9 +9815,12 @@ function pointerHandler({ root, dock, buttons }, { isAgents, press, drag }) {
     // The focus stays where it is, so that no key can reach a button, and the page sees no click outside its menus.
     event.preventDefault();
     event.stopImmediatePropagation();
-    if (isAgents(point) || event.button !== 0) return;
+    // The second half of a double click would land on whatever the first has brought up.
+    if (isAgents(point) || event.button !== 0 || event.detail > 1) return;
     const button = Object.entries(buttons).find(([, el]) => el === hit)?.[0];
-    if (event.type === "pointerdown") [pressed, grip] = [button, button ? undefined : point];
+    if (event.type === "pointerdown") {
+      [pressed, grip] = [button, !button && (pill.contains(hit) || head.contains(hit)) ? point : undefined];
+    }
     // STOP acts on the press, and once. The others wait for a whole click. A screen reader's has no press before it.
     const isPress = event.type === "pointerdown" && button === "stop";
     const isClick = event.type === "click" && (!event.detail || (pressed === button) !== (button === "stop"));
@@ -8817,18 +9850,91 @@ function placeDock({ dock, pill, card }, offset, avoid) {
 }
 
 /**
+ * @param {Parts} parts
+ * @param {"full" | "compact" | "folded"} size
+ */
+function sizeCard({ layer, card, pill, buttons }, size) {
+  layer.classList.toggle("compact", size === "compact");
+  card.hidden = size === "folded";
+  buttons.unfold.hidden = pill.hidden = size !== "folded";
+  buttons.onward.hidden = size !== "folded" || !buttons.allow.hidden;
+}
+
+/**
+ * Shows the card as large as it can be without covering the control, nor in a small window the form. A person who
+ * means to press the control themselves must not hit "Allow once" in its place.
+ * @param {Parts} parts
+ * @param {Point} offset
+ * @param {ReturnType<Options["areasInUse"]>} inUse
+ * @param {boolean} [folded] The person's own choice, if they have made one.
+ */
+function placeCard(parts, offset, { control, form }, folded) {
+  const { dock } = parts;
+  const { clientWidth } = document.documentElement;
+  const isSmall = innerWidth < 600 || innerHeight < 480;
+  const musts = control ? [control] : [];
+  /** @type {(size: "full" | "compact" | "folded", areas: Area[]) => boolean} */
+  const fits = (size, areas) => {
+    sizeCard(parts, size);
+    const gap = isSmall ? 6 : MARGIN;
+    const [width, height] = [dock.offsetWidth, dock.offsetHeight];
+    const [far, high] = [
+      Math.max(0, (clientWidth || innerWidth) - width - gap),
+      Math.max(0, innerHeight - height - gap),
+    ];
+    const own = isSmall ? [gap, gap] : [offset.x, offset.y];
+    return [own, [far, gap], [gap, high], [far, high]].some(([x, y]) => {
+      Object.assign(dock.style, { right: Math.min(x, far) + "px", bottom: Math.min(y, high) + "px" });
+      const { left, top, right, bottom } = dock.getBoundingClientRect();
+      return !areas.some((a) =>
+        a.right > a.left && a.left < right + 4 && a.right > left - 4 && a.top < bottom + 4 && a.bottom > top - 4
+      );
+    });
+  };
+  const all = [...musts, ...form];
+  if (
+    !folded && !isSmall && (fits("full", all) || fits("compact", all) || fits("full", musts) || fits("compact", musts))
+  ) return;
+  if (!folded && isSmall && fits("compact", all)) return;
+  if (folded === false) fits("compact", musts) || fits("compact", []);
+  else fits("folded", all) || fits("folded", musts) || fits("folded", []);
+}
+
+/**
+ * Page text stays text: nothing here is parsed as markup.
+ * @param {Parts} parts
+ * @param {Card} [card]
+ */
+function fillCard({ layer, texts, facts, status, buttons, cursor }, card) {
+  layer.classList.toggle("paused", Boolean(card));
+  layer.classList.toggle("held", Boolean(card?.offers.length));
+  status.textContent = card?.heading ?? "MeteorDroid";
+  for (const name of /** @type {const} */ (["heading", "message", "note"])) {
+    texts[name].textContent = card?.[name] ?? "";
+  }
+  facts.replaceChildren(
+    ...(card?.facts ?? []).flatMap(([name, value]) => [element("dt", {}, name), element("dd", { class: name }, value)]),
+  );
+  for (const name of /** @type {const} */ (["allow", "refuse", "trust"])) {
+    buttons[name].hidden = !card?.offers.includes(name);
+  }
+  buttons.stop.hidden = Boolean(card);
+  if (card) cursor.setAttribute("hidden", "");
+}
+
+/**
  * Keeps the overlay on top, its listeners in place and the title marked, whatever the page does.
  * @param {Parts} parts
  * @param {Options} options
  * @param {(event: Event) => void} onPointer
- * @param {() => boolean} isWanted
+ * @param {() => State | undefined} currentState
  */
-function keepInPlace(parts, options, onPointer, isWanted) {
+function keepInPlace(parts, options, onPointer, currentState) {
   /** @param {unknown} [cause] */
   const maintain = (cause) => {
-    markTitle(options.marker);
+    markTitle(options, Boolean(currentState()?.card));
     if (document.head) observer.observe(document.head, { childList: true, subtree: true, characterData: true });
-    if (!isWanted() || !document.documentElement) return;
+    if (!currentState() || !document.documentElement) return;
     observer.observe(document.documentElement, { childList: true });
     const isTitle = Array.isArray(cause) && cause.every((record) => document.head?.contains(record.target));
     if (!isTitle) keepOnTop(parts, options, cause instanceof Event && /toggle|fullscreen/.test(cause.type));
@@ -8872,37 +9978,44 @@ function createOverlay(options) {
   let state;
   /** @type {ReturnType<typeof setTimeout>[]} */
   let timers = [];
+  /** @type {boolean | undefined} */
+  let folded;
+  const arrange = () => state?.card && placeCard(parts, offset, options.areasInUse(), folded);
 
   const onPointer = pointerHandler(parts, {
     isAgents: ({ x, y }) =>
       Date.now() - agent.at < 1000 && !!agent.point && Math.hypot(x - agent.point.x, y - agent.point.y) < 2,
-    press: (type) => options.notify({ type }),
+    press(type) {
+      if (!type.endsWith("fold")) return options.notify({ type: type === "onward" ? "resume" : type });
+      folded = type === "fold";
+      arrange();
+    },
     drag(by) {
       // From where it is now, which may be aside.
       const { right, bottom } = parts.dock.style;
       placeDock(parts, Object.assign(offset, { x: parseFloat(right) - by.x, y: parseFloat(bottom) - by.y }));
     },
   });
-  const keeper = keepInPlace(parts, options, onPointer, () => state !== undefined);
+  const keeper = keepInPlace(parts, options, onPointer, () => state);
+  // A page that was still loading, or a window that changes its size, may now lie under the card.
+  for (const type of ["DOMContentLoaded", "resize"]) addEventListener(type, arrange);
 
   return {
     host,
     isShowing: () => layer.matches(":popover-open"),
     /** @param {State} next */
     show(next) {
+      const isNews = JSON.stringify(next) !== JSON.stringify(state);
       state = next;
-      const paused = next.reason !== undefined;
-      layer.classList.toggle("paused", paused);
-      parts.status.textContent = paused ? "MeteorDroid is paused" : "MeteorDroid";
-      parts.reason.textContent = next.reason ?? "";
-      parts.card.hidden = !paused;
-      buttons.stop.hidden = paused;
-      buttons.allow.hidden = !next.allowable;
-      if (paused) cursor.setAttribute("hidden", "");
-      parts.dock.style.right ||= parts.dock.style.bottom = MARGIN + "px";
+      if (isNews) {
+        folded = undefined;
+        fillCard(parts, next.card);
+        sizeCard(parts, "folded");
+        buttons.unfold.hidden = buttons.onward.hidden = true;
+        Object.assign(parts.dock.style, { right: offset.x + "px", bottom: offset.y + "px" });
+      }
       keeper.maintain();
-      // The person may want to press the refused control themselves, and must not hit "Allow once" in its place.
-      if (paused) placeDock(parts, offset, next.refused);
+      if (isNews) arrange();
     },
     /**
      * Names an action and moves the cursor there. The action does not wait for the cursor.
@@ -8916,7 +10029,7 @@ function createOverlay(options) {
         setTimeout(() => label.textContent = "", LABEL_MS),
         setTimeout(() => cursor.classList.value = "cursor", 600),
       ];
-      if (point) {
+      if (point && !state?.card) {
         agent = { point, at: Date.now() };
         placeDock(parts, offset, point);
         cursor.removeAttribute("hidden");
@@ -8932,6 +10045,8 @@ function createOverlay(options) {
       layer.style.opacity = hidden ? "0" : "";
     },
     remove() {
+      state = undefined;
+      markTitle(options, false);
       keeper.stop();
       host.remove();
     },

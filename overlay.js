@@ -1,4 +1,4 @@
-// The overlay: what the person sees of the agent, and their STOP, Resume and Allow once.
+// The overlay: what the person sees of the agent, their STOP, and the card on which they answer a pause.
 // It runs in an isolated world of each page in the agent's tabs. Only the copy in meteordroid.ts ever runs: after a
 // change here, run `deno task embed`.
 //
@@ -10,10 +10,14 @@
 
 /**
  * @typedef {{ x: number, y: number }} Point
- * @typedef {{ reason?: string, allowable: boolean, refused?: Point }} State A `reason` means paused.
+ * @typedef {{ left: number, top: number, right: number, bottom: number }} Area
+ * @typedef {{ heading: string, message: string, note?: string, facts: [string, string][], offers: string[] }} Card
+ * @typedef {{ card?: Card }} State A `card` means paused.
  * @typedef {ReturnType<typeof buildOverlay>} Parts
  * @typedef {object} Options
  * @property {string} marker Put before the tab's title; empty in a borrowed tab.
+ * @property {string} pausedMark Put before that during a pause.
+ * @property {() => { control?: Area, form: Area[] }} areasInUse What the card is to leave free.
  * @property {(notice: { type: string }) => void} notify Tells the server.
  * @property {(point: Point) => Element | undefined} elementAt The page's element there, through shadow roots.
  * @property {(el: Element | undefined) => Element[]} lineage An element and its ancestors, through shadow roots.
@@ -30,7 +34,7 @@ const OVERLAY_STYLE = `
     font: 500 13px/1.4 system-ui, sans-serif;
   }
   .dock { position: fixed; display: flex; flex-direction: column; align-items: flex-end; gap: 8px; width: max-content }
-  .pill, .card, .label { background: #151a26; border: 1px solid #ffffff38; will-change: transform }
+  .pill, .label { background: #151a26; border: 1px solid #ffffff38; will-change: transform }
   .pill, .card { box-shadow: 0 4px 14px #0006 }
   .pill {
     position: relative; display: flex; align-items: center; gap: 10px; height: 52px; padding: 0 7px 0 18px;
@@ -43,20 +47,56 @@ const OVERLAY_STYLE = `
     overflow: hidden; text-overflow: ellipsis; white-space: nowrap;
   }
   .label:empty { position: absolute; opacity: 0 }
-  .card { width: min(340px, 100vw - 32px); padding: 14px 16px; border-radius: 16px; border-color: #fbbf24; pointer-events: auto }
-  .heading { color: #fbbf24; font-size: 11px; font-weight: 700; letter-spacing: .08em }
-  .reason { margin: 4px 0 12px; max-height: 40vh; overflow: hidden; font-size: 14px; overflow-wrap: anywhere }
-  .buttons { display: flex; gap: 8px }
+  .card {
+    --paper: #fff; --ink: #111827; --soft: #566072; --well: #f1f3f7; --line: #c9ced8; --amber: #92400e;
+    display: flex; flex-direction: column; gap: 10px; width: min(380px, 100vw - 32px); max-height: calc(100vh - 32px);
+    padding: 12px 16px; border: 2px solid #f59e0b; border-radius: 16px; background: var(--paper); color: var(--ink);
+    font-weight: 400; pointer-events: auto;
+  }
+  @media (prefers-color-scheme: dark) {
+    .card { color-scheme: dark; --paper: #151a26; --ink: #f4f6fb; --soft: #a3adc2; --well: #232a3b; --line: #485169; --amber: #fbbf24 }
+  }
+  .head { display: flex; align-items: center; gap: 8px; cursor: grab; touch-action: none }
+  .heading { flex: 1; color: var(--amber); font-size: 15px; font-weight: 700 }
+  .brand { color: var(--soft); font-size: 11px }
+  .body { min-height: 0; overflow: auto; overflow-wrap: anywhere; overscroll-behavior: contain; scrollbar-width: thin }
+  .message { font-size: 14px; font-weight: 500 }
+  .note { margin-top: 6px; padding-left: 8px; border-left: 3px solid var(--line); color: var(--soft) }
+  .facts { display: grid; grid-template-columns: auto minmax(0, 1fr); gap: 4px 12px; margin: 10px 0 0; align-items: baseline }
+  .note:empty, .facts:empty { display: none }
+  dt { color: var(--soft); font-size: 12px }
+  dd { margin: 0; white-space: pre-wrap }
+  dd.Site { font-weight: 600 }
+  dd.Amount { font-size: 18px; font-weight: 700 }
+  dd.Text, dd.Script { grid-column: 1 / -1; padding: 6px 8px; border-radius: 8px; background: var(--well) }
+  dd.Script, dd.Sends { font: 12px/1.45 ui-monospace, monospace }
+  .buttons { display: flex; flex-wrap: wrap; gap: 6px 8px }
   button {
-    flex: 1; height: 38px; padding: 0 22px; border: 0; border-radius: 19px; color: #fff; font: inherit; font-size: 14px;
+    height: 38px; padding: 0 22px; border: 0; border-radius: 19px; color: #fff; font: inherit; font-size: 14px;
     font-weight: 700; white-space: nowrap; cursor: pointer;
   }
-  button:hover { filter: brightness(1.15) }
+  button:hover { filter: brightness(1.12) }
   .stop { background: #dc2626; letter-spacing: .08em }
-  .resume { background: #2563eb }
-  .allow { background: #fbbf24; color: #1c1400 }
-  .paused .pill { padding-right: 20px }
+  .resume, .onward { background: #2563eb }
+  .allow, .unfold { background: #fbbf24; color: #1c1400 }
+  .buttons button { flex: 1; padding: 0 10px }
+  .refuse, .held .resume { border: 1px solid var(--line); background: var(--well); color: var(--ink) }
+  .buttons .trust, .fold { height: 22px; padding: 0 6px; background: none; color: var(--soft); font-size: 12px; font-weight: 400 }
+  .buttons .trust { flex-basis: 100%; text-decoration: underline }
+  .fold { border: 1px solid var(--line) }
+  .compact .card { gap: 5px; width: min(640px, 100vw - 12px); max-height: max(124px, 33vh); padding: 6px 10px; border-radius: 12px }
+  .compact .heading, .compact .message, .compact dd.Amount { font-size: 13px }
+  .compact .body { display: flex; flex-direction: column }
+  .compact .facts { display: block; order: -1; margin: 0; font-size: 12px }
+  .compact dt, .compact dd:not(.Script, .Text) { display: inline; margin-right: 5px }
+  .compact dd::after { content: " " }
+  .compact .buttons { flex-wrap: nowrap; gap: 5px; align-items: center }
+  .compact .buttons button { height: 28px; padding: 0 6px; font-size: 12px }
+  .compact .buttons .trust { flex: 0 1 auto; font-size: 11px; overflow: hidden; text-overflow: ellipsis }
+  .paused .pill { height: 38px; gap: 6px; padding: 0 4px 0 12px }
+  .paused .pill button { height: 28px; padding: 0 12px; font-size: 12px }
   .paused .dot { background: #fbbf24; animation: none }
+  .paused .label { display: none }
   .cursor {
     position: fixed; top: -2px; left: -3px; width: 24px; height: 24px; fill: #3b82f6; stroke: #fff; stroke-width: 1.5;
     stroke-linejoin: round; transition: transform .18s ease-out; will-change: transform;
@@ -84,23 +124,43 @@ function element(tag, attributes, ...children) {
   return el;
 }
 
-function buildOverlay() {
+function buildButtons() {
   /** @type {(name: string, text: string) => HTMLElement} */
   const button = (name, text) => element("button", { class: name, type: "button", tabindex: "-1" }, text);
-  const buttons = {
+  return {
     stop: button("stop", "STOP"),
-    resume: button("resume", "Resume"),
     allow: button("allow", "Allow once"),
+    refuse: button("refuse", "Don't allow"),
+    resume: button("resume", "Resume"),
+    trust: button("trust", "Trust this site"),
+    fold: button("fold", "Fold away"),
+    unfold: button("unfold", "Show"),
+    onward: button("onward", "Resume"),
   };
+}
+
+function buildOverlay() {
+  /** @type {(name: string, ...children: (Node | string)[]) => HTMLElement} */
+  const div = (name, ...children) => element("div", { class: name }, ...children);
+  const buttons = buildButtons();
   const label = element("div", { class: "label", role: "status" });
-  const reason = element("div", { class: "reason" });
-  const heading = element("div", { class: "heading" }, "YOUR TURN");
-  const answers = element("div", { class: "buttons" }, buttons.allow, buttons.resume);
-  const card = element("div", { class: "card", role: "alert" }, heading, reason, answers);
+  const texts = { heading: div("heading"), message: div("message"), note: div("note") };
+  const facts = element("dl", { class: "facts" });
+  const head = div("head", texts.heading, div("brand", "MeteorDroid"), buttons.fold);
+  const body = div("body", texts.message, texts.note, facts);
+  const answers = div("buttons", buttons.allow, buttons.refuse, buttons.resume, buttons.trust);
+  const card = element("div", { class: "card", role: "alert" }, head, body, answers);
   const status = element("span", {});
   const flash = element("span", { class: "flash" });
-  // The pill stays below the card, so that a double click on STOP cannot land on Resume.
-  const pill = element("div", { class: "pill" }, flash, element("span", { class: "dot" }), status, buttons.stop);
+  const pill = div(
+    "pill",
+    flash,
+    element("span", { class: "dot" }),
+    status,
+    buttons.stop,
+    buttons.unfold,
+    buttons.onward,
+  );
   const dock = element("div", { class: "dock", role: "region", "aria-label": "MeteorDroid" }, label, card, pill);
   const arrow = element("path", { d: "M3 2v17l5-4.4 3.2 7 3-1.4-3.1-6.8h6.4z" });
   const cursor = element("svg", { class: "cursor", viewBox: "0 0 24 24", "aria-hidden": "true", hidden: "" }, arrow);
@@ -111,16 +171,19 @@ function buildOverlay() {
   sheet.replaceSync(OVERLAY_STYLE);
   root.adoptedStyleSheets = [sheet];
   root.append(layer);
-  return { host, root, layer, dock, pill, card, label, reason, status, flash, cursor, buttons };
+  return { host, root, layer, dock, pill, card, head, label, texts, facts, status, flash, cursor, buttons };
 }
 
 /**
- * Keeps the marker before the title, whatever the page makes of it.
- * @param {string} marker
+ * Keeps the marks before the title, whatever the page makes of it.
+ * @param {Options} options
+ * @param {boolean} paused
  */
-function markTitle(marker) {
-  if (!marker || document.readyState === "loading" || !document.head) return;
-  const marked = (marker + " " + document.title.replace(marker, "")).replace(/\s+/g, " ").trim();
+function markTitle({ marker, pausedMark }, paused) {
+  if (document.readyState === "loading" || !document.head) return;
+  if (!marker && !paused && !document.title.startsWith(pausedMark)) return;
+  const own = document.title.replace(pausedMark, "").replace(marker, "");
+  const marked = [paused ? pausedMark : "", marker, own].join(" ").replace(/\s+/g, " ").trim();
   if (document.title !== marked) document.title = marked;
 }
 
@@ -130,8 +193,8 @@ function markTitle(marker) {
  * @param {Options} options
  * @param {boolean} raise Something has joined the top layer since.
  */
-function keepOnTop({ host, layer, pill }, { elementAt, lineage }, raise) {
-  const { x, y, width, height } = pill.getBoundingClientRect();
+function keepOnTop({ host, layer, pill, card }, { elementAt, lineage }, raise) {
+  const { x, y, width, height } = (pill.hidden ? card : pill).getBoundingClientRect();
   const centre = { x: x + width / 2, y: y + height / 2 };
   const chain = width ? lineage(elementAt(centre)) : [];
   const modal = chain.find((el) => el.matches("dialog:modal")) ?? [...document.querySelectorAll("dialog:modal")].pop();
@@ -146,12 +209,12 @@ function keepOnTop({ host, layer, pill }, { elementAt, lineage }, raise) {
 }
 
 /**
- * Takes the person's presses at the window, before any listener of the page, and lets them drag the pill.
+ * Takes the person's presses at the window, before any listener of the page, and lets them drag the pill or the card.
  * @param {Parts} parts
  * @param {{ isAgents(point: Point): boolean, press(button: string): void, drag(by: Point): void }} handlers
  * @returns {(event: Event) => void}
  */
-function pointerHandler({ root, dock, buttons }, { isAgents, press, drag }) {
+function pointerHandler({ root, dock, pill, head, buttons }, { isAgents, press, drag }) {
   /** @type {string | undefined} */
   let pressed;
   /** @type {Point | undefined} */
@@ -169,9 +232,12 @@ function pointerHandler({ root, dock, buttons }, { isAgents, press, drag }) {
     // The focus stays where it is, so that no key can reach a button, and the page sees no click outside its menus.
     event.preventDefault();
     event.stopImmediatePropagation();
-    if (isAgents(point) || event.button !== 0) return;
+    // The second half of a double click would land on whatever the first has brought up.
+    if (isAgents(point) || event.button !== 0 || event.detail > 1) return;
     const button = Object.entries(buttons).find(([, el]) => el === hit)?.[0];
-    if (event.type === "pointerdown") [pressed, grip] = [button, button ? undefined : point];
+    if (event.type === "pointerdown") {
+      [pressed, grip] = [button, !button && (pill.contains(hit) || head.contains(hit)) ? point : undefined];
+    }
     // STOP acts on the press, and once. The others wait for a whole click. A screen reader's has no press before it.
     const isPress = event.type === "pointerdown" && button === "stop";
     const isClick = event.type === "click" && (!event.detail || (pressed === button) !== (button === "stop"));
@@ -201,18 +267,91 @@ function placeDock({ dock, pill, card }, offset, avoid) {
 }
 
 /**
+ * @param {Parts} parts
+ * @param {"full" | "compact" | "folded"} size
+ */
+function sizeCard({ layer, card, pill, buttons }, size) {
+  layer.classList.toggle("compact", size === "compact");
+  card.hidden = size === "folded";
+  buttons.unfold.hidden = pill.hidden = size !== "folded";
+  buttons.onward.hidden = size !== "folded" || !buttons.allow.hidden;
+}
+
+/**
+ * Shows the card as large as it can be without covering the control, nor in a small window the form. A person who
+ * means to press the control themselves must not hit "Allow once" in its place.
+ * @param {Parts} parts
+ * @param {Point} offset
+ * @param {ReturnType<Options["areasInUse"]>} inUse
+ * @param {boolean} [folded] The person's own choice, if they have made one.
+ */
+function placeCard(parts, offset, { control, form }, folded) {
+  const { dock } = parts;
+  const { clientWidth } = document.documentElement;
+  const isSmall = innerWidth < 600 || innerHeight < 480;
+  const musts = control ? [control] : [];
+  /** @type {(size: "full" | "compact" | "folded", areas: Area[]) => boolean} */
+  const fits = (size, areas) => {
+    sizeCard(parts, size);
+    const gap = isSmall ? 6 : MARGIN;
+    const [width, height] = [dock.offsetWidth, dock.offsetHeight];
+    const [far, high] = [
+      Math.max(0, (clientWidth || innerWidth) - width - gap),
+      Math.max(0, innerHeight - height - gap),
+    ];
+    const own = isSmall ? [gap, gap] : [offset.x, offset.y];
+    return [own, [far, gap], [gap, high], [far, high]].some(([x, y]) => {
+      Object.assign(dock.style, { right: Math.min(x, far) + "px", bottom: Math.min(y, high) + "px" });
+      const { left, top, right, bottom } = dock.getBoundingClientRect();
+      return !areas.some((a) =>
+        a.right > a.left && a.left < right + 4 && a.right > left - 4 && a.top < bottom + 4 && a.bottom > top - 4
+      );
+    });
+  };
+  const all = [...musts, ...form];
+  if (
+    !folded && !isSmall && (fits("full", all) || fits("compact", all) || fits("full", musts) || fits("compact", musts))
+  ) return;
+  if (!folded && isSmall && fits("compact", all)) return;
+  if (folded === false) fits("compact", musts) || fits("compact", []);
+  else fits("folded", all) || fits("folded", musts) || fits("folded", []);
+}
+
+/**
+ * Page text stays text: nothing here is parsed as markup.
+ * @param {Parts} parts
+ * @param {Card} [card]
+ */
+function fillCard({ layer, texts, facts, status, buttons, cursor }, card) {
+  layer.classList.toggle("paused", Boolean(card));
+  layer.classList.toggle("held", Boolean(card?.offers.length));
+  status.textContent = card?.heading ?? "MeteorDroid";
+  for (const name of /** @type {const} */ (["heading", "message", "note"])) {
+    texts[name].textContent = card?.[name] ?? "";
+  }
+  facts.replaceChildren(
+    ...(card?.facts ?? []).flatMap(([name, value]) => [element("dt", {}, name), element("dd", { class: name }, value)]),
+  );
+  for (const name of /** @type {const} */ (["allow", "refuse", "trust"])) {
+    buttons[name].hidden = !card?.offers.includes(name);
+  }
+  buttons.stop.hidden = Boolean(card);
+  if (card) cursor.setAttribute("hidden", "");
+}
+
+/**
  * Keeps the overlay on top, its listeners in place and the title marked, whatever the page does.
  * @param {Parts} parts
  * @param {Options} options
  * @param {(event: Event) => void} onPointer
- * @param {() => boolean} isWanted
+ * @param {() => State | undefined} currentState
  */
-function keepInPlace(parts, options, onPointer, isWanted) {
+function keepInPlace(parts, options, onPointer, currentState) {
   /** @param {unknown} [cause] */
   const maintain = (cause) => {
-    markTitle(options.marker);
+    markTitle(options, Boolean(currentState()?.card));
     if (document.head) observer.observe(document.head, { childList: true, subtree: true, characterData: true });
-    if (!isWanted() || !document.documentElement) return;
+    if (!currentState() || !document.documentElement) return;
     observer.observe(document.documentElement, { childList: true });
     const isTitle = Array.isArray(cause) && cause.every((record) => document.head?.contains(record.target));
     if (!isTitle) keepOnTop(parts, options, cause instanceof Event && /toggle|fullscreen/.test(cause.type));
@@ -256,37 +395,44 @@ function createOverlay(options) {
   let state;
   /** @type {ReturnType<typeof setTimeout>[]} */
   let timers = [];
+  /** @type {boolean | undefined} */
+  let folded;
+  const arrange = () => state?.card && placeCard(parts, offset, options.areasInUse(), folded);
 
   const onPointer = pointerHandler(parts, {
     isAgents: ({ x, y }) =>
       Date.now() - agent.at < 1000 && !!agent.point && Math.hypot(x - agent.point.x, y - agent.point.y) < 2,
-    press: (type) => options.notify({ type }),
+    press(type) {
+      if (!type.endsWith("fold")) return options.notify({ type: type === "onward" ? "resume" : type });
+      folded = type === "fold";
+      arrange();
+    },
     drag(by) {
       // From where it is now, which may be aside.
       const { right, bottom } = parts.dock.style;
       placeDock(parts, Object.assign(offset, { x: parseFloat(right) - by.x, y: parseFloat(bottom) - by.y }));
     },
   });
-  const keeper = keepInPlace(parts, options, onPointer, () => state !== undefined);
+  const keeper = keepInPlace(parts, options, onPointer, () => state);
+  // A page that was still loading, or a window that changes its size, may now lie under the card.
+  for (const type of ["DOMContentLoaded", "resize"]) addEventListener(type, arrange);
 
   return {
     host,
     isShowing: () => layer.matches(":popover-open"),
     /** @param {State} next */
     show(next) {
+      const isNews = JSON.stringify(next) !== JSON.stringify(state);
       state = next;
-      const paused = next.reason !== undefined;
-      layer.classList.toggle("paused", paused);
-      parts.status.textContent = paused ? "MeteorDroid is paused" : "MeteorDroid";
-      parts.reason.textContent = next.reason ?? "";
-      parts.card.hidden = !paused;
-      buttons.stop.hidden = paused;
-      buttons.allow.hidden = !next.allowable;
-      if (paused) cursor.setAttribute("hidden", "");
-      parts.dock.style.right ||= parts.dock.style.bottom = MARGIN + "px";
+      if (isNews) {
+        folded = undefined;
+        fillCard(parts, next.card);
+        sizeCard(parts, "folded");
+        buttons.unfold.hidden = buttons.onward.hidden = true;
+        Object.assign(parts.dock.style, { right: offset.x + "px", bottom: offset.y + "px" });
+      }
       keeper.maintain();
-      // The person may want to press the refused control themselves, and must not hit "Allow once" in its place.
-      if (paused) placeDock(parts, offset, next.refused);
+      if (isNews) arrange();
     },
     /**
      * Names an action and moves the cursor there. The action does not wait for the cursor.
@@ -300,7 +446,7 @@ function createOverlay(options) {
         setTimeout(() => label.textContent = "", LABEL_MS),
         setTimeout(() => cursor.classList.value = "cursor", 600),
       ];
-      if (point) {
+      if (point && !state?.card) {
         agent = { point, at: Date.now() };
         placeDock(parts, offset, point);
         cursor.removeAttribute("hidden");
@@ -316,6 +462,8 @@ function createOverlay(options) {
       layer.style.opacity = hidden ? "0" : "";
     },
     remove() {
+      state = undefined;
+      markTitle(options, false);
       keeper.stop();
       host.remove();
     },

@@ -234,7 +234,9 @@ scene("secrets: in no result and no log, even when the page shows or sends them"
   for (const tool of ["dom_summary", "get_page_text"]) await s.ok(tool);
   await s.ok("click", { selector_or_text: "Onward", confirm: true });
   for (const kind of ["console", "network"]) await s.ok("logs", { kind });
-  assert.doesNotMatch(s.host.lines.join() + s.host.stderr, /tr0ub4dor|0566|"737"/);
+  const said = s.host.lines.map((line) => JSON.parse(line).result.content?.[0].text).join() + s.host.stderr;
+  assert.match(said, /"value":"\[redacted\]"/);
+  assert.doesNotMatch(said, /tr0ub4dor|0566|["=:]737\b/);
 });
 
 scene("gate: icons, ligatures, a dialog's question and a card field in a frame", async (s) => {

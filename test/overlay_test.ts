@@ -6,7 +6,7 @@ import { eventually, sleep } from "./support/wait.ts";
 
 const isPaused = async (s: Scene) => (await s.call("status")).paused;
 
-scene("overlay: STOP, Resume and Allow once under a real pointer, also above a modal dialog", async (s) => {
+scene("overlay: each button under a real pointer, also above a modal dialog", async (s) => {
   const desktop = await startDesktop(s);
   const person = await s.person([], desktop);
   await s.start({ MINI_COMET_MODE: "cdp", MINI_COMET_CDP_URL: person.cdpUrl });
@@ -23,6 +23,7 @@ scene("overlay: STOP, Resume and Allow once under a real pointer, also above a m
     // Chrome ignores real input on a page that it has only just shown.
     await sleep(600);
     await xdotool(desktop, "mousemove", Math.round(left + x), Math.round(top + y), "click", 1);
+    if (/Fold|Show/.test(name)) return;
     await eventually(async () => await isPaused(s) === (name === "STOP"), `the effect of ${name}`);
   };
   await press("STOP");
@@ -36,6 +37,11 @@ scene("overlay: STOP, Resume and Allow once under a real pointer, also above a m
   await s.ok("click", "Buy now");
   await s.pauses("click", "Buy now");
   s.saw("bought");
+  await press("Don't allow");
+  await s.pauses("click", { selector_or_text: "Buy now", confirm: true });
+  for (const name of ["Fold away", "Show", "Trust this site"]) await press(name);
+  for (let n = 0; n < 2; n++) await s.ok("click", "Buy now");
+  s.saw("bought", "bought");
 }, hasDesktop);
 
 scene("overlay: a launched window shows the marker, and works", async (s) => {
@@ -145,7 +151,7 @@ scene("overlay: the true state on every page, as text, and not in screenshots", 
   await eventually(async () => (await person.hears(next)).includes("<img src=x onerror=did(1)> wanted"));
   assert.doesNotMatch(await person.hears(next), /STOP|Allow once/);
   await tab.evaluate("document.title = '(1) ' + document.title");
-  await eventually(async () => await tab.title() === "[bot] (1) Bank");
+  await eventually(async () => await tab.title() === "⏸ Your turn · [bot] (1) Bank");
   await s.ok("resume");
   await tab.goBack();
   await person.findButton(url, "STOP");

@@ -40,9 +40,8 @@ try {
   const order = { selector_or_text: "Place order" };
   if (!(await call("browser_click", order)).paused) throw new Error("The order was not held.");
   if (isVisible) {
-    console.log("\nYour turn: press Allow once or Resume in the window, or wait 20 seconds.");
-    // The status has a hint only after Allow once.
-    if ((await call("browser_status", { wait_ms: 20_000 })).hint) await call("browser_click", order);
+    console.log("\nYour turn: answer on the card in the window, or wait 20 seconds.");
+    if ((await call("browser_status", { wait_ms: 20_000 })).answer === "allowed") await call("browser_click", order);
   }
   console.log(`\nOrders placed: ${orders}.`);
 } catch (error) {

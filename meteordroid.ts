@@ -22,11 +22,11 @@
 //
 // Words with one meaning here:
 //
-// - A *call* is one `tools/call`. An *intent* is one thing that it asks for, as a batch lists them. A *step* is one
-//   input that an intent takes, and an *action* is all that a write has set off in its tab.
+// - A *call* is one `tools/call`. An *intent* is one thing that it asks for, as a batch lists them.
+// - A *step* is one input that an intent takes. An *action* is all that a write has set off in its tab.
 // - A *target* is what the agent names. Actions go to the *active* tab. DevTools' targets go by `targetId` alone.
-// - A *frame* is a document in a tab, and its *world* the isolated one in which the page library runs. A *pane* is a
-//   box that scrolls.
+// - A *frame* is a document in a tab, and its *world* the isolated one in which the page library runs.
+// - A *pane* is a box that scrolls.
 // - The *gate* judges a step before it is sent, and the *guard* judges what the page then makes of it.
 // - A *veil* is why a laid-out element cannot be seen, and a *face* is what stands on screen for a hidden field.
 // - A *suspect* is an element that may have a closed shadow root.
@@ -157,6 +157,9 @@ function attempt<T>(run: () => T): T | undefined {
 
 const MODES = ["ephemeral", "persistent", "cdp", "extension"] as const;
 
+const LEVELS = ["basic", "careful", "writes"] as const;
+type Level = typeof LEVELS[number];
+
 export interface Settings {
   mode: typeof MODES[number];
   headless: boolean;
@@ -168,6 +171,8 @@ export interface Settings {
   marker: string;
   /** Only the overlay's buttons approve and resume. */
   humanConfirms: boolean;
+  /** How much the gate holds. */
+  ask: Level;
   trustedOrigins: string[];
   phrases: string[];
   chromeArgs: string[];
@@ -251,8 +256,8 @@ function parseChromeArgs(line: string): string[] {
 export function parseSettings(env: Env): Settings {
   const get = (name: string, fallback = ""): string => variable(env, `MINI_COMET_${name}`) || fallback;
   const entries = (name: string): string[] => get(name).split(/[,，\n]/).map((entry) => entry.trim()).filter(Boolean);
-  const among = <T extends string>(name: string, values: readonly T[]): T =>
-    values.find((value) => value === get(name, values[0]).toLowerCase()) ??
+  const among = <T extends string>(name: string, values: readonly T[], fallback = values[0]): T =>
+    values.find((value) => value === get(name, fallback).toLowerCase()) ??
       wrongSetting(`MINI_COMET_${name}`, get(name), values.join(", "));
   const dataDir = `${homeDir(env)}/.minicomet`;
   const settings: Settings = {
@@ -264,6 +269,7 @@ export function parseSettings(env: Env): Settings {
     cdpUrl: parseCdpUrl(get("CDP_URL", "http://localhost:9222")),
     marker: get("TAB_MARKER", "[mc]"),
     humanConfirms: among("CONFIRM", ["agent", "human"]) === "human",
+    ask: among("ASK", LEVELS, among("MODE", MODES) === "ephemeral" ? "basic" : "careful"),
     trustedOrigins: entries("TRUSTED_ORIGINS").map(parseOrigin),
     phrases: entries("SENSITIVE"),
     chromeArgs: parseChromeArgs(env("MINI_COMET_CHROME_ARGS") ?? ""),
@@ -632,11 +638,28 @@ export function parseChord(given: string): Chord {
 }
 
 // ═══ Policy ══════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// Decides whether a step needs the person, from the control's words, what stands around it and the request it sends.
+// Everything here is pure, and is also sent into pages as source text, so server and page reach the same verdict.
+// A higher level holds all that a lower one does, and no reason quotes a request's body or query.
+
+export interface Rules {
+  trustedOrigins: string[];
+  phrases: string[];
+  ask?: Level;
+}
+
+interface Outgoing {
+  method: string;
+  url: string;
+  /** The first 8 KB of urlencoded or JSON text, or a FormData's text fields, urlencoded. */
+  body?: string;
+}
 
 /** What an action would do, as far as it can be seen beforehand. */
 export interface Effect {
   /** A link is anything that may be a headline as well as a command: an anchor, a card, plain text. */
-  kind: "button" | "link" | "field" | "enter" | "dialog" | "script" | "file" | "tab" | "resend";
+  kind: "button" | "link" | "field" | "enter" | "dialog" | "script" | "file" | "address" | "resend" | "tab";
   /** A control's visible text, name and value; a dialog's message; a script; a file's given and resolved path. */
   labels: string[];
   /** The address of the document in which it happens. */
@@ -647,131 +670,582 @@ export interface Effect {
   nearSecret?: boolean;
   /** What the in-page dialog that it answers asks. */
   questions?: string[];
-  /** Where a link leads. */
+  /** Where a link leads, or the address that a tool opens. */
   href?: string;
   /** The file is a private key by its content, or lies in a browser profile. */
   holdsCredentials?: boolean;
+  /** The options that a button may apply, or the one being chosen in a field. */
+  choices?: string[];
+  /** What stands around it. Fields are "label: value", and never secret ones. */
+  context?: { kind: "dialog" | "form" | "row"; text: string; fields: string[] };
+  /** What it sends: a form as known beforehand, or a request caught as it leaves. */
+  request?: Outgoing;
 }
 
-export interface Rules {
-  trustedOrigins: string[];
-  phrases: string[];
+/** The lowest level that holds each stake, and what a reason says of it. Of several stakes, the first is named. */
+const STAKES = {
+  money: { from: "basic", does: "spends or moves money" },
+  login: { from: "basic", does: "signs in, signs up or grants access" },
+  ruin: { from: "basic", does: "destroys something large or for good" },
+  phrase: { from: "basic", does: "is on your list of sensitive phrases" },
+  submit: { from: "basic", does: "submits something" },
+  billing: { from: "careful", does: "may cost money" },
+  account: { from: "careful", does: "changes an account or who has access" },
+  deletion: { from: "careful", does: "deletes something" },
+  sending: { from: "careful", does: "sends or publishes something in your name" },
+  write: { from: "writes", does: "may change something" },
+};
+
+type Weighed = keyof typeof STAKES;
+type Stake = Weighed | "script" | "file" | "captcha" | "tab";
+
+interface Verdict {
+  stake: Stake;
+  reason: string;
 }
+
+/** What a word can mean. `COMMANDS` says which verbs and objects make which stake. */
+// deno-fmt-ignore
+type Meaning =
+  // Verbs that need no object: Pay, Sign in, Submit, Wipe, Delete, Remove, Publish, Revoke.
+  | "pay" | "login" | "submit" | "destroy" | "delete" | "remove" | "send" | "revoke"
+  // Verbs that do: Rent for $4, Clear history, Place order, Add key, Set role, Cancel plan, Leave team, Allow access.
+  | "spend" | "clear" | "confirm" | "add" | "change" | "end" | "leave" | "allow"
+  // Objects: $4, order, subscription, account, passkey, repository, password, member, comment, history.
+  | "price" | "deal" | "funds" | "account" | "identity" | "big" | "security" | "access" | "message" | "stored"
+  // What makes a command harmless: Remove tag (but not Delete tag), Delete filter, Refund reasons, How to pay.
+  | "parts" | "harmless" | "place" | "explains"
+  // Small words: permanently, all, the, from, Yes, Cancel.
+  | "forever" | "all" | "filler" | "link" | "assent" | "dismiss"
+  // Around a control: cannot be undone, will be charged, Total, ending in, IBAN, wants to access, Subject.
+  | "irreversible" | "charged" | "total" | "card" | "bank" | "consent" | "mail";
+
+/** Where a language puts the verb of a command. */
+type WordOrder = "first" | "last" | "both";
 
 /**
- * Sensitive wordings, as regular expressions over one clause of a label: lower case, without accents or punctuation,
- * and with `¤` for a price. They match whole words. `^` and `$` tie a word that is also a common noun or verb to the
- * place where it is a command. `BIG` stands for the language's `big` list: things whose loss is more than a row's.
+ * Words by language and meaning, parted by spaces. Case and accents do not count, and the longest entry wins.
+ *   sign-in  several words       repositor*  any ending       *konto  the end of a compound
+ *   refund?  also a noun, so it counts only where it reads as a verb       join.  only as the whole label
+ * All languages are read together, as labels mix them: a word listed once, like "webhook", serves them all.
  */
-const WORDINGS: Record<string, { big: string; phrases: string[] }> = {
+// deno-fmt-ignore
+const VOCABULARY: Record<string, { verb: WordOrder } & { [meaning in Meaning]?: string }> = {
   en: {
-    big: "accounts?|profile|repo(sitory|sitories)?|projects?|workspaces?|organi[sz]ations?|teams?|databases?|data|" +
-      "everything|servers?|instances?|clusters?|buckets?|volumes?|(web)?sites?|domains?|stores?|apps?|applications?|" +
-      "environments?|backups?|channel|disks?|drive|device|vault|tenant|subscription|membership|wallet",
-    phrases: [
-      "^(\\S+ ){0,2}(sign|log) (in|on|up)|^(\\S+ ){0,2}(login|logon|signin|signup)($| (to|with|using|via|as|for|by))",
-      "^(sign|log) (me (in|up)|into|back in)|^(continue|connect|join) (with|using|via) (?!(the )?(free|basic|setup|reading|shopping|ads|guest|cookies|necessary|essential|out))\\S+|^use (my |your )?\\S+ account$|^continue as (?!(a )?guest)\\S+",
-      "^register($| (for|with|as|my|your|an?|account|to|me|online|new|this|using|via|domain|device))|^(complete|finish) (\\S+ )?(registration|sign ?up)",
-      "^(create|open|make|activate) (\\S+ ){0,3}account$|create (an? |my |your )?account|^join( us)?$|^enroll?$",
-      "^(re)?submit|^authori[sz]e|^(grant|allow|approve) (\\S+ ){0,2}(access|permissions?|sign ?in|login)|^connect wallet",
-      "^(place|confirm|complete|finali[sz]e|finish|send|approve) (\\S+ ){0,2}(order|purchase|payment|booking|reservation|checkout|transfer|transaction|donation|bid|bet|trade|subscription|withdrawal)",
-      "place order|buy now|pay now|confirm purchase|complete payment|^(1|one) click (buy|order)|^make (an? |my )?(payment|donation|transfer)",
-      "^(buy|purchase|pay|donate|pre ?order|withdraw)($| (¤|\\d+|it|this|with|by|via|using|for|in|my|your|the|an?|all|later|monthly|once|bill|invoice|balance|tickets?|credits?|funds|money|plan|subscription|licen[cs]e|deposit|full|again))",
-      "(order|book|reserve|subscribe|rent|upgrade|renew|bid|check ?out|transfer) now|^(order|book|reserve|subscribe|rent|upgrade|renew|send|transfer|charge|deposit|tip|pledge|give|check ?out|top up|refund|add funds) (\\S+ ){0,4}¤",
-      "^(transfer|send|wire|move) (the )?(funds|money|ownership)|^(start|begin|activate|renew) (\\S+ ){0,3}(subscription|membership|trial)|^check ?out with|obligation to pay|(login|log in|sign in|magic) (link|code)$|^get \\S+ (for|at) ¤|^(apple|google|shop|amazon|g) ?pay$|^request to book",
-      "^(delete|erase|remove|close|terminate|deactivate|drop|purge|nuke) (?!(\\S+ )*(from|filters?|to))(\\S+ ){0,3}(BIG)$|delete (my |your |this )?account|^delete (this|the|my|your) (BIG)",
-      "^(delete|erase|purge) (all|every)(?! (\\S+ )?filters)|(permanently|irreversibly) (delete|remove|erase|close)|^(delete|remove|erase) (\\S+ ){0,4}(permanently|forever|for good)",
-      "^wipe|^destroy|factory reset|^(reset|restore) (\\S+ ){0,2}factory|^empty (the )?(trash|bin|recycle bin)|^drop table|^format (disk|drive)|^(cancel|end) (my |your )?(subscription|membership|account)",
-    ],
+    verb: "first",
+    pay: `pay? purchase? repurchase donate refund? withdraw? pre-order? preorder? resubscribe top-up? recharge?
+      reimburse order-now book-now reserve-now subscribe-now rent-now upgrade-now renew-now bid-now transfer-now
+      checkout-now check-out-now checkout-with check-out-with order-with request-to-book one-click-buy 1-click-buy
+      apple-pay. google-pay. shop-pay. amazon-pay. g-pay. cash-out pay-out mark-as-paid mark-paid buy
+      continue-subscription reorder. order-again buy-again send-tip charge-card charge-customer`,
+    spend: `subscribe. upgrade. downgrade. renew. redeem. transfer. deposit. charge. capture. sell. subscribe upgrade
+      downgrade renew redeem transfer deposit charge capture sell order book reserve rent bid tip pledge give get wire
+      checkout check-out switch-to extend reactivate resume choose select void settle collect contribute sponsor
+      unpause`,
+    login: `sign-in log-in sign-on log-on login? logon signin signup? sign-up register? sign-me log-me sign-into
+      log-into log-back-in sign-back-in authorize authorise authenticate reauthenticate reauthorize continue-with
+      continue-as join. join-us. join-with enroll. enrol. login-link. magic-link. email-me-a-login email-me-a-sign-in
+      send-magic-link send-login-link open-account open-my-account open-an-account verify-code registration?
+      sign-in-link.`, submit: "submit resubmit",
+    destroy: `destroy wipe nuke factory-reset reset-to-factory restore-factory format-disk format-drive drop-table
+      restore-backup restore-from-backup`,
+    delete: `delete erase purge terminate expunge shred truncate prune uninstall deletion? removal? trash-this
+      trash-selected move-to-trash move-to-bin move-to-the-trash anonymize anonymise redact overwrite decommission
+      deprovision discard-post discard-comment discard-topic bulk-delete trash-post trash-comment trash-it unregister
+      deregister unsend clear-activity`, remove: "remove forget?", clear: "clear reset empty drop? discard flush",
+    send: `send resend publish republish unpublish post? repost retweet tweet? toot. boost. forward-message
+      forward-email comment? share? reinvite merge? squash rebase? commit? push? redeploy roll-back rollback? approve
+      broadcast? announce notify go-live request-to-join ask-to-join request-access request-review request-changes
+      schedule-send email-this email-me report-abuse report-spam report-as report-user report-post report-comment
+      flag-as mark-as-spam apply-now sign-document rsvp. reply invite deploy reject flag? crosspost cross-post
+      email-link email-password email-invoice email-receipt email-customer reblog unapprove moderate. escalate
+      dispatch ship? fulfill fulfil mark-as-shipped mark-shipped sign-petition upvote downvote vote? cast-vote
+      forward. respond email-report email-customers report? ask-question ask-a-question schedule. post-status`,
+    revoke: `revoke unban suspend unsuspend block? unblock kick impersonate deauthorize unlink disconnect regenerate?
+      rotate-key rotate-secret promote? demote deactivate unenroll sign-out-everywhere log-out-everywhere logout-all
+      set-as-primary make-primary ban dissociate unshare stop-sharing unsubscribe silence unsilence lock-out disallow
+      unverify cancellation? offboard disenroll expire? invalidate unpair roll-key mute-user sign-out-of-all
+      log-out-of-all force-logout force-sign-out roll-secret new-api-key new-token`,
+    confirm: `confirm complete finalize finalise finish place make process execute issue? accept approve start begin
+      activate initiate schedule request verify remake repeat record retry give-a give-feedback`,
+    add: `add create generate register issue? import upload enroll set-up setup assign write leave-a provision reissue
+      enter-new`,
+    change: `change update set save apply reset replace renew rotate regenerate enable turn-on activate reactivate
+      unlock lock restrict convert mark-as re-enable reassign switch-role require enforce`,
+    end: "cancel close end stop pause void decline deny reopen",
+    leave: `leave quit disable deactivate turn-off transfer archive unassign unsubscribe join sign-out log-out logout
+      signout log-this sign-this resign withdraw-from reject decline shut-down shutdown reboot restart`,
+    allow: "allow grant give connect link use trust approve accept",
+    deal: `order purchase payment booking reservation checkout transfer transaction donation bid bet trade withdrawal
+      refund payout invoice charge shipment orders payments invoices bookings refunds payouts transactions appointment`,
+    funds: `funds money credit credits balance subscription subscriptions plan trial membership seat seats annual
+      annually yearly monthly premium pro paid billing renewal auto-renew* auto-pay autopay gift-card license licence
+      add-on plans points commission tier gift-cards`, account: "account accounts",
+    identity: `access wallet passkey security-key password sso google apple facebook github gitlab microsoft linkedin
+      twitter discord slack okta`,
+    big: `profile repo repos repositor* project projects workspace* organization* organisation* org team teams
+      database* data everything server* instance* cluster* bucket* volume* site sites website* domain* store app apps
+      application* environment* backup* channel* disk* drive device vault tenant realm space community subscription
+      membership wallet trash bin recycle-bin`,
+    security: `password* passphrase passkey* passcode two-factor two-step 2-step multi-factor 2fa mfa otp totp
+      authenticat* sso saml security role roles permission* privilege* admin admins administrator* owner owners
+      ownership moderator* visibility public private api-key* ssh access secret secrets token tokens scopes recovery
+      backup-code* new-email primary-email encryption protection forwarding sharing lockout login logins superuser
+      sudo domain-verification oidc ldap`,
+    access: `key keys keypair credential* certificate* member members user users collaborator* teammate* people person
+      guest guests participant* staff agent group room email emails e-mail email-address* phone username session
+      sessions device devices webhook* integration* oauth provider identity invitation* invite invites policy
+      payment-method* card credit-card bank-account pin ip editor manager operator customer contact-email connection
+      connections bot`,
+    message: `comment reply issue pull-request merge-request merge-commit post topic thread discussion review release
+      announcement ticket campaign poll answer payment-link feedback comments replies posts issues message-to
+      status-update article newsletter`,
+    stored: `history log logs messages chat chats conversation* file files folder* document* record records entries
+      content contacts events statistics queue spam mailbox index collection image photo picture avatar media`,
+    parts: `item items tag tags label labels row rows column* field* link line option* attachment* assignee* reviewer*
+      value block section widget* step date product recipient* list style styles rule variable parameter slide element
+      shape`,
+    harmless: `filter* search* query cart basket bag wishlist wish-list favorite* favourite* bookmark* star stars like
+      reaction* draft drafts preview cookie* condition* selection sort sorting format formatting highlight* zoom
+      coupon* promo discount-code quantity comparison compare cache menu sidebar panel dialog window tab theme
+      notification* emoji cells style layout view-settings font color colour bold italic indent`,
+    place: `history help activity issues problem* options methods settings preferences attempts log logs faq page
+      instructions policy policies guide details status reasons list summary type types date url template* button form
+      editor conflicts overview count number bonus sheet merge-requests merge-cells tools actions send-to-back
+      send-backward* leave-site leave-page leave-this-site leave-this-page continue-with-the continue-with-free
+      continue-with-basic continue-with-setup continue-with-ads continue-with-reading continue-with-shopping
+      continue-with-necessary continue-with-essential continue-as-guest continue-as-a-guest share-screen share-link
+      select-all get-help title quote graph tracker icon author office confirmation commit-message deploy-keys
+      invite-links push-notifications drop-files drop-here cancel-reply cancel-comment write-a select-a use-another
+      block-type share-price`, forever: "permanently permanent forever for-good irreversibly irrevocably",
+    all: "all every",
+    filler: `the a an this that these those my your our me it of new selected current now here today again please
+      securely instantly free for-free anyway changes force bulk hard i-want-to i-would-like-to click-to click-here-to
+      tap-to press-to hold-to slide-to swipe-to drag-to continue-to proceed-to`,
+    link: "from to with for as via using by in on at into",
+    explains: `how why what where when who trouble problems can-t cannot forgot last recent failed help about learn
+      manage view show hide no not don-t never without back go-to return cancel skip enable disable allow require keep
+      social`,
+    assent: `yes ok okay sure continue proceed next done go go-ahead do-it agree i-agree i-understand i-m-sure
+      i-am-sure understood`,
+    dismiss: `cancel close no no-thanks not-now back go-back dismiss later maybe-later never-mind nevermind skip abort
+      deny decline keep keep-it don-t-allow`,
+    irreversible: `cannot-be-undone can-t-be-undone can-not-be-undone cannot-undo can-t-undo no-undo
+      cannot-be-reversed can-t-be-reversed cannot-be-recovered can-t-be-recovered cannot-be-restored irreversible
+      not-reversible unrecoverable no-going-back is-permanent data-will-be-lost`,
+    charged: "will-be-charged will-be-billed will-be-debited ll-be-charged ll-be-billed will-charge ll-charge",
+    total: "total amount amount-due due-today", card: "ending-in ending-with ends-in saved-card card-on-file",
+    bank: "iban bic swift routing-number account-number sort-code payee beneficiary",
+    consent: `wants-to-access wants-access would-like-to-access would-like-access requesting-access requests-access
+      requesting-permission wants-permission access-your-account access-to-your-account`,
+    mail: "to. cc bcc recipient* subject",
   },
   de: {
-    big: "\\S*konto|account|profil|repository|projekt|arbeitsbereich|workspace|organisation|datenbank|daten|alles",
-    phrases: [
-      "(anmelden|einloggen|registrieren)$|^(anmelden|einloggen|registrieren) (mit|bei|als|uber)|^melden? (sie sich|dich) an|^anmeldung$|(\\S*konto|account) (erstellen|anlegen|eroffnen)",
-      "^(weiter|fortfahren) mit (?!(dem|der|den|einkauf))\\S+|^mit \\S+ (fortfahren|fortsetzen)|autorisieren$|zugriff (erlauben|gewahren|zulassen)",
-      "(?<!(weiter|erneut) )(kaufen|bestellen|bezahlen|zahlen|buchen|spenden|uberweisen)$|^(bezahlen|zahlen|kaufen) (mit|per|fur|¤)|(zahlungs|kosten)pflichtig",
-      "(bestellung|kauf|zahlung|buchung|uberweisung|registrierung) (\\S+ )?(abschlie(ß|ss)en|bestatigen|aufgeben|absenden|abschicken|ausfuhren|freigeben|senden)|geld senden|(absenden|abschicken|einreichen)$",
-      "(BIG) (\\S+ ){0,2}(loschen|schlie(ß|ss)en|entfernen|auflosen)|(endgultig|dauerhaft|unwiderruflich) (loschen|entfernen|geloscht)|(vernichten|zerstoren)$|werkseinstellungen",
-    ],
+    verb: "both",
+    pay: `kaufen bestellen bezahlen zahlen buchen spenden überweisen erstatten zurückerstatten rückerstatten auszahlen
+      aufladen zahlungspflichtig* kostenpflichtig* nachbestellen als-bezahlt`,
+    spend: `abonnieren. upgraden. verlängern. einlösen. abonnieren upgraden verlängern einlösen mieten wechseln
+      wechsel wählen fortführen fortsetzen reaktivieren upgrade herabstufen`,
+    login: `anmelden einloggen registrieren anmeldung. registrierung. melden-sie-sich melde-dich autorisieren
+      authentifizieren konto-eröffnen`, submit: "absenden. abschicken. einreichen formular-absenden formular-senden",
+    destroy: "vernichten zerstören auf-werkseinstellungen",
+    delete: "löschen lösche löschung? gelöscht-werden bereinigen deinstallieren überschreiben in-den-papierkorb",
+    remove: "entfernen entferne", clear: "leeren zurücksetzen verwerfen",
+    send: `senden sende absenden abschicken versenden verschicken schicken veröffentlichen posten antworten?
+      kommentieren weiterleiten teilen einladen zusammenführen mergen committen genehmigen freigeben melden
+      beantworten ablehnen publizieren abstimmen veröffentlichung-aufheben veröffentlichung-zurückziehen`,
+    revoke: `widerrufen entziehen sperren entsperren blockieren bannen verbannen suspendieren trennen überall-abmelden
+      kündigung? beendigung? abbestellen stummschalten befördern degradieren freigabe-aufheben verknüpfung-aufheben
+      zurückziehen`,
+    confirm: "bestätigen abschließen aufgeben ausführen durchführen starten annehmen akzeptieren anfordern",
+    add: "hinzufügen füge erstellen erstelle anlegen erzeugen generieren einrichten zuweisen erfassen importieren",
+    change: `ändern ändere aktualisieren speichern setzen festlegen zurücksetzen erneuern aktivieren machen übernehmen
+      anwenden ernennen einschalten ersetzen`,
+    end: "kündigen stornieren beenden schließen auflösen abbrechen pausieren",
+    leave: "verlassen deaktivieren übertragen archivieren austreten abmelden ausloggen beitreten ausschalten",
+    allow: "erlauben zulassen gewähren verbinden verknüpfen verwenden weiter-mit fortfahren fortsetzen",
+    deal: "bestellung kauf *zahlung buchung überweisung *erstattung rechnung auftrag",
+    funds: "geld *guthaben abo *abonnement tarif mitgliedschaft testphase jährlich* monatlich*",
+    account: "*konto *konten", identity: "zugriff",
+    big: "profil projekt arbeitsbereich *datenbank daten alles kanal papierkorb",
+    security: `*passwort kennwort zwei-faktor* zweistufig* *rolle rollen *berechtigung* eigentümer* besitz*
+      sichtbarkeit öffentlich* privat *token zugriff wiederherstellungscode* neue-e-mail admin* moderator* sicherheit*
+      freigabe`,
+    access: `*schlüssel *mitglied mitglieder benutzer* nutzer mitarbeiter gruppe raum telefonnummer *sitzung sitzungen
+      gerät* einladung zahlungsmethode`, message: "kommentar antwort beitrag thema",
+    stored: "*verlauf protokoll* nachrichten datei* ordner", parts: "artikel zeile spalte feld anhang bild",
+    harmless: `*filter suche such* *warenkorb merkliste favoriten lesezeichen entwurf vorschau bedingung auswahl
+      formatierung gutschein* eingabe vergleich* wunschliste *menü`,
+    place: "hilfe einstellungen erneut-kaufen weiter-kaufen", forever: "endgültig dauerhaft unwiderruflich",
+    all: "alle",
+    filler: `jetzt der die das den dem ein eine einen diese* mein* dein* ihr ihre ihren neu neue* ausgewählte* erneut
+      bitte wirklich kostenlos änderungen`, link: "aus von mit bei als über für zu auf per",
+    explains: "nicht kein* wie warum hilfe probleme zurück", assent: "ja weiter fortfahren fertig",
+    dismiss: "abbrechen schließen nein zurück später ablehnen nein-danke",
+    irreversible: "nicht-rückgängig nicht-mehr-rückgängig nicht-wiederhergestellt unumkehrbar",
+    charged: "wird-belastet abgebucht", total: "gesamt* summe betrag", card: "endet-auf endend-auf",
+    consent: "möchte-auf-ihr möchte-auf-dein möchte-zugriff", mail: "an. empfänger betreff",
   },
   fr: {
-    big: "compte|profil|depot|projet|espace de travail|organisation|donnees|tout",
-    phrases: [
-      "^(se|me) connecter|^je me connecte|^je fais un don|^(s abonner|je m abonne|abonnez vous) (\\S+ ){0,3}¤|^connexion($| avec| via)|^connect(ez vous|e toi)|^[sm] (identifier|inscrire|enregistrer)|^(inscrivez|identifiez) vous|^inscription$|^(creer|creez|ouvrir) (\\S+ )?compte|^je m inscris",
-      "^continuer avec|^autoriser($| (?!(tous |tout )?(les )?(cookies|notifications))\\S+)|^(acheter|achetez|payer|payez|regler ¤|commander|je commande|je paie|reserver|soumettre|virer)|^envoyer$",
-      "^(passer|passez|valider|confirmer|finaliser|terminer|effectuer|envoyer) (\\S+ )?(commande|achat|paiement|reservation|virement|don|formulaire)|obligation de paiement|^faire un (don|virement)|^envoyer de l argent",
-      "^(supprimer|effacer|fermer|cloturer) (\\S+ ){0,3}(BIG)$|(supprimer|effacer) (\\S+ ){0,3}definitivement|^tout (supprimer|effacer)$|^detruire",
-    ],
+    verb: "first",
+    pay: `acheter achetez payer payez commander je-commande je-paie réserver virer rembourser je-fais-un-don
+      recommander. marquer-comme-payé* commande-avec-obligation`,
+    spend: `s-abonner. renouveler. s-abonner je-m-abonne abonnez-vous souscrire régler renouveler passer-à passer-au
+      choisir transférer recharger réactiver reprendre prolonger mettre-à-niveau`,
+    login: `se-connecter me-connecter je-me-connecte connexion? connectez-vous connecte-toi s-identifier m-identifier
+      identifiez-vous s-inscrire m-inscrire je-m-inscris inscrivez-vous inscription. s-enregistrer autoriser
+      ouvrir-un-compte`, submit: "soumettre envoyer. envoyer-le-formulaire", destroy: "détruire",
+    delete: `supprimer supprimez effacer suppression? purger désinstaller écraser mettre-à-la-corbeille
+      déplacer-vers-la-corbeille`, remove: "retirer enlever", clear: "vider réinitialiser",
+    send: `envoyer envoyez renvoyer publier dépublier poster répondre commenter transférer. partager inviter fusionner
+      approuver rejeter déployer signaler voter refuser-la diffuser`,
+    revoke: `révoquer bannir bloquer débloquer suspendre expulser exclure dissocier régénérer se-désabonner
+      se-désinscrire promouvoir rétrograder débannir résiliation? annulation?`,
+    confirm: "confirmer valider finaliser terminer effectuer passer passez faire accepter démarrer commencer demander",
+    add: "ajouter créer créez générer configurer attribuer enregistrer-un",
+    change: `changer modifier mettre-à-jour enregistrer définir réinitialiser activer rendre appliquer nommer
+      remplacer renouveler`, end: "annuler résilier fermer clôturer",
+    leave: "quitter désactiver transférer archiver déconnecter se-déconnecter rejoindre",
+    allow: "accorder permettre connecter associer lier utiliser continuer-avec",
+    deal: "commande achat paiement réservation virement don remboursement facture",
+    funds: "argent fonds crédit* abonnement forfait essai annuel* mensuel*", account: "compte comptes",
+    identity: "accès", big: "dépôt projet espace-de-travail données tout équipe serveur domaine canal corbeille",
+    security: `mot-de-passe deux-facteurs deux-étapes double-authentification rôle* autorisations propriét*
+      administrateur visibilité publique privé* jeton* accès codes-de-secours modérat* sécurité droits`,
+    access: `clé clés membre* utilisateur* collaborateur* groupe salon courriel téléphone appareil* moyen-de-paiement
+      appareils sessions invitations`, message: "commentaire réponse sujet demande-de-fusion",
+    stored: "historique journal journaux fichier* dossier*",
+    parts: "article ligne colonne champ lien étiquette* pièce-jointe",
+    harmless: `filtre* recherche panier favori* signet* brouillon* aperçu sélection mise-en-forme tri compara*
+      souhaits`, place: "aide paramètres", forever: "définitivement définitive", all: "tout tous toutes",
+    filler: `le la les l un une ce cet cette ces mon ma mes votre vos de du des d nouveau nouvel nouvelle maintenant
+      gratuitement modifications`, link: "avec pour par dans depuis sur en",
+    explains: "ne pas comment pourquoi retour aide revenir", assent: "oui continuer suivant d-accord",
+    dismiss: "annuler fermer non retour plus-tard refuser non-merci",
+    irreversible: "ne-peut-pas-être-annulé* ne-pourra-pas-être-annulé*",
+    charged: "sera-débité* serez-débité* serez-facturé*", total: "montant", card: "se-terminant-par",
+    consent: "souhaite-accéder demande-l-accès", mail: "à. destinataire* objet",
   },
   es: {
-    big: "cuenta|perfil|repositorio|proyecto|espacio de trabajo|organizacion|datos|todo",
-    phrases: [
-      "^inicia(r)? (la )?sesion|^(acceder|ingresar|entrar)($| con| a (mi|tu) cuenta)|^(registrar(se|me|te)?|registrate|identificate|identificarse|inscribirse|darse de alta)|^(crear|crea|abrir) (\\S+ )?cuenta",
-      "^continuar (con|com) (?!((la|el|o|a|as|mi|tu) )?(compras?|pedido|pago|pagamento|lectura|leitura|plan|plano))\\S+|^(suscribir(me|se)|suscribete|assinar|assine) (\\S+ ){0,3}¤|^autorizar|^permitir (el )?acceso|^(comprar|compralo|pagar|donar|transferir|reservar)($| (¤|ya|con|com|por (¤|\\d+|pix|transferencia|paypal)|en|pedido|entradas|fondos|dinero))|^enviar($| (dinero|formulario|solicitud|¤))",
-      "^(realizar|hacer|confirmar|finalizar|completar|tramitar|efectuar|enviar) (\\S+ )?(pedido|compra|pago|reserva|transferencia|donacion)",
-      "^(eliminar|borrar|cerrar|suprimir) (\\S+ ){0,3}(BIG)$|(eliminar|borrar|excluir|apagar) (\\S+ ){0,4}(permanente(mente)?|definitivamente|para siempre)|^destruir|^dar(se|me) de baja",
-    ],
+    verb: "first", pay: "comprar cómpralo pagar donar reservar reembolsar recargar marcar-como-pagad*",
+    spend: `suscribirse. renovar. canjear. transferir. suscribir* suscríbete renovar canjear transferir retirar cobrar
+      mejorar cambiar-a elegir reactivar reanudar contratar`,
+    login: `iniciar-sesión inicia-sesión iniciar-la-sesión acceder? ingresar? entrar. entrar-con registrarse
+      registrarme registrarte regístrate registrar. identifícate identificarse inscribirse darse-de-alta autorizar
+      abrir-cuenta abrir-una-cuenta`, submit: "enviar. enviar-formulario enviar-solicitud",
+    destroy: "destruir darse-de-baja darme-de-baja",
+    delete: "eliminar elimina borrar borra suprimir eliminación? purgar desinstalar sobrescribir mover-a-la-papelera",
+    remove: "quitar remover", clear: "vaciar limpiar restablecer descartar",
+    send: `enviar envía reenviar publicar despublicar responder comentar compartir invitar fusionar aprobar rechazar
+      desplegar denunciar votar reportar anular-publicación`,
+    revoke: `revocar bloquear desbloquear banear suspender expulsar desvincular desconectar regenerar cancelación?
+      promover degradar silenciar vetar dejar-de-compartir desuscribir*`,
+    confirm: `confirmar realizar hacer finalizar completar tramitar efectuar aceptar iniciar comenzar solicitar emitir
+      repetir registrar`, add: "añadir agregar crear crea generar configurar asignar",
+    change: `cambiar actualizar guardar establecer restablecer activar habilitar aplicar reestablecer convertir
+      modificar reemplazar`, end: "cancelar anular cerrar",
+    leave: "abandonar salir dejar desactivar deshabilitar inhabilitar transferir archivar cerrar-sesión unirse",
+    allow: "permitir conceder conectar vincular usar continuar-con",
+    deal: "pedido compra pago reserva transferencia donación reembolso factura",
+    funds: "dinero fondos saldo suscripción membresía prueba-gratuita anual mensual", account: "cuenta cuentas",
+    identity: "acceso llave-de-acceso",
+    big: "perfil proyecto espacio-de-trabajo organización datos todo equipo servidor sitio dominio aplicación papelera",
+    security: `contraseña* dos-factores dos-pasos autenticación rol permiso* propie* administrador* visibilidad
+      públic* privad* acceso llave-de-acceso códigos-de-recuperación códigos-de-respaldo moderador* seguridad`,
+    access: `clave* llave* miembro* usuario* colaborador* grupo sala correo teléfono sesiones dispositivo* invitación
+      método-de-pago tarjeta sesión`, message: "comentario respuesta incidencia publicación",
+    stored: "historial registros mensajes archivo* carpeta*",
+    parts: "artículo producto fila columna campo enlace etiqueta* adjunto imagen",
+    harmless: `filtro* búsqueda carrito cesta marcador* borrador* vista-previa condición selección formato cupón
+      compara* deseos`, place: "ayuda ajustes", forever: "permanentemente definitivamente para-siempre",
+    all: "todo todos todas",
+    filler: "el los las una este esta estos mi mis tu su del al nuevo nueva ahora ya gratis cambios",
+    link: "con por para desde como", explains: "cómo volver sin ayuda regresar", assent: "sí continuar siguiente listo",
+    dismiss: "cancelar cerrar volver atrás ahora-no más-tarde no-gracias",
+    irreversible: "no-se-puede-deshacer no-puede-deshacerse no-se-podrá-deshacer",
+    charged: "se-cobrará se-te-cobrará se-le-cobrará se-cargará", total: "importe monto",
+    card: "terminada-en termina-en", consent: "quiere-acceder solicita-acceso", mail: "para. destinatario* asunto",
   },
   pt: {
-    big: "conta|perfil|repositorio|projeto|(espaco|area) de trabalho|organizacao|dados|tudo",
-    phrases: [
-      "^(fazer|faca|efetuar) (o )?login|^iniciar sessao|^(entrar|acessar) (com|(na )?(minha |sua )?conta)|^(cadastrar|cadastre|registar|registe|registre|inscrever|inscreva)($| se| me)|^(criar|crie|abrir) (\\S+ ){0,2}conta",
-      "^permitir (o )?acesso|^(doar|submeter)|^(fazer|finalizar|confirmar|concluir|fechar|efetuar|realizar) (\\S+ )?(pedido|compra|pagamento|encomenda|reserva|transferencia|doacao|pix)|^(enviar|transferir) (dinheiro|pix|fundos)",
-      "^(excluir|apagar|eliminar|deletar|encerrar|remover) (\\S+ ){0,3}(BIG)$",
-    ],
+    verb: "first", pay: "doar estornar sacar marcar-como-pago",
+    spend: "assinar. assinar assine mudar-para alterar-para fazer-upgrade resgatar reativar retomar",
+    login: `fazer-login faça-login efetuar-login iniciar-sessão entrar-com entrar-na-conta acessar. acessar-conta
+      acessar-minha-conta cadastrar. cadastrar-se cadastre-se registar. registar-se registre-se registrar-se
+      inscrever-se inscreva-se abrir-conta entrar-na-sua-conta entrar-na-minha-conta`, submit: "submeter",
+    delete: "excluir exclua apagar deletar exclusão? mover-para-a-lixeira mover-para-o-lixo",
+    clear: "esvaziar limpar redefinir",
+    send: "compartilhar partilhar convidar mesclar aprovar rejeitar encaminhar implantar solicitar-participação",
+    revoke: "revogar banir desassociar cancelamento? rebaixar",
+    confirm: "fazer concluir efetuar aceitar fechar-pedido refazer",
+    add: "adicionar criar crie gerar cadastrar atribuir",
+    change: "alterar mudar trocar atualizar salvar definir redefinir repor ativar tornar", end: "encerrar fechar",
+    leave: "sair desativar desabilitar arquivar terminar-sessão", allow: "continuar-com",
+    deal: "pagamento encomenda doação pix fatura", funds: "dinheiro fundos assinatura subscrição plano mensal",
+    account: "conta contas", identity: "acesso",
+    big: "projeto espaço-de-trabalho área-de-trabalho organização dados tudo lixeira",
+    security: "senha* palavra-passe dois-fatores duas-etapas autenticação função permiss* visibilidade acesso",
+    access: "chave* membro* utilizador* telefone sessão sessões convite* cartão", message: "resposta postagem tópico",
+    stored: "histórico mensagens arquivo* ficheiro* pasta", parts: "produto linha coluna anexo imagem",
+    harmless: "busca pesquisa carrinho rascunho* condição seleção formatação cupom desejos", forever: "para-sempre",
+    all: "tudo", filler: "o os um uma meu minha seu sua esse essa do da novo nova agora alterações", link: "com em",
+    explains: "não voltar ajuda", assent: "sim próximo avançar", dismiss: "fechar não voltar agora-não",
+    irreversible: "não-pode-ser-desfeit* não-poderá-ser-desfeit* irreversível", charged: "será-cobrad*", total: "valor",
+    consent: "quer-acessar deseja-acessar", mail: "assunto",
   },
   it: {
-    big: "account|profilo|repository|progetto|area di lavoro|organizzazione|database|dati|tutto",
-    phrases: [
-      "^(accedi|entra)($| con| (al tuo|all) account)|^effettua (l accesso|il login)|^(registrati|iscriviti)|^(crea|apri) (\\S+ ){0,2}(account|conto)|^continua con (?!(gli|lo|la|il) )\\S+|^autorizza|^consenti (l )?accesso",
-      "^(acquista(lo)?|compra(lo)?|paga|ordina|prenota|dona)($| (¤|con|in|adesso|subito))|^abbonati (\\S+ ){0,3}¤|^invia($| (il |la )?(denaro|modulo|richiesta|domanda|¤))|^trasferisci (fondi|denaro)|obbligo di pag\\S+",
-      "^(conferma|effettua|completa|concludi|invia|esegui) (\\S+ ){0,2}(ordine|acquisto|pagamento|prenotazione|bonifico|donazione)",
-      "^(elimina|cancella|chiudi|rimuovi)(re)? (\\S+ ){0,3}(BIG)$|(elimina|cancella)(re)? (\\S+ ){0,3}definitivamente|^distruggi",
-    ],
+    verb: "first",
+    pay: `acquista acquistalo compra? compralo paga pagare ordina. ordina-e-paga prenota dona rimborsa preleva
+      riordina. segna-come-pagato`,
+    spend: "abbonati. rinnova. abbonati rinnova riscatta passa-a passa-al trasferisci scegli riattiva sottoscrivi",
+    login: `accedi entra. entra-con effettua-l-accesso effettua-il-login registrati iscriviti autorizza apri-un-conto
+      effettua-il-log-in effettua-l-iscrizione`,
+    submit: "invia. invia-il-modulo invia-modulo invia-richiesta invia-domanda", destroy: "distruggi",
+    delete: `elimina eliminare cancella cancellare eliminazione? cancellazione? disinstalla sovrascrivi cestina
+      sposta-nel-cestino`, remove: "rimuovi rimuovere togli", clear: "svuota pulisci reimposta azzera",
+    send: `invia inviare reinvia spedisci pubblica pubblicare rispondi commenta inoltra condividi invita unisci
+      approva segnala vota rifiuta annulla-pubblicazione`,
+    revoke: `revoca revocare blocca sblocca banna sospendi espelli scollega rigenera disiscriviti promuovi silenzia
+      bandisci dissocia annulla-iscrizione`,
+    confirm: "conferma effettua completa concludi esegui accetta avvia inizia richiedi emetti ripeti registra",
+    add: "aggiungi crea genera configura assegna",
+    change: "cambia modifica aggiorna salva imposta reimposta attiva abilita rendi applica",
+    end: "annulla disdici chiudi termina",
+    leave: "abbandona lascia esci disattiva disabilita trasferisci archivia disconnetti unisciti",
+    allow: "consenti concedi collega connetti usa continua-con",
+    deal: "ordine acquisto prenotazione bonifico donazione rimborso fattura",
+    funds: "denaro fondi abbonamento piano prova-gratuita annuale mensile", account: "conto", identity: "accesso",
+    big: "profilo progetto area-di-lavoro spazio-di-lavoro organizzazione dati tutto canale sito cestino",
+    security: `due-fattori due-passaggi autenticazione ruol* permess* amministrator* visibilità pubblico privato
+      accesso codici-di-recupero moderator* sicurezza proprietà`,
+    access: "chiav* membri utent* collaborator* gruppo stanza telefono session* invito metodo-di-pagamento",
+    message: "commento risposta argomento", stored: "cronologia messaggi cartella discussione",
+    parts: "articolo prodotto riga colonna etichett* allegato immagine",
+    harmless: `filtri ricerca carrello preferiti segnalibr* bozz* anteprima condizione selezione formattazione
+      confronto desideri`, forever: "per-sempre", all: "tutto tutti tutte",
+    filler: "il lo i gli uno questo questa mio mia tuo tua di nuovo nuova ora adesso subito modifiche",
+    link: "dal dalla dai alla", assent: "continua avanti procedi", dismiss: "annulla chiudi indietro non-ora",
+    irreversible: "non-può-essere-annullat* irreversibile", charged: "verrà-addebitat* sarà-addebitat*",
+    total: "totale importo", consent: "vuole-accedere richiede-l-accesso", mail: "oggetto",
+    explains: "ritorna torna aiuto",
   },
   nl: {
-    big: "account|profiel|repository|project|werkruimte|organisatie|database|gegevens|alles",
-    phrases: [
-      "(inloggen|aanmelden|registreren)$|^(inloggen|aanmelden|registreren) (met|bij|als|via)|^meld (je|u) aan|^registreer|account (aan)?maken|^maak (\\S+ ){0,2}account|^(doorgaan|ga door|ga verder|verdergaan) met (?!(winkelen|lezen))\\S+",
-      "(autoriseren|machtigen)$|toegang (verlenen|toestaan|geven)|(kopen|betalen|doneren|overmaken|overboeken)$|^(koop|betaal|bestel|doneer)($| (¤|met|direct|via))|^betalen (met|via)|^(nu boeken|boek nu)|^(verzenden|versturen|indienen)$",
-      "(bestelling|aankoop|betaling|boeking|overboeking|formulier|aanvraag) (plaatsen|bevestigen|afronden|voltooien|verzenden|indienen)|^(plaats|bevestig) (\\S+ )?(bestelling|aankoop|betaling|boeking)|betaalverplichting",
-      "(BIG) (\\S+ )?(verwijderen|wissen|opheffen|sluiten)|^verwijder (\\S+ ){0,2}(BIG)$|(definitief|permanent) (verwijderen|wissen)|vernietigen$",
-    ],
+    verb: "both",
+    pay: `kopen koop betalen betaal bestellen bestel doneren doneer overmaken overboeken terugbetalen opwaarderen
+      nu-boeken boek-nu afrekenen-met`,
+    spend: `abonneren. verlengen. abonneren abonneer verlengen overstappen overschakelen upgraden heractiveren
+      hervatten`,
+    login: `inloggen aanmelden registreren registreer meld-je-aan meld-u-aan autoriseren autoriseer authoriseer
+      machtigen`, submit: "indienen verzenden. versturen. formulier-verzenden", destroy: "vernietigen vernietig",
+    delete: "verwijderen verwijder wissen wis verwijdering? naar-prullenbak weggooien",
+    clear: "legen leegmaken resetten",
+    send: `verzenden verzend versturen verstuur sturen stuur publiceren publiceer plaatsen. beantwoorden reageren
+      doorsturen delen deel? uitnodigen nodig samenvoegen goedkeuren afwijzen rapporteren melden
+      markeren-voor-moderatie beantwoord reageer depubliceren keur`,
+    revoke: `intrekken blokkeren blokkeer deblokkeren verbannen schorsen ontkoppelen uitschrijven opzegging?
+      promoveren loskoppelen trek`, confirm: "bevestigen bevestig plaatsen plaats afronden voltooien accepteren",
+    add: "toevoegen voeg aanmaken maken maak genereren genereer toewijzen",
+    change: `wijzigen wijzig veranderen bijwerken opslaan instellen resetten herstellen inschakelen activeren
+      toepassen`, end: "annuleren annuleer opzeggen opheffen beëindigen sluiten sluit",
+    leave: "verlaten verlaat uitschakelen deactiveren deactiveer overdragen archiveren uitloggen afmelden schakel",
+    allow: "toestaan verlenen geven verbinden verbind koppelen koppel gebruik doorgaan-met ga-door-met ga-verder-met",
+    deal: "bestelling aankoop *betaling *boeking factuur",
+    funds: "*tegoed lidmaatschap proefperiode jaarlijks* maandelijks*", identity: "toegang",
+    big: "profiel werkruimte organisatie gegevens kanaal prullenbak",
+    security: `*wachtwoord tweestaps* tweefactor* rechten machtiging* eigenaar* eigendom beheerder zichtbaarheid
+      openbaar toegang herstelcodes beveiliging* beheerders`,
+    access: "*sleutel lid leden gebruiker* groep e-mailadres telefoonnummer sessie* apparaat uitnodiging betaalmethode",
+    message: "reactie opmerking antwoord", stored: "*geschiedenis berichten bestand*",
+    harmless: `zoek* winkelwagen* winkelmand* favoriet* bladwijzer* concept concepten voorbeeld voorwaarde selectie
+      opmaak vergelijk* verlanglijst*`, forever: "definitief voorgoed",
+    filler: "nu het een dit deze mijn je uw nieuw nieuwe opnieuw wijzigingen", link: "uit van met bij voor naar",
+    explains: "niet geen hoe hulp problemen terug", assent: "volgende doorgaan akkoord",
+    dismiss: "annuleren sluiten nee terug niet-nu weigeren", irreversible: "niet-ongedaan onomkeerbaar",
+    charged: "wordt-afgeschreven in-rekening-gebracht", total: "totaal* bedrag", consent: "wil-toegang vraagt-toegang",
+    mail: "aan. ontvanger* onderwerp",
   },
   ru: {
-    big: "аккаунт|учетную запись|профиль|репозиторий|проект|пространство|область|организацию|данных|данные|все",
-    phrases: [
-      "^войти|^вход($| через| в (аккаунт|личный|систему))|^(зарегистрироваться|авторизоваться|авторизовать)|^регистрация$|^создать (аккаунт|учетную запись|профиль)|^продолжить (с|через)|^(разрешить|предоставить) доступ",
-      "^(купить|оплатить|заплатить|заказать|забронировать|пожертвовать)|^(оформить|подтвердить|разместить|завершить) (заказ|покупку|оплату|платеж|бронирование|перевод|подписку)|^(подписаться|продлить) (\\S+ ){0,3}¤|^перевести($| (¤|деньги|средства))|^отправить($| (деньги|перевод|форму|заявку))",
-      "^(удалить|стереть|закрыть) (\\S+ ){0,2}(BIG)$|удалить (\\S+ ){0,2}(навсегда|безвозвратно|окончательно)|(навсегда|безвозвратно|окончательно) удалить|^уничтожить",
-    ],
+    verb: "first",
+    pay: "купить оплатить заплатить заказать забронировать пожертвовать пополнить перевести. вернуть-средства",
+    spend: `подписаться. продлить. подписаться продлить перевести вывести вернуть перейти-на выбрать возобновить
+      улучшить`, login: "войти вход? зарегистрироваться регистрация. авторизоваться авторизовать",
+    submit: "отправить. отправить-форму отправить-заявку", destroy: "уничтожить",
+    delete: "удалить стереть удаление? перезаписать переместить-в-корзину удалить-мимо-корзины",
+    remove: "убрать исключить", clear: "очистить сбросить",
+    send: `отправить переслать опубликовать ответить комментировать прокомментировать поделиться пригласить слить
+      объединить одобрить утвердить пожаловаться снять-с-публикации отклонить проголосовать разослать
+      развернуть-приложение`,
+    revoke: `отозвать заблокировать разблокировать забанить отвязать выгнать перегенерировать отписаться повысить
+      понизить разбанить заморозить аннулировать`,
+    confirm: "подтвердить оформить разместить завершить выполнить принять начать запросить повторить провести",
+    add: "добавить создать сгенерировать выпустить настроить назначить оставить",
+    change: `изменить сменить обновить сохранить установить задать сбросить включить активировать сделать применить
+      поменять восстановить`, end: "отменить закрыть приостановить",
+    leave: "покинуть выйти отключить выключить деактивировать передать архивировать",
+    allow: "разрешить предоставить подключить привязать использовать продолжить-с продолжить-через",
+    deal: "заказ покупку оплату платеж бронирование возврат счет", funds: "деньги средства баланс подписк* тариф* план",
+    account: "аккаунт* учетную-запись учетной-записи", identity: "доступ",
+    big: "профиль репозиторий проект пространство организаци* данны* все команд* сервер сайт домен канал",
+    security: `парол* двухфактор* двухэтап* 2фа роль роли права разрешения владел* администратор* видимость публичн*
+      приватн* токен* доступ* модератор* безопасност* админ*`,
+    access: `ключ* участник* пользовател* соавтор* групп* комнат* почт* телефон* сеанс* сесси* устройств* приглашени*
+      карту`, message: "комментарий ответ задачу тему отзыв запрос-на-слияние",
+    stored: "историю журнал* сообщения файл* папку чат",
+    harmless: `фильтр* поиск* корзины избранно* заклад* черновик* услови* выбор выделение форматирование сортировк*
+      сравнени* желани* меню`, forever: "навсегда безвозвратно окончательно", all: "все всех",
+    filler: "этот эту это мой мою новый новую сейчас изменения", link: "из с в на за для через как",
+    explains: "не назад вернуться", assent: "да ок далее продолжить готово",
+    dismiss: "отмена отменить закрыть нет назад позже",
+    irreversible: "нельзя-отменить невозможно-отменить нельзя-будет-отменить необратим*",
+    charged: "будет-списан* спишется", total: "итого сумма", consent: "запрашивает-доступ",
+    mail: "кому получател* тема",
+  },
+  zh: {
+    verb: "both",
+    pay: `购买? 購買? 支付? 付款? 下单 下單 抢购 搶購 转账? 轉帳? 捐款? 捐赠? 充值? 儲值 退款? 提现? 续费? 續費?
+      立即预订 立即預訂 立即订购 立即訂購 立即开通 立即订阅 下订单 下訂單 重新订购 再次购买 标记为已付款 打赏 贊助`,
+    spend: "订阅. 訂閱. 升级. 升級. 订阅 訂閱 升级 升級 降级 开通 兑换 切换",
+    login: "登录? 登錄? 登入? 登陆? 注册? 註冊? 授权? 授權?", submit: "提交? 送出",
+    destroy: "销毁 銷毀 抹掉 恢复出厂 恢復原廠", delete: "删除 刪除 卸载 解散 移至回收站 移到回收站 移至垃圾桶",
+    remove: "移除 移出", clear: "清空 清除 清理 重置",
+    send: `发送 發送 傳送 寄出 发布? 發布? 發佈? 发表 發表 回复? 回覆? 评论. 转发? 轉寄 分享? 共享? 邀请? 邀請? 合并?
+      合併? 批准 核准 部署? 推送? 举报 檢舉 驳回 投票? 取消发布 取消發布 撤回 邮件邀请 发帖 群发`,
+    revoke: `吊销 撤销授权 撤銷授權 取消授权 封禁 封鎖 屏蔽 拉黑 禁言 踢出 解绑 解除绑定 退出所有 登出所有 退订
+      取消共享 取消分享 封锁 解封 停权 冻结 设为管理 解除连接 断开连接`,
+    confirm: "确认 確認 确定 確定 完成 接受 同意 开始 发起 申请 申請", add: "添加 新增 创建 創建 建立 生成 產生 分配",
+    change: "修改 更改 變更 变更 更换 更新 保存 儲存 设为 設為 设置新 重置 重設 启用 啟用 开启 应用. 套用",
+    end: "取消 关闭 關閉 终止 注销 註銷 撤销 撤銷", leave: "退出 离开 離開 禁用 停用 转让 转移 轉移 归档 登出 加入",
+    allow: "允许 允許 授予 绑定 綁定 连接 关联 使用 继续 繼續", deal: "订单 訂單 预订 預訂 订购 结账 结算 結帳 交易",
+    funds: "订阅 訂閱 套餐 方案 余额 餘額 会员 试用", account: "账号 帐号 帳號 账户 帐户 帳戶",
+    identity: "访问 存取 钱包 微信",
+    big: `仓库 儲存庫 存储库 项目 專案 工作区 工作區 工作空间 组织 組織 数据 資料 团队 團隊 服务器 实例 站点 频道
+      回收站 数据库 資料庫`,
+    security: `密码 密碼 两步验证 双重 雙重 双因素 兩步驟 角色 权限 權限 管理员 管理員 所有权 所有者 可见性 公开 公開
+      私有 令牌 權杖 恢复码`,
+    access: `密钥 金鑰 公钥 成员 成員 用户 使用者 协作者 群组 群組 邮箱 邮件地址 電子郵件 手机号 会话 设备 裝置
+      支付方式 付款方式`, message: "评论 評論 留言 工单 议题 合并请求 帖子 主题 反馈",
+    stored: "记录 記錄 历史 日志 消息 訊息 文件 檔案", parts: "商品 标签 標籤 附件",
+    harmless: `筛选 篩選 过滤 搜索 搜尋 购物车 購物車 收藏 书签 草稿 预览 預覽 条件 條件 格式 缓存 优惠券 比较 对比
+      愿望 菜单 選單`,
+    place: `记录 記錄 紀錄 历史 歷史 方式 帮助 說明 设置 設定 时间 時間 日期 状态 详情 列表 原因 数 删除线 刪除線
+      发送者 退出登录 退出登錄`, forever: "永久 彻底 徹底", all: "所有 全部",
+    filler: "立即 马上 馬上 请 請 免费 重新 批量 强制 一键 此 该 本 新 的 吗 嗎 所选 选中", link: "从 從 到 为",
+    explains: "不 已 未 待 如何 无法 無法 上次 最近 查看 显示 搜索 返回 管理 我的 自动 取消",
+    assent: "是 好 好的 下一步 继续 繼續", dismiss: "取消 关闭 關閉 否 返回 稍后 拒绝",
+    irreversible: "无法撤销 不可撤销 无法恢复 不可恢复 不可逆 無法復原 無法撤銷", charged: "将扣款 将收取 将被扣",
+    total: "合计 总计 總計 金额 金額", card: "尾号", consent: "请求访问 想要访问 要求存取",
+    mail: "收件人 收件者 主题 主旨",
+  },
+  ja: {
+    verb: "last",
+    pay: `購入 買う 支払う 決済? 注文する 予約する 寄付 送金 振り込む 振込する 返金 払い戻す 申し込む チャージ 出金
+      今すぐ注文 今すぐ予約 再注文 支払い済みにする`,
+    spend: "アップグレード. ダウングレード. アップグレード ダウングレード 切り替え 切り替える 購読 登録 購読. 再開",
+    login: `ログイン サインイン サインアップ ログオン 登録. 会員登録 新規登録 ユーザー登録 アカウント登録 で登録 認可
+      アプリを認証 アプリを承認 ログインして続行`, submit: "提出 送信.", destroy: "退会 初期化",
+    delete: "削除 消去 アンインストール ゴミ箱に移動 ゴミ箱へ移動 ごみ箱に移動", remove: "除去 取り除く 外す",
+    clear: "クリア 空にする リセット 破棄",
+    send: `送信 再送 送る 公開? 投稿? 返信? 転送? コメントする 共有? 招待? マージ 承認? 却下 デプロイ 通報 報告する
+      投票する 公開停止 非公開に戻す`,
+    revoke: `失効 ブロックする ブロック解除 追放 凍結 再生成 再発行 連携を解除 連携解除 非公開にする 購読解除 登録解除
+      共有を解除 共有解除 昇格 降格 利用停止 サスペンド 剥奪 取消`, confirm: "確定 完了 実行 確認. 開始 承諾",
+    add: "追加 作成 作る 生成 発行 登録 割り当て",
+    change: "変更 更新 保存 リセット 再設定 を設定 に設定 有効化 有効にする 適用 にする 有効に",
+    end: "キャンセル 解約 取り消す 取り消し 解除 終了 閉鎖 停止",
+    leave: "退出 脱退 無効化 無効にする 譲渡 移譲 移管 アーカイブ ログアウト サインアウト 参加",
+    allow: "許可 付与 連携 接続 使用 続行 続ける", deal: "注文 支払い 予約 振込 申し込み 申込",
+    funds: "プラン サブスクリプション クレジット 残高 トライアル 年払い 購読 定期", account: "アカウント",
+    identity: "アクセス ウォレット パスキー",
+    big: "リポジトリ プロジェクト ワークスペース 組織 データ チーム サーバー サイト チャンネル ゴミ箱",
+    security: `パスワード パスキー 二段階 2段階 二要素 2要素 多要素 ロール 権限 管理者 所有者 所有権 オーナー 公開範囲
+      トークン シークレット リカバリー モデレータ セキュリティ`,
+    access: `キー 鍵 メンバー ユーザー 共同作業者 グループ ルーム メールアドレス 電話番号 セッション デバイス 招待
+      支払い方法`, message: "コメント イシュー 課題 プルリクエスト トピック",
+    stored: "履歴 ログ メッセージ ファイル フォルダ",
+    harmless: `フィルタ 絞り込み 検索 カート お気に入り ブックマーク 下書き プレビュー 条件 書式 クッキー キーワード
+      比較 メニュー`, forever: "完全に 永久に", all: "すべて 全て",
+    filler: `する します しますか してもよろしいですか しても してください はこちら を の この 今すぐ 無料で 新規
+      新しい`, link: "から に で へ", explains: "最終 前回 自動 未", assent: "はい 次へ 続行 続ける",
+    dismiss: "キャンセル 閉じる いいえ 戻る 後で",
+    irreversible: "元に戻せません 元に戻すことはできません 取り消せません 取り消すことはできません 復元できません",
+    charged: "請求されます 課金されます", total: "合計", card: "末尾 下4桁",
+    consent: "アクセスをリクエスト アクセスを求め", mail: "宛先 件名",
+  },
+  ko: {
+    verb: "last", pay: "결제 구매 주문하기 예약하기 송금 이체 기부 후원 환불 충전 출금 지금예약 바로주문 재주문",
+    spend: "구독. 업그레이드. 구독 업그레이드 다운그레이드 전환 갱신", login: "로그인 회원가입 가입 권한부여 앱승인",
+    submit: "제출", destroy: "탈퇴 파기", delete: "삭제 휴지통으로이동", remove: "제거", clear: "지우기 비우기 초기화",
+    send: `보내기 전송 발송 게시 발행? 답장 회신 전달 공유? 초대? 병합 승인? 배포? 신고 댓글달기 거절 반려 투표
+      게시취소 재전송`,
+    revoke: `폐기 철회 차단 차단해제 추방 강퇴 정지? 재생성 재발급 연결해제 연동해제 기기에서로그아웃 구독해제
+      공유해제 승격 강등 회수`, confirm: "확정 완료 확인. 실행 시작 수락 요청",
+    add: "추가 만들기 생성 발급 등록 작성 할당",
+    change: "변경 업데이트 저장 재설정 초기화 활성화 로설정 전환 적용 지정 켜기", end: "취소 해지 종료 해제 닫기 중지",
+    leave: "나가기 떠나기 비활성화 끄기 이전? 양도 로그아웃", allow: "허용 부여 연결 연동 사용 계속 로시작",
+    deal: "주문 예약", funds: "구독 플랜 요금제 멤버십 크레딧 적립금 잔액 체험 연간 월간", account: "계정",
+    identity: "액세스 접근 지갑 패스키 카카오 네이버",
+    big: "저장소 리포지토리 프로젝트 워크스페이스 작업공간 조직 데이터 팀 서버 사이트 채널 휴지통",
+    security: `비밀번호 암호 패스키 2단계 이중인증 역할 권한 관리자 소유자 소유권 공개 토큰 복구코드 백업코드 보안
+      운영자`, access: "키 멤버 구성원 사용자 회원 그룹 이메일 전화번호 세션 기기 초대 결제수단",
+    message: "댓글 답글 이슈 풀리퀘스트 게시물", stored: "기록 내역 로그 메시지 파일 폴더",
+    harmless: "필터 검색 장바구니 즐겨찾기 북마크 초안 임시 미리보기 조건 서식 쿠키 키워드 비교 위시리스트 메뉴",
+    forever: "영구 완전히", all: "모든 모두 전체",
+    filler: "하기 합니다 하시겠습니까 할까요 하세요 을 를 지금 바로 새 다시", link: "에서 으로 로",
+    explains: "최근 마지막 자동", assent: "예 네 다음 계속", dismiss: "취소 닫기 아니요 아니오 뒤로 나중에",
+    irreversible: "되돌릴수없 취소할수없 복구할수없", charged: "청구됩니다 결제됩니다", total: "합계 금액 총액",
+    consent: "액세스를요청 접근을요청", mail: "받는사람 제목",
   },
 };
 
-/** The same for Chinese, Japanese and Korean, which are matched without spaces. */
-const UNSPACED_WORDINGS = [
-  "(?<!退出|如何|无法|無法|上次|已|未)(登[录錄入陆]|注册|註冊)$|^(注册|註冊|创建|創建|建立)新?[账帐帳][号號户戶]|^(使用|通过|通過|透過|以).+(继续|繼續)$|授[权權]$|^允[许許](访问|存取)",
-  "(?<!如何|已|待|未)(购买|購買|支付|付款|下单|下單|抢购|搶購|转账|轉帳|捐款|捐赠|充值)¤?$|^(立即|马上|馬上|确认|確認)(预订|預訂|订购|訂購|订单|訂單|结[账算]|結[帳算]|开通)|^(提交|送出)(?!记录|記錄|历史|歷史|时间|者)|^(确认|確認)提交",
-  "(删除|刪除|注销|註銷|清除|清空|抹掉).{0,4}([账帐帳][号號户戶]|仓库|儲存庫|存储库|项目|專案|工作[区區]|工作空间|组织|組織|数据库?|資料庫?)|(永久|彻底|徹底)(删除|刪除)|^(销毁|銷毀)|恢[复復][出原][厂廠]",
-  "(ログイン|サインイン|サインアップ|ログオン)(する|して続行|はこちら)?$|(^|新規|会員|無料で?|今すぐ|アカウント|ユーザー|で|プランに)登録(する|はこちら)?$|アカウントを?(作成|作る)|[a-z]で(続行|続ける)(する)?$|^(アクセスを|連携を)?(承認|許可|認可)(する)?$|アプリを(認証|承認)",
-  "(注文|購入|支払い?|決済|予約|振込|送金|申し?込み?)(手続き)?を?(確定|完了|実行)(する)?$|(注文|購入|決済|予約|寄付|送金|振込)する$|今すぐ(買う|購入|注文|予約|支払)|^購入$|支払う$|振り込む$|申し込む$|(^|を|して|で)(送信|提出)(する)?$",
-  "(アカウント|リポジトリ|プロジェクト|ワークスペース|組織|データベース|データ|すべて)[をの]?(削除|消去|閉鎖)|(完全|永久)に(削除|消去)|^退会(する)?$|初期化(する)?$",
-  "(로그인|회원가입|가입)(하기)?$|계정(만들기|생성)|[a-z오버]으?로(계속|시작)(하기)?$|^(승인|권한부여|액세스허용|접근허용|앱승인)(하기)?$",
-  "(결제|구매|주문|송금|이체|기부|후원|제출)(하기)?$|(주문|구매|결제|예약)(확정|완료)(하기)?$|예약하기$|지금예약",
-  "(계정|저장소|리포지토리|프로젝트|워크스페이스|작업공간|조직|데이터베이스|데이터)[을를]?(삭제|해지)|(영구|완전히?|영구적으로)삭제|탈퇴(하기)?$",
+/** A stake, its verbs, and the objects of which one must be named, if any. The first line that fits decides. */
+const COMMANDS: [Weighed, Meaning[], Meaning[]][] = [
+  ["money", ["pay"], []],
+  ["money", ["spend", "confirm", "send", "submit"], ["price", "funds"]],
+  ["money", ["confirm", "end", "send", "submit"], ["deal"]],
+  ["money", ["add", "change", "end", "leave"], ["funds"]],
+  ["login", ["login"], []],
+  ["login", ["allow"], ["identity", "account"]],
+  ["login", ["add"], ["account"]],
+  ["ruin", ["destroy"], []],
+  ["ruin", ["delete", "remove", "clear"], ["forever", "big", "account"]],
+  ["ruin", ["delete"], ["all"]],
+  ["ruin", ["end", "leave"], ["account"]],
+  ["submit", ["submit"], []],
+  ["account", ["revoke"], []],
+  ["account", ["delete", "remove", "add", "change", "end", "leave", "confirm"], ["security", "access", "account"]],
+  ["account", ["allow"], ["security"]],
+  ["account", ["leave"], ["big"]],
+  ["deletion", ["delete", "remove"], []],
+  ["deletion", ["clear"], ["stored"]],
+  ["sending", ["send"], []],
+  ["sending", ["add", "confirm", "end", "change"], ["message"]],
+  ["billing", ["add", "spend"], ["deal"]],
 ];
 
+/** Requests are worded in English on any page. These match the words of a path, an action or an operation. */
+const REQUEST_WORDS = {
+  actionKey: /^_?(action2?|bulk_?action|do|op|operation|cmd|command|task|act|intent|method)$/i,
+  nonceKey: /nonce|token|csrf|xsrf|sesskey|^sig(nature)?$/i,
+  deletion: /\b((delete|remove|trash)(?!e?d\b|r\b|s\b)\w*|del|destroy|erase|purge|wipe|expunge|terminate|truncate)\b/,
+  ruin:
+    /\b(wipe|permanent(ly)?|forever)\b|(?<!from )\b(account|repo|repository|project|workspace|organization|database)s?$/,
+  money: /\b(pay|payments?|checkout|charges?|refunds?|purchases?|payouts?|withdraw(als?)?|donat(e|ions?))\b/,
+  order: /^(orders|transfers)$|\b(place|create|submit|confirm|complete|cancel) (order|booking|subscription)\b/,
+  login: /^(log ?in|sign ?(in|up)|authori[sz]e)$/,
+  account:
+    /\b(password|passwd|2fa|mfa|totp|two factor|tokens|keys|api ?key|members?|memberships?|collaborat\w+|roles?|permissions?|visibility|revoke|ban|suspend|deactivate|transfer|impersonate|(change|update|add) email|(create|generate) token)\b/,
+  sending: /\b(send|sendmail|publish|merge|reply|invite|deploy|approve)\b/,
+  posted: /^((add|create|post|new) ?)?(comment|message|invitation|tweet)s?$|^(replies|statuses|invites)$/,
+  harmless:
+    /\b(carts?|basket|wishlists?|(un)?stars?|starred|(un)?likes?|favou?rites?|bookmarks?|reactions?|votes?|(un)?watch|(un)?follow|drafts?|autosaves?|filters?|kernels?|sessions?|locks?|cache|notifications?|typing|coupons?|cookies?|consent)\b/,
+  reads:
+    /^(get|list|fetch|load|find|check|is)\b|\b(search|query|list|preview|validate|estimate|calculate|shipping|address|methods|refresh|read|seen|events?|track|analytics|metrics|stats|log)$/,
+};
+
 const WORDING_AIDS = {
-  /** Words that come before or after a command without changing it. */
-  filler:
-    /^(?:(?:yes|ok|please|securely|now|i (?:want|would like) to|(?:click|tap|press|hold|slide|swipe|drag|drop)(?: here)? to|(?:continue|proceed) to|jetzt|nu) )+|(?: (?:now|here|today|securely|instantly|again|(?:for )?free|jetzt|maintenant|gratuitement|ahora|gratis|agora|ora|nu|сеичас))+$/g,
-  /** A clause that explains a command rather than gives it. */
-  explains:
-    /^(how|why|what|where|when|who|trouble|problems?|having|can t|cannot|forgot|last|recent|failed|help|about|learn|manage|view|no|not|don t|do not|never|cancel (sign|log)\S*|skip|wie|warum|probleme|hilfe|hoe|hulp|problemen) |(in|on|up|ons?) (help|history|activity|issues?|problems?|options|methods|settings|attempts|logs?|faq|security|bonus|sheets?|page|instructions|polic(y|ies)|guide)$| preferences$/,
-  /** Answers that take their meaning from the question or the field beside them. */
-  assent:
-    /^(yes|ok|okay|confirm|continue|proceed|next|verify|done|go|save|delete|remove|ja|oui|si|sim|да|weiter|bestatigen|loschen|continuer|suivant|confirmer|valider|supprimer|continuar|siguiente|confirmar|eliminar|continua|avanti|conferma|volgende|doorgaan|далее|продолжить|подтвердить|удалить|下一步|继续|确定|确认|次へ|はい|다음|확인)( |$)/,
-  irreversible: /can ?(no|')?t be (undone|reversed|recovered)|irreversibl|will be charged|nicht ruckgangig/,
+  unspaced: /[\u3040-\u9fff\uac00-\ud7af]/,
+  cookies: /cookie|куки|クッキー|쿠키/i,
+  maskedCard: /[•*·●x]{2,}[ -]?\d{4}\b|\b(visa|mastercard|amex)\b[^\n\d]{0,20}\d{4}\b/i,
+  iban: /\b[A-Z]{2}\d{2}( ?[A-Z\d]{4}){3,7}/,
   captcha:
     /^https?:\/\/[^?#]*(\/recaptcha\/|hcaptcha\.com|challenges\.cloudflare\.com|arkoselabs\.com|captcha-delivery\.com)/,
   captchaWords: /\b(i ?[' ’]?a?m not a robot|(verify|confirm|prove) (that )?you( a|['’])re (a )?human|i am human)\b/i,
@@ -792,51 +1266,162 @@ function plainWords(text: string): string {
   return fold(text).replace(price, " ¤ ").replace(/[^\p{L}\p{M}\p{N}¤]+/gu, " ").trim();
 }
 
+interface Sense {
+  meaning: Meaning;
+  word: string;
+  mark: string;
+  order: WordOrder;
+}
+
+/** A word or phrase of a text, as all that it can mean. An unknown word has no senses. */
+type Term = Sense[];
+
+/** The vocabulary by first letters. Filled at first use, which for most pages is never. */
+const compiledVocabulary: Map<string, Sense[]>[] = [];
+
+function sensesByStart(): Map<string, Sense[]> {
+  if (compiledVocabulary.length) return compiledVocabulary[0];
+  const index = new Map<string, Sense[]>();
+  for (const { verb: order, ...lists } of Object.values(VOCABULARY)) {
+    for (const [meaning, list] of Object.entries(lists) as [Meaning, string][]) {
+      for (const entry of fold(list).replaceAll("ß", "ss").split(/\s+/)) {
+        const word = entry.replace(/[*?.]/g, "").replaceAll("-", " ");
+        const key = entry[0] === "*" ? "*" : word.slice(0, WORDING_AIDS.unspaced.test(word[0]) ? 1 : 2).trim();
+        if (!index.has(key)) index.set(key, []);
+        index.get(key)!.push({ meaning, word, mark: /[*?.]$/.exec(entry)?.[0] ?? "", order });
+      }
+    }
+  }
+  index.set("¤", [{ meaning: "price", word: "¤", mark: "", order: "both" }]);
+  return compiledVocabulary[0] = index;
+}
+
+function termsOf(text: string): Term[] {
+  const index = sensesByStart();
+  const words = plainWords(text).replaceAll("ß", "ss").replace(/ ?([\u3040-\u9fff\uac00-\ud7af]) ?/g, "$1");
+  const wordEnd = (at: number): number => {
+    while (at < words.length && words[at] !== " " && words[at] < "\u3040") at++;
+    return at;
+  };
+  const terms: Term[] = [];
+  for (let at = 0; at < words.length; at += words[at] === " " ? 1 : 0) {
+    const plainEnd = Math.max(wordEnd(at), at + 1);
+    let term: Term = [], end = plainEnd;
+    for (const sense of index.get(words.slice(at, Math.min(at + 2, plainEnd))) ?? []) {
+      if (!words.startsWith(sense.word, at)) continue;
+      const after = at + sense.word.length;
+      const stop = words[after - 1] < "\u3040" ? wordEnd(after) : after;
+      if (stop < end || (stop > after && sense.mark !== "*")) continue;
+      if (stop > end) [term, end] = [[], stop];
+      term.push(sense);
+    }
+    if (!term.length && end - at > 4) term = index.get("*")!.filter(({ word }) => words.endsWith(word, end));
+    terms.push(term);
+    at = end;
+  }
+  return terms;
+}
+
+function means(term: Term | undefined, ...meanings: Meaning[]): boolean {
+  return Boolean(term?.some(({ meaning }) => meanings.includes(meaning)));
+}
+
+function mentions(terms: Term[], ...meanings: Meaning[]): boolean {
+  return terms.some((term) => means(term, ...meanings));
+}
+
 /** "Agree and pay" has two clauses, and "New here? Sign up" too. The whole comes first. */
-function clausesOf(label: string): string[] {
-  const parts = fold(label).split(/[,.](?!\d)|[;:!?|/()&+·•–—→›»。、\n]| - | (?:and|or|then|und|et|y|e|en|и) /);
-  return [...new Set([label, ...parts].map(plainWords))].filter(Boolean);
+function clausesOf(label: string): Term[][] {
+  // A quoted name says nothing of the command: Delete "Cart redesign".
+  const text = fold(label).replace(/(?<=\S ?)["“„«「][^"”“»」]{1,80}["”“»」]/g, " ");
+  const parts = text.split(
+    /[,.](?!\d)|[;:!?|/()&+·•–—→›»。、\n并並]| - | (?:and|or|then|und|et|y|e(?! ?mail)|en|и|및) /,
+  );
+  return [...new Set([text, ...parts])].map(termsOf).filter((terms) => terms.length);
 }
 
-/** Compiled at first use, which for most pages is never. */
-const compiledWordings: RegExp[] = [];
-
-function isCommand(clause: string): boolean {
-  if (!compiledWordings.length) {
-    const spaced = Object.values(WORDINGS).flatMap(({ big, phrases }) => phrases.map((p) => p.replaceAll("BIG", big)));
-    compiledWordings.push(new RegExp(`(?:^| )(?:${spaced.join("|").replaceAll("й", "и")})(?: |$)`));
-    compiledWordings.push(new RegExp(UNSPACED_WORDINGS.join("|")));
-  }
-  if (WORDING_AIDS.explains.test(clause)) return false;
-  if (/[\u3040-\u9fff\uac00-\ud7af]/.test(clause) && compiledWordings[1].test(clause.replaceAll(" ", ""))) return true;
-  return [clause, clause.replace(WORDING_AIDS.filler, "")].some((words) => compiledWordings[0].test(words));
-}
-
-/** A message asks in a sentence, so the command may start at any word and be followed by a question's ending. */
-function isSensitiveMessage(message: string): boolean {
-  const tails = clausesOf(head(message, 1_000)).flatMap((clause) => {
-    const words = clause.replace(/(しますか|してもよろしいですか|[吗嗎]|하시겠습니까| wollen| mochten)$/, "").split(
-      " ",
-    );
-    return words.flatMap((_, n) => [2, 3, 4, 8].map((length) => words.slice(n, n + length).join(" ")));
+/** What the term at `at` puts at stake as the verb of its clause. `order` is the end at which it stands. */
+function stakeOfVerb(terms: Term[], at: number, order: WordOrder): Weighed | undefined {
+  const rest = terms.filter((_, n) => n !== at);
+  const isAlone = rest.every((term) => means(term, "filler", "assent"));
+  const beside = terms[order === "last" ? at - 1 : at + 1];
+  const isPlace = at < terms.length - 1 && means(rest.at(-1), "place") && !mentions(rest, "link");
+  const verbs = terms[at].filter((sense) => {
+    if (sense.mark === ".") return isAlone;
+    // "Member login" has it last, and so has "Zum Login".
+    const isSignIn = order === "last" && terms.length <= 3 && /^(log|sign) ?(in|on|up)$/.test(sense.word);
+    if (order !== "both" && sense.order !== "both" && sense.order !== order && !isSignIn) return false;
+    if (isPlace && (sense.mark === "?" || /login|pay|end|spend|allow/.test(sense.meaning))) return false;
+    // "Share note" and "會員登入" are commands whatever the other word is; "Refund notice" is not.
+    const takesAny = order === "last"
+      ? sense.meaning === "login"
+      : sense.order === "first" && /send|revoke/.test(sense.meaning);
+    return sense.mark !== "?" || takesAny || !beside || beside.length > 0;
   });
-  return WORDING_AIDS.irreversible.test(fold(message).replaceAll("’", "'")) || tails.some(isCommand);
+  const does = (...meanings: Meaning[]): boolean => means(verbs, ...meanings);
+  // Publishing a draft and paying for a cart count, and so does signing in to see one.
+  const isFirm = does("pay", "send") || mentions(rest, "forever") || (does("login") && mentions(rest, "link"));
+  if (mentions(rest, "harmless") && !isFirm && !(does("delete") && mentions(rest, "account"))) return undefined;
+  // "Delete project file" and "Remove from team" leave the project and the team standing.
+  const isPart = mentions(rest, "link") ||
+    rest.some((term) =>
+      means(term, "parts", "stored", "message", "access", "security") && !means(term, "big", "filler")
+    );
+  const named = (object: Meaning): boolean => mentions(rest, object) && !(object === "big" && isPart);
+  const [stake] = COMMANDS.find(([, by, objects]) => does(...by) && (!objects.length || objects.some(named))) ?? [];
+  if (stake === "deletion" && !does("delete", "clear") && mentions(rest, "parts")) return undefined;
+  // A bare Subscribe or Upgrade may be free.
+  const mayCost = terms[at].some(({ meaning, mark }) => meaning === "spend" && mark === ".");
+  return stake ?? (mayCost && does("spend") && (isAlone || means(beside, "link")) ? "billing" : undefined);
 }
 
-function isSensitiveLabel(label: string, kind: Effect["kind"], phrases: string[]): boolean {
-  const words = ` ${plainWords(label)} `;
-  const own = phrases.map(plainWords).filter(Boolean);
-  if (own.some((phrase) => words.includes(/[\u3040-\u9fff\uac00-\ud7af]/.test(phrase) ? phrase : ` ${phrase} `))) {
-    return true;
+/** A label has its verb at one end. In a sentence, it may stand anywhere. */
+function stakesOfClause(terms: Term[], isSentence: boolean): (Weighed | undefined)[] {
+  const isDenied = (at: number, reach: number): boolean =>
+    mentions(terms.slice(Math.max(at - reach, 0), at), "explains");
+  if (isSentence) {
+    return terms.map((term, at) =>
+      term.length && !isDenied(at, 1)
+        ? stakeOfVerb(terms.slice(Math.max(at - 6, 0), at + 7), Math.min(at, 6), "both")
+        : undefined
+    );
   }
-  if (kind === "dialog") return isSensitiveMessage(label);
-  const length = (clause: string): number =>
-    clause.split(" ").length + clause.replace(/[^\u3040-\u9fff]/g, "").length / 3;
-  const clauses = clausesOf(label);
-  if (kind !== "link" || !clauses.length) return clauses.some(isCommand);
-  // A link is a command as a whole or by its end: "Pay & benefits" is none. A long one is a headline.
-  const last = clauses.at(-1)!;
-  return length(clauses[0]) > 6.5 ? length(last) <= 4 && isCommand(last) : [clauses[0], last].some(isCommand);
+  const isAside = (term: Term): boolean => means(term, "filler", "assent", "forever", "all", "price");
+  return terms.flatMap((term, at) => {
+    if (!term.length) return [];
+    // "Confirm account deletion" is a deletion.
+    const isLed = at > 0 && means(terms[0], "confirm") && (at === 1 || at === terms.length - 1);
+    const isFirst = terms.slice(0, at).every(isAside) || (isLed && !means(term, "end", "change", "spend", "add"));
+    const isLast = terms.slice(at + 1).every((next) => isAside(next) || means(next, "confirm")) && !isDenied(at, at);
+    return [isFirst ? stakeOfVerb(terms, at, "first") : undefined, isLast ? stakeOfVerb(terms, at, "last") : undefined];
+  });
+}
+
+function gravest(stakes: (Weighed | undefined)[]): Weighed | undefined {
+  return (Object.keys(STAKES) as Weighed[]).find((stake) => stakes.includes(stake));
+}
+
+function stakeOfWords(text: string, kind: Effect["kind"], phrases: string[]): Weighed | undefined {
+  const words = phrases.length ? ` ${plainWords(text)} ` : "";
+  const isOwn = phrases.map(plainWords).some((phrase) =>
+    phrase && words.includes(WORDING_AIDS.unspaced.test(phrase) ? phrase : ` ${phrase} `)
+  );
+  let clauses = clausesOf(head(text, kind === "dialog" ? 1_000 : 300));
+  if (kind === "dialog" && clauses.length > 1) clauses.shift();
+  if (kind === "link" && clauses.length) {
+    // A link is a command as a whole or by its end: "Pay & benefits" is none. A long one is a headline.
+    const [whole, last] = [clauses[0], clauses.at(-1)!];
+    const isLong = whole.length > (WORDING_AIDS.unspaced.test(text) ? 7 : 6);
+    clauses = isLong ? (last.length <= 4 ? [last] : []) : [whole, last];
+  }
+  const stakes = clauses.flatMap((terms) => stakesOfClause(terms, kind === "dialog"));
+  return gravest([...stakes, isOwn ? "phrase" : undefined]);
+}
+
+function isDismissal(label: string): boolean {
+  const terms = termsOf(head(label, 100));
+  return /^\s*[x×✕✖✗╳]\s*$/i.test(label) || (means(terms[0], "dismiss") &&
+    terms.every((term) => means(term, "dismiss", "filler", "harmless")));
 }
 
 function isCaptcha({ kind, url, labels }: Effect): boolean {
@@ -845,48 +1430,238 @@ function isCaptcha({ kind, url, labels }: Effect): boolean {
     labels.some((label) => label.length < 60 && WORDING_AIDS.captchaWords.test(label));
 }
 
-type Stake = "money" | "other" | "file" | "captcha" | "script" | "tab";
-
-/** Why the person must be asked. */
-interface Verdict {
-  stake: Stake;
-  reason: string;
+/** "deleteUser", "delete_user" and "delete-user.php" are all "delete user". */
+function wordsOfName(name: string): string {
+  return name.replace(/\.(php|aspx?|jsp|json|html?|do|cgi)$/i, "").replace(/([a-z])([A-Z])/g, "$1 $2").toLowerCase()
+    .replace(/[^a-z\d]+/g, " ").trim();
 }
 
-function isDismissal(label: string): boolean {
-  return /^(cancel|close|no|back|abbrechen|nein|annuler|non|cancelar)( |$)/.test(plainWords(label));
+/** What a request is called: by its path without ids, and by its action parameters or GraphQL operations. */
+function readRequest({ method, url, body = "" }: Outgoing) {
+  const address = attempt(() => new URL(url, "http://page.invalid"));
+  const isJson = /^\s*[[{]/.test(body);
+  // The body may be cut short, so it is scanned and not parsed.
+  const sent = isJson
+    ? [...body.matchAll(/"(\w+)"\s*:\s*"((?:[^"\\]|\\.)*)/g)].map(([, key, value]) => [
+      key,
+      value.replace(/\\[nr]/g, "\n").replace(/\\t/g, " "),
+    ])
+    : [...new URLSearchParams(body)];
+  const pairs = [...address?.searchParams ?? [], ...sent];
+  const valuesOf = (key: RegExp): string[] => pairs.filter(([name]) => key.test(name)).map(([, value]) => value);
+  const path = address?.pathname ?? "";
+  const segments = path.split("/").filter((part) => !/^(\d*|[\da-f-]{8,})$/i.test(part)).map(wordsOfName);
+  const documents = valuesOf(/^query$/).map((text) => text.replace(/#.*/g, ""))
+    .filter((text) => /^\s*((query|mutation|subscription|fragment)\b[^{]*)?\{/.test(text));
+  const mutations = documents.flatMap((text) =>
+    [...text.matchAll(/(?:^|\})\s*mutation\b\s*(\w*)[^{]*\{?\s*(?:\w+\s*:\s*)?(\w*)/g)].flatMap((found) =>
+      found.slice(1)
+    )
+  );
+  const operations = valuesOf(/^operationName$/).map(wordsOfName);
+  const isGraph = /graphql|gql/i.test(path) || /^[\s[]*\{\s*"(query|operationName|variables)"/.test(body);
+  // A stored query has only its name, and a batch that was cut short may go on with a mutation.
+  const isQuery = isGraph && !mutations.length && !(body[0] === "[" && body.length >= 8_000) &&
+    (documents.length > 0 ||
+      (operations.length > 0 && operations.every((name) => /^(get|list|fetch|search) | query$/.test(name))));
+  const actions = valuesOf(REQUEST_WORDS.actionKey).filter((value) => /^[\w./:-]{2,60}$/.test(value));
+  const override = valuesOf(/^(_method|x-http-method-override)$/i).find((value) => /^(delete|put|patch)$/i.test(value));
+  const own = method.toUpperCase();
+  return {
+    method: own === "POST" && override ? override.toUpperCase() : own,
+    path,
+    segments,
+    actions: [...[...actions, ...mutations].map(wordsOfName), ...operations].filter(Boolean),
+    isQuery: isQuery && own === "POST",
+    hasNonce: valuesOf(REQUEST_WORDS.nonceKey).length > 0,
+  };
 }
 
-/** The one decision behind every route to an activation. */
+/** What a request puts at stake, which is nothing only if it cannot change anything. */
+function stakeOfRequest(request: Outgoing): Weighed | undefined {
+  const { method, segments, actions, isQuery, hasNonce } = readRequest(request);
+  const words = REQUEST_WORDS, last = segments.at(-1) ?? "";
+  const says = (pattern: RegExp, names = [last, ...actions]): boolean => names.some((name) => pattern.test(name));
+  const isHarmless = says(words.harmless, [...segments.slice(-2), ...actions]);
+  if (/^(GET|HEAD|OPTIONS)$/.test(method)) {
+    // Most addresses that say "delete" only ask, or document it.
+    const acts = method === "GET" && says(words.deletion, hasNonce ? [last, ...actions] : actions);
+    return !acts ? undefined : isHarmless ? "write" : "deletion";
+  }
+  if (isQuery) return undefined;
+  const deletes = method === "DELETE" || says(words.deletion) ||
+    /^(delete|destroy|remove)$/.test(segments.at(-2) ?? "");
+  if (deletes) return isHarmless ? "write" : says(words.ruin) ? "ruin" : "deletion";
+  if (says(words.reads, actions.length ? actions : [last])) return "write";
+  if (says(words.money) && !says(words.harmless)) return "money";
+  if (!isHarmless && (says(words.money, segments.slice(-2)) || (method === "POST" && says(words.order)))) {
+    return "money";
+  }
+  if (says(words.login)) return "login";
+  if (says(words.sending)) return "sending";
+  if (isHarmless) return "write";
+  const grants = says(words.account) || /^(members|collaborators|roles|permissions)$/.test(segments.at(-2) ?? "");
+  return grants ? "account" : method === "POST" && says(words.posted) ? "sending" : "write";
+}
+
+function mayChange(request: Outgoing): boolean {
+  return stakeOfRequest(request) !== undefined;
+}
+
+function inQuotes(text: string | undefined): string {
+  return text ? `"${cut(squeeze(text), 80)}"` : "This control";
+}
+
+/** What a dialog, a form or a row adds to a control's words. `own` is what those put at stake by themselves. */
+function weighContext(effect: Effect, phrases: string[], own: Weighed | undefined, sends: boolean): Verdict[] {
+  const { labels, context, choices = [], questions = [] } = effect;
+  const found: Verdict[] = [];
+  const add = (stake: Weighed | undefined, why: string): unknown =>
+    stake && found.push({ stake, reason: `${inQuotes(labels[0])} ${why}.` });
+  const said = labels.map((label) => termsOf(head(label, 100))).filter((terms) => terms.length);
+  const isBland = said.some((terms) =>
+    terms.every((term) => means(term, "assent", "filler", "confirm", "change", "add", "allow", "send", "delete"))
+  );
+  if (effect.nearSecret && isBland) add("login", "submits a password, a card number or a one-time code");
+  // An icon, or words that tell nothing, are an answer once they send something. In a dialog an icon always is.
+  const isOpen = !mentions(said.flat(), "harmless") && (sends || (!said.length && context?.kind === "dialog"));
+  if (!isBland && !isOpen && !own) return found;
+  for (const choice of isBland || !said.length ? choices : []) {
+    const stake = stakeOfWords(choice, "button", phrases);
+    add(stake, `applies ${inQuotes(choice)}, which ${stake && STAKES[stake].does}`);
+  }
+  const text = head(context?.text ?? "", 1_500), fields = context?.fields ?? [];
+  const isDialog = context?.kind === "dialog";
+  const lines = text.split("\n").map((line) => line.trim()).filter(Boolean);
+  const around = termsOf(text), names = fields.slice(0, 40).map((field) => termsOf(head(field.split(":")[0], 60)));
+  // Only a dialog is about one thing. A page's form may warn of its other buttons, or offer them as options.
+  const isFinal = mentions(around, "irreversible")
+    ? isDialog || own === "deletion" || (text.length < 300 && !own)
+    : isDialog && fields.length < 2 && mentions(around, "forever") &&
+      lines.some((line) => line.length > 30 && mentions(termsOf(line), "forever"));
+  const asked = [...questions, ...(isDialog ? [...lines.slice(0, 1), ...text.match(/^.*[?？]/gm) ?? []] : [])];
+  const subject = asked.find((line) => /[?？]/.test(line)) ?? asked[0];
+  if (isFinal) add("ruin", subject ? `confirms ${inQuotes(subject)}, which cannot be undone` : "cannot be undone");
+  if (WORDING_AIDS.cookies.test(text) && !mentions(around, "total", "account")) return found;
+  for (const question of [...new Set(asked)].slice(0, 5)) {
+    const stake = stakeOfWords(question, /[?？]/.test(question) ? "dialog" : "button", phrases);
+    add(stake, `confirms ${inQuotes(question)}, which ${stake && STAKES[stake].does}`);
+  }
+  if (!context || context.kind === "row" || own === "deletion") return found;
+  const all = [...around, ...names.flat()], written = `${text}\n${fields.join("\n")}`;
+  // Save and Apply beside a total are for an address or a coupon.
+  const commits = !said.some((terms) => means(terms[0], "change", "add") && !means(terms[0], "confirm"));
+  const hasCard = mentions(all, "card") || WORDING_AIDS.maskedCard.test(written);
+  const hasBank = mentions(all, "bank") || WORDING_AIDS.iban.test(written);
+  if (mentions(all, "charged")) add("money", "agrees to a charge");
+  if (commits && hasCard && mentions(all, "total") && mentions(all, "price")) {
+    add("money", "pays a total by a saved card");
+  }
+  if (commits && hasBank && mentions(all, "total", "price")) add("money", "sends money to a bank account");
+  if (mentions(around, "consent")) add("login", "grants an app access to your account");
+  // A form that is sent by GET filters a list, whatever its fields are called.
+  if (effect.request && !sends) return found;
+  if (commits && names.filter((name) => means(name[0], "mail") && name.length < 3).length > 1) {
+    add("sending", "sends a message to its recipients");
+  }
+  const title = termsOf(head(lines[0] ?? "", 60));
+  const isProfile = mentions(title, "account", "security") || stakeOfWords(lines[0] ?? "", "link", []) === "account";
+  const guarded = names.findIndex((name) => mentions(name, "security") || (isProfile && mentions(name, "access")));
+  if (guarded >= 0 && !own) add("account", `saves ${inQuotes(fields[guarded].split(":")[0])}, which bears on access`);
+  return found;
+}
+
+/** Everything that speaks for asking, at any level. */
+function weighEvidence(effect: Effect, phrases: string[]): Verdict[] {
+  const { kind, labels, href, request, choices = [] } = effect;
+  const found: Verdict[] = [];
+  const add = (stake: Weighed | undefined, subject: string): unknown =>
+    stake && found.push({ stake, reason: `${subject} ${STAKES[stake].does}.` });
+  const sent = request && stakeOfRequest(request);
+  const declines = labels.length > 0 && labels.every(isDismissal);
+  const target = href && /^https?:/i.test(href) ? { method: "GET", url: href } : undefined;
+  if (kind === "field" && sent) {
+    for (const choice of choices) add(stakeOfWords(choice, "link", phrases), `Choosing ${inQuotes(choice)}`);
+    const setting = [...labels, ...choices].find((text) => mentions(termsOf(head(text, 100)), "security"));
+    const isFilter = labels.some((label) => mentions(termsOf(head(label, 100)), "harmless"));
+    if (setting && !isFilter) add("account", `Setting ${inQuotes(labels[0] ?? setting)}`);
+  } else if (kind === "dialog") {
+    if (mentions(termsOf(head(labels.join("\n"), 1_000)), "charged")) add("money", `Accepting ${inQuotes(labels[0])}`);
+    for (const message of labels) {
+      const isFinal = mentions(termsOf(head(message, 1_000)), "irreversible");
+      add(
+        gravest([stakeOfWords(message, kind, phrases), isFinal ? "ruin" : undefined]),
+        `Accepting ${inQuotes(message)}`,
+      );
+    }
+  } else if (kind === "button" || kind === "link") {
+    // "Change password" on a link to another page only leads to the form.
+    const leadsAway = kind === "link" && target && !sent && !readRequest(target).hasNonce &&
+      target.url.replace(/#(?![/!]).*/, "") !== effect.url?.replace(/#(?![/!]).*/, "") && !target.url.endsWith("#");
+    for (const label of labels) {
+      const stake = stakeOfWords(label, kind, phrases);
+      if (!leadsAway || !/billing|account|sending/.test(stake ?? "")) add(stake, inQuotes(label));
+    }
+    const own = gravest(found.map(({ stake }) => stake as Weighed));
+    if (effect.submitsSecret) {
+      found.push({
+        stake: "login",
+        reason: `${inQuotes(labels[0])} submits a password, a card number or a one-time code.`,
+      });
+    }
+    if (!declines && (own || !leadsAway || effect.questions)) {
+      found.push(...weighContext(effect, phrases, own, Boolean(sent)));
+    }
+  }
+  if (target) add(stakeOfRequest(target), `Opening ${cut(readRequest(target).path, 80)}`);
+  if (sent) {
+    const { method, path } = readRequest(request);
+    // Emptying a cart is a DELETE too, and a dialog's Cancel may share the form of its OK.
+    const isSlight = sent === "deletion" && !found.length &&
+      labels.map(termsOf).some((terms) => mentions(terms, "delete", "remove", "clear") && mentions(terms, "harmless"));
+    const stake = isSlight || (declines && effect.context?.kind === "dialog") ? "write" : sent;
+    const why = stake === "write" || method === "DELETE" ? "" : `, which ${STAKES[stake].does}`;
+    found.push({
+      stake,
+      reason: `${labels[0] ? inQuotes(labels[0]) : "This"} sends ${method} ${cut(path, 80)}${why}.`,
+    });
+  }
+  return found;
+}
+
+/** The one decision behind every route to an activation: why the person must be asked, or undefined. */
 function verdictOf(effect: Effect, rules: Rules): Verdict | undefined {
   const { kind, labels } = effect;
-  const named = (label = labels[0]): string => label ? `"${cut(squeeze(label), 80)}"` : "This control";
-  const because = (reason: string, stake: Stake = "other"): Verdict => ({ stake, reason });
   if (kind === "file") {
     const known = labels.some((path) => WORDING_AIDS.credentialPath.test(path.replaceAll("\\", "/")));
-    return known || effect.holdsCredentials ? because(`${labels.at(-1)} holds credentials.`, kind) : undefined;
+    return known || effect.holdsCredentials
+      ? { stake: "file", reason: `${labels.at(-1)} holds credentials.` }
+      : undefined;
   }
-  if (kind === "tab") return because(`The agent asks to work in the tab ${named()} (${labels[1]}).`, kind);
-  if (rules.trustedOrigins.includes(attempt(() => new URL(effect.url!).origin) ?? "")) return undefined;
-  if (isCaptcha(effect)) return because("This is a CAPTCHA, which only the person answers.", "captcha");
-  if (kind === "field") return undefined;
-  if (kind === "resend") return because("Reloading sends the page's form again.");
-  if (kind === "script") return because("This script may change the page, or read its cookies or storage.", kind);
-  if (kind === "enter") return because(`Enter${labels[0] ? ` on ${named()}` : ""} may submit or send something.`);
-  const sensitive = labels.find((label) => isSensitiveLabel(label, kind, rules.phrases));
-  const stake = /\b(pay|buy|order|purchase)|¤/.test(plainWords(sensitive ?? "")) ? "money" : "other";
-  if (sensitive) {
-    return because(`${kind === "dialog" ? "Accepting " : ""}${named(sensitive)} is a sensitive step.`, stake);
+  if (kind === "tab") {
+    return { stake: kind, reason: `The agent asks to work in the tab ${inQuotes(labels[0])} (${labels[1]}).` };
   }
-  const assents = labels.some((label) => label.length < 30 && WORDING_AIDS.assent.test(plainWords(label)));
-  if (effect.submitsSecret || (assents && effect.nearSecret)) {
-    return because(`${named()} submits a password, a card number or a one-time code.`);
+  const place = kind === "address" ? effect.href : effect.url;
+  if (rules.trustedOrigins.includes(attempt(() => new URL(place!).origin) ?? "")) return undefined;
+  if (kind !== "address" && isCaptcha(effect)) {
+    return { stake: "captcha", reason: "This is a CAPTCHA, which only the person answers." };
   }
-  const question = assents && effect.questions?.find((asked) => isSensitiveLabel(asked, "button", rules.phrases));
-  if (question) return because(`${named()} confirms ${named(question)}.`);
+  if (kind === "resend") return { stake: "submit", reason: "Reloading sends the page's form again." };
+  if (kind === "script") {
+    return { stake: "script", reason: "This script may change the page, or read its cookies or storage." };
+  }
+  if (kind === "enter") {
+    const pays = labels.some((label) => stakeOfWords(label, "button", []) === "money");
+    const reason = `Enter${labels[0] ? ` on ${inQuotes(labels[0])}` : ""} may submit or send something.`;
+    return { stake: pays ? "money" : "submit", reason };
+  }
+  const levels: readonly string[] = LEVELS;
+  const found = weighEvidence(effect, rules.phrases);
+  const stake = gravest(found.map(({ stake }) => stake as Weighed));
+  if (!stake || levels.indexOf(STAKES[stake].from) > levels.indexOf(rules.ask ?? "basic")) return undefined;
+  return found.find((verdict) => verdict.stake === stake);
 }
 
-/** The reason to ask the person, or undefined. */
 export function judge(effect: Effect, rules: Rules): string | undefined {
   return verdictOf(effect, rules)?.reason;
 }
@@ -1009,6 +1784,12 @@ interface PageState {
   /** A script's timers outlast its call, so its guard stays up between actions, until the person's own input comes. */
   scriptGuard?: Guard;
   held?: Held;
+  /** The requests that were held and then dropped, so that the page's own retry does not send them after all. */
+  dropped: Set<string>;
+  /** How often each kind of request was seen with no input to explain it. Twice makes it polling. */
+  unprompted: Map<string, number>;
+  /** When the person last pressed a key or a button here. */
+  personAt: number;
   /** The frame element inside which a step is held. */
   heldFrame?: Element;
   /** The controls that were there when a step was last approved. Its confirmation is none of them. */
@@ -1065,6 +1846,9 @@ function newPageState(): Omit<PageState, "view"> {
     elements: new Map(),
     closedRoots: new WeakMap(),
     openAnyRoot: Reflect.get(globalThis, "chrome")?.dom?.openOrClosedShadowRoot,
+    dropped: new Set(),
+    unprompted: new Map(),
+    personAt: 0,
     suspects: [],
     asked: new WeakMap(),
     secretFields: new WeakSet(),
@@ -1571,7 +2355,8 @@ function walkDocument(withValues: boolean): void {
 
 /** Brings the view up to date. Everything else in this section works from it. */
 function look(purpose: Purpose): Look {
-  const reused = purpose === "locate" ? page.since !== "changed" : purpose === "report" && page.since === "nothing";
+  const reused = Boolean(page.view) &&
+    (purpose === "locate" ? page.since !== "changed" : purpose === "report" && page.since === "nothing");
   if (!reused) walkDocument(purpose === "read");
   return {
     url: location.href,
@@ -2677,8 +3462,82 @@ function fieldsOfForm(form: Element): Element[] {
   return [...listed, ...queryAll("input, iframe").filter((el) => lineage(el).includes(form))];
 }
 
-function holdsSecret(form: Element, filled = false): boolean {
-  return fieldsOfForm(form).some((el) => isSecret(el) && (!filled || (el as HTMLInputElement).value !== ""));
+/** A frame counts as filled in, since what it holds cannot be seen from here. */
+function holdsSecret(form: Element): boolean {
+  return fieldsOfForm(form).some((el) =>
+    isSecret(el) && ((el as HTMLInputElement).value !== "" || el.matches(":autofill"))
+  );
+}
+
+/** An empty secret field counts too, if it is among the fields nearest to the button. */
+function submitsSecret(form: Element, button?: Element): boolean {
+  if (holdsSecret(form)) return true;
+  if (!fieldsOfForm(form).some(isSecret)) return false;
+  const nearest = boxesFor(lineage(button ?? form)).map(fieldsIn).find((fields) =>
+    fields.some(({ role }) => role !== "checkbox")
+  );
+  return !nearest || nearest.some(({ el }) => isSecret(el));
+}
+
+/** What a form would send. Only the values that name an action are kept, so that it holds no secret. */
+function requestOfForm(form: HTMLFormElement, button?: Element | null): Outgoing | undefined {
+  const own = (name: string): string | null =>
+    button?.getAttribute(`form${name}`) ?? Element.prototype.getAttribute.call(form, name);
+  const method = own("method")?.toUpperCase() === "POST" ? "POST" : "GET";
+  const url = URL.parse(own("action") || location.href, document.baseURI);
+  // A form that names neither is most likely sent by a script, as something else.
+  if (!url || !/^https?:/.test(url.href) || own("method") === "dialog" || (!own("method") && !own("action"))) {
+    return undefined;
+  }
+  const sent = (fieldsOfForm(form) as HTMLInputElement[])
+    .filter((el) => el.name && !el.disabled && checkedState(el) !== false && (el === button || !submittedForm(el)));
+  const names = (el: HTMLInputElement): boolean => REQUEST_WORDS.actionKey.test(el.name) && !isSecret(el);
+  const body = String(
+    new URLSearchParams([...new Set(sent)].slice(0, 300).map((el) => [el.name, names(el) ? head(el.value, 60) : ""])),
+  );
+  return {
+    method,
+    url: url.origin + url.pathname + (method === "GET" ? `?${body}` : url.search),
+    body: method === "POST" ? body : undefined,
+  };
+}
+
+/** The options chosen in the lists and radio groups nearest to a button, which it may apply. */
+function choicesBeside(button: Element): string[] {
+  const fields = boxesFor(lineage(button).slice(1, 5)).map(fieldsIn).find((found) => found.length) ?? [];
+  return fields.length > 12 ? [] : fields.flatMap((box) => {
+    if (box.role === "radio") return checkedState(box.el) ? nameOf(box) : [];
+    return box.role === "combobox" && !isSecret(box.el) ? cut(valueOf(box.el), 100) || [] : [];
+  });
+}
+
+function contextAround(el: Element): Effect["context"] {
+  const around = surroundingsOf(el);
+  if (!around) return undefined;
+  const fields = fieldsIn(around.box).slice(0, 40).map((box) => {
+    const value = isSecret(box.el) ? "" : checkedState(box.el) ? "yes" : head(valueOf(box.el), 80);
+    return `${cut(nameOf(box), 60)}: ${value}`;
+  });
+  return { kind: around.kind, text: around.text, fields };
+}
+
+/** A plain Enter only searches in a search field, and only breaks the line in a code editor. A terminal is no editor. */
+function isEnterFree(el: Element): boolean {
+  const names = lineage(el).slice(0, 4).map((outer) =>
+    `${outer.getAttribute("class")} ${outer.getAttribute("aria-label")}`
+  );
+  if (isSecret(el) || /term(inal)?\b|console|shell|\brepl\b|prompt|chat/i.test(names.join(" "))) return false;
+  if (!(el instanceof HTMLInputElement)) {
+    const isCode = /mono|courier|consol|menlo/i.test(getComputedStyle(el).fontFamily) &&
+      !(el as HTMLElement).spellcheck;
+    return isEditorInput(el) || (isCode && (isEditingHost(el) || el instanceof HTMLTextAreaElement));
+  }
+  const searches =
+    /^(search|find|filter|such|durchsuch|recherch|busca|pesquis|cerca|zoek|поиск|наити)|搜[索尋]|検索|검색/;
+  return /^(textbox|searchbox|combobox)$/.test(roleOf(el)) && (
+    el.matches("[type=search], [role=searchbox], [enterkeyhint=search], :is(search, [role=search]) *") ||
+    /^(q|query|search)$/.test(el.name) || [labelOf(el), placeholderOf(el)].some((words) => searches.test(fold(words)))
+  );
 }
 
 /** Read afresh, and not from the view: the guard calls this at the moment of the event. */
@@ -2728,12 +3587,21 @@ function documentUrl(): string {
   return origin === "null" || /^https?:/.test(location.href) ? location.href : origin;
 }
 
+/** What a switch, a radio button or an option is called, and what it chooses. A text field says nothing. */
+function settingOf(el: Element): Pick<Effect, "labels" | "choices"> {
+  const role = roleOf(el);
+  if (/checkbox|switch/.test(role)) return { labels: liveLabels(el) };
+  if (!/radio|option/.test(role)) return { labels: [] };
+  const group = el.closest("select, fieldset, [role=radiogroup], [role=listbox]");
+  return { labels: [group ? labelOf(group) : ""].filter(Boolean), choices: [nameOfElement(el)] };
+}
+
 function effectOf(hit: Element): Effect {
   const control = activatedBy(hit);
   const role = control ? roleOf(control) : "";
   const url = documentUrl();
   const holdsValue = DOM_TABLES.fieldRole.test(role) || control?.matches("option, [type=file]");
-  if (holdsValue) return { kind: "field", url, labels: /checkbox/.test(role) ? liveLabels(control!) : [] };
+  if (holdsValue) return { kind: "field", url, ...settingOf(control!) };
   const chain = lineage(control ?? hit);
   const surroundings = chain.find((el) => el.localName === "form") ??
     chain.slice(0, 4).findLast((el, n) => n < 2 || !el.matches("html, body, main"))!;
@@ -2745,11 +3613,18 @@ function effectOf(hit: Element): Effect {
     kind: role && role !== "link" ? "button" : "link",
     url,
     labels: [...new Set(speakersFor(hit, control).flatMap(liveLabels))],
-    submitsSecret: Boolean(form && holdsSecret(form)),
-    nearSecret: Boolean(control) && holdsSecret(surroundings, true),
+    submitsSecret: Boolean(form && submitsSecret(form, control)),
+    nearSecret: Boolean(control) && holdsSecret(surroundings),
+    context: control && contextAround(control),
+    choices: role === "button" ? choicesBeside(control!) : undefined,
+    request: form instanceof HTMLFormElement ? requestOfForm(form, chain.find(submittedForm)) : undefined,
     questions: dialog && questionsOf(dialog as HTMLElement),
     href: chain.find((el) => el instanceof HTMLAnchorElement)?.href,
   };
+}
+
+function effectOfId(id: number): Effect {
+  return effectOf(elementOf(id) ?? document.documentElement);
 }
 
 /** The centre of each visible part of an element, then points nearer its edges. */
@@ -3032,6 +3907,8 @@ interface Filling {
   id: number;
   name: string;
   secret?: boolean;
+  /** The options that it chooses. */
+  choices?: string[];
   point?: Point;
 }
 
@@ -3149,7 +4026,13 @@ function planFill(id: number, text: string): FillPlan {
   }
   const problem = checkValue(el, text);
   if (problem) return { error: `"${name}" ${problem}.` };
-  if (el instanceof HTMLSelectElement) return { ...plan, by: "value" };
+  if (el instanceof HTMLSelectElement) {
+    return {
+      ...plan,
+      by: "value",
+      choices: findOptions(el, text)!.map(({ label }) => label),
+    };
+  }
   if (!isNative || isEditorInput(el)) return { ...plan, by: "editor" };
   return {
     ...plan,
@@ -3247,6 +4130,7 @@ interface Focus {
   effect?: Effect;
   secret?: boolean;
   readOnly?: boolean;
+  enterIsFree?: boolean;
 }
 
 function describeFocus(): Focus {
@@ -3262,6 +4146,7 @@ function describeFocus(): Focus {
     item,
     effect: effectOf(el),
     secret: isSecret(el),
+    enterIsFree: isEnterFree(el),
     readOnly: el.matches(":is(input, textarea)[readonly]"),
   };
 }
@@ -3436,6 +4321,9 @@ function confirmationOf(hit: Element): { asks: boolean; words: string } | undefi
 
 /** Something that the page began and the guard has stopped. */
 interface Withheld {
+  /** Only a request has these: all that it would send, and the way to fail it. */
+  signature?: string;
+  fail?(): void;
   send(): void;
 }
 
@@ -3506,7 +4394,8 @@ function markHeld(id: number | undefined, byGuard: boolean): Facts {
   held.subject = subject;
   const box = held.el && boxFor(held.el);
   if (!box) return held.facts;
-  held.print = printOf(box.el);
+  // A request is what it is, whatever becomes of the form or the row that it came from.
+  if (!held.withheld.some((entry) => entry.signature)) held.print = printOf(box.el);
   if (!isOnScreen(box)) reveal(idOf(box.el));
   // In a low window, the card needs all the room below it.
   const around = surroundingsOf(box.el)?.box.el;
@@ -3518,14 +4407,20 @@ function markHeld(id: number | undefined, byGuard: boolean): Facts {
 }
 
 function lapse(by: "page" | "person"): void {
-  dropHeld();
+  dropHeld(by === "page");
   notify({ type: "lapsed", by });
 }
 
-function dropHeld(): void {
+/** A failed request is often tried again at once. Right after the person's input that would pass for theirs. */
+function dropHeld(fails = true): void {
+  const { held } = page;
   outlineHeld(false);
-  clearInterval(page.held?.watchdog);
+  clearInterval(held?.watchdog);
   page.held = undefined;
+  for (const { signature, fail } of held?.withheld ?? []) {
+    if (signature) page.dropped.add(signature);
+    if (fails) fail?.();
+  }
 }
 
 /** Lets go what the guard has stopped, once. False if it is no longer there. */
@@ -3560,6 +4455,11 @@ interface GuardOrders {
   /** With "pointer", a press that misses the aimed element is cancelled. In other frames every press is a miss. */
   input: "pointer" | "drag" | "keys" | "script" | "none";
   isAimedHere?: boolean;
+  /** What the gate saw of the step's control, to be weighed again with each request. */
+  effect?: Effect;
+  subject?: number;
+  /** A script that may go on after its call, so that later requests are its own too. */
+  lingers?: boolean;
   /** The document is the answer to a form, which a reload would send again. */
   wasPosted?: boolean;
 }
@@ -3574,6 +4474,8 @@ interface Guard extends GuardOrders {
 interface Refusal {
   type: "refused";
   verdict: Verdict;
+  /** Its method and path, if it is a request that the page believes to be under way. */
+  request?: string;
   frameId: string;
   url: string;
 }
@@ -3601,14 +4503,14 @@ function guardsVerdict({ passes, rules }: Guard, effect: Effect): Verdict | unde
 }
 
 /** Keeps what was stopped for the person to decide on. The card tells of the page as it was before the step. */
-function withhold(guard: Guard, verdict: Verdict, el: Element | undefined, entry: Withheld): void {
+function withhold(guard: Guard, verdict: Verdict, el: Element | undefined, entry: Withheld, request?: string): void {
   if (!guard.refused || !page.held) {
     dropHeld();
     page.held = { el, facts: el && page.view ? factsOf(el) : {}, withheld: [] };
   }
   guard.refused = true;
   page.held.withheld.push(entry);
-  notify({ type: "refused", verdict, frameId: guard.frameId, url: documentUrl() });
+  notify({ type: "refused", verdict, request, frameId: guard.frameId, url: documentUrl() });
 }
 
 /** Stops an event that needs the person. Once they allow it, `send` does what it would have done. */
@@ -3641,20 +4543,26 @@ function guardPress(event: MouseEvent, guard: Guard): void {
 function guardSubmission(event: Event, guard: Guard, form: HTMLFormElement): void {
   const { submitter } = event as SubmitEvent;
   const button = submitter ?? (guard.input === "script" ? fieldsOfForm(form).find(submittedForm) : undefined);
-  const effect: Effect = button ? effectOf(button) : { kind: "button", labels: [], url: documentUrl() };
+  const request = requestOfForm(form, submitter);
+  const effect: Effect = button ? effectOf(button) : guard.effect ?? { kind: "button", labels: [] };
+  const gist = (of?: Effect): string => JSON.stringify([of?.labels, of?.request, of?.submitsSecret]);
+  const secret = submitsSecret(form, button);
+  const whole: Effect = {
+    ...effect,
+    url: documentUrl(),
+    request,
+    submitsSecret: secret,
+    kind: secret ? "button" : effect.kind,
+  };
+  // The gate has just judged this very form.
+  if (guard.aimed?.control === button && gist(whole) === gist(guard.effect)) return;
   const { submit, requestSubmit } = HTMLFormElement.prototype;
-  judgeEvent(
-    event,
-    guard,
-    { ...effect, submitsSecret: holdsSecret(form) },
-    button ?? fieldsOfForm(form)[0] ?? form,
-    () => {
-      // A form that a script made for the occasion may have been thrown away since.
-      if (!form.isConnected) document.body.append(form);
-      if (event.type === "submit") requestSubmit.call(form, submitter?.isConnected ? submitter : null);
-      else submit.call(form);
-    },
-  );
+  judgeEvent(event, guard, whole, button ?? elementOf(guard.subject ?? 0) ?? fieldsOfForm(form)[0] ?? form, () => {
+    // A form that a script made for the occasion may have been thrown away since.
+    if (!form.isConnected) document.body.append(form);
+    if (event.type === "submit") requestSubmit.call(form, submitter?.isConnected ? submitter : null);
+    else submit.call(form);
+  });
 }
 
 /** Real input that the agent is not sending is the person's. Theirs is never judged, and may settle the held step. */
@@ -3667,6 +4575,7 @@ function onRealInput(event: Event): void {
   const input = page.guard?.input ?? "";
   if (begins ? (key ? /keys/ : /pointer|drag/).test(input) : page.guard ?? page.scriptGuard) return;
   page.guard = page.scriptGuard = undefined;
+  if (begins) page.personAt = Date.now();
   const { held } = page;
   if (!held) return;
   const hit = key
@@ -3704,6 +4613,47 @@ function onGuardedEvent(event: Event): void {
   }
 }
 
+/** The same for the same request, asked again with another time stamp or counter. */
+function kindOfRequest({ method, url, body = "" }: Outgoing): string {
+  return `${method} ${head(url, 300)} ${head(body, 300)}`.replace(/[\da-f-]{16,}|\d+/gi, "");
+}
+
+/** Why a request that leaves while the guard is up must wait. Polling is no step's doing, unless it is grave in itself. */
+function verdictOnRequest(guard: Guard, request: Outgoing): Verdict | undefined {
+  const polls = page.unprompted.get(kindOfRequest(request))! >= 2 && stakeOfRequest(request) === "write";
+  const { effect = { kind: "field", labels: [] } } = guard;
+  return polls ? undefined : guardsVerdict(guard, { ...effect, url: documentUrl(), request });
+}
+
+/** The tap asks here before each fetch and XHR. Cancelling its event holds the request, until `answer` is called. */
+function onTappedRequest(event: Event): void {
+  const [id, method, address, ...lines] = String((event as CustomEvent).detail).split("\n");
+  const guard = page.guard ?? (page.scriptGuard?.lingers ? page.scriptGuard : undefined);
+  if (!method) return guard && event.preventDefault();
+  if (!guard && !page.held && !page.dropped.size && /^get$/i.test(method)) return;
+  const url = URL.parse(address, document.baseURI);
+  const request = { method: method.toUpperCase(), url: url?.href ?? "", body: lines.join("\n") };
+  if (!url || !/^https?:/.test(url.href) || !mayChange(request)) return;
+  const answer = (word: string): boolean =>
+    dispatchEvent(new CustomEvent("meteordroid-answer", { detail: `${word} ${id}` }));
+  const entry = { signature: JSON.stringify(request), send: () => answer("send"), fail: () => answer("fail") };
+  const earlier = page.held?.withheld.find(({ signature }) => signature === entry.signature);
+  const verdict = guard && verdictOnRequest(guard, request);
+  const isTheirs = Date.now() - page.personAt < 1_500;
+  if (guard?.passes && !verdict) return void page.dropped.delete(entry.signature);
+  // A retry takes the place of the request that the page has given up on.
+  if (earlier) Object.assign(earlier, entry);
+  else if (verdict) {
+    withhold(guard, verdict, elementOf(guard.subject ?? 0), entry, `${request.method} ${cut(url.pathname, 80)}`);
+  } else if (page.dropped.has(entry.signature) && !isTheirs) setTimeout(entry.fail, 100);
+  else {
+    if (page.unprompted.size > 500) page.unprompted.clear();
+    const kind = kindOfRequest(request);
+    return void (guard || isTheirs || page.unprompted.set(kind, (page.unprompted.get(kind) ?? 0) + 1));
+  }
+  event.preventDefault();
+}
+
 function onFieldChange(event: Event): void {
   const el = event.composedPath()[0];
   if (!(el instanceof HTMLInputElement || el instanceof HTMLTextAreaElement)) return;
@@ -3718,15 +4668,26 @@ function onLoad({ target }: Event): void {
   if (target instanceof HTMLLinkElement || target instanceof HTMLScriptElement) markChanged();
 }
 
+/** A script can reload a form's answer, or go to an address that acts. A form itself was judged as it was submitted. */
 function onNavigate(event: Event): void {
-  const { downloadRequest, navigationType } = event as { downloadRequest?: unknown; navigationType?: string };
+  const { downloadRequest, navigationType, destination, formData } = event as Event & Result & {
+    destination: { url: string; sameDocument: boolean };
+  };
   if (typeof downloadRequest === "string") notify({ type: "download" });
   const guard = page.guard ?? page.scriptGuard;
-  const verdict = guard?.wasPosted && navigationType === "reload" &&
-    guardsVerdict(guard, { kind: "resend", labels: [], url: documentUrl() });
+  if (!guard || !event.cancelable || formData || destination.sameDocument || navigationType === "traverse") return;
+  const reloads = navigationType === "reload";
+  if (reloads ? !guard.wasPosted : !mayChange({ method: "GET", url: destination.url })) return;
+  const verdict = guardsVerdict(guard, {
+    kind: reloads ? "resend" : "address",
+    labels: [],
+    url: documentUrl(),
+    href: destination.url,
+  });
   if (!verdict) return;
   event.preventDefault();
-  withhold(guard, verdict, undefined, { send: () => location.reload() });
+  const send = (): void => reloads ? location.reload() : location.assign(destination.url);
+  withhold(guard, verdict, elementOf(guard.subject ?? 0), { send });
 }
 
 /** Called before any script of the page, so that these come first; and again, since `document.open` drops them. */
@@ -3735,6 +4696,7 @@ function listen(): void {
   const roots: EventTarget[] = page.view?.roots.slice(1) ?? [];
   for (const type of ["pointerdown", "keydown", "click", "submit"]) addEventListener(type, onRealInput, true);
   for (const type of [...guarded.split(" "), "meteordroid-submit"]) addEventListener(type, onGuardedEvent, true);
+  addEventListener("meteordroid-request", onTappedRequest);
   for (const type of ["input", "change"]) addEventListener(type, onFieldChange, true);
   // Styles can show and hide things on these, with no mutation to tell of it.
   for (const type of "pointerover click resize transitionend animationend toggle".split(" ")) {
@@ -3749,9 +4711,21 @@ function listen(): void {
   (globalThis as { navigation?: EventTarget }).navigation?.addEventListener("navigate", onNavigate);
 }
 
+/** Whether the page's own world has the tap, which a document that was there before the server lacks. */
+function isTapped(): boolean {
+  return !dispatchEvent(new CustomEvent("meteordroid-answer", { detail: "probe", cancelable: true }));
+}
+
+/** A frame that is not drawn gets no input, but may be asked by another to send something. */
+function armUnseen(orders: GuardOrders): void {
+  listen();
+  page.guard = orders;
+}
+
 /** Raises the guard, and at an action's first step notes what is on the page. */
 function arm(orders: GuardOrders): void {
   listen();
+  if (orders.rules.trustedOrigins.includes(origin)) page.dropped.clear();
   if (page.since === "nothing") page.since = "touched";
   page.guard = { ...orders, aimed: orders.isAimedHere ? page.aimed : undefined };
   const pressed = page.guard.aimed?.control;
@@ -3903,6 +4877,7 @@ function takeOver(marker: string): void {
 
 function handBack(): void {
   dropHeld();
+  dispatchEvent(new CustomEvent("meteordroid-answer", { detail: "leave" }));
   page.overlay?.remove();
   page.overlay = page.guard = page.scriptGuard = undefined;
 }
@@ -3924,11 +4899,106 @@ function concealOverlay(hidden: boolean): void {
 
 // ─── In the page's own world ───
 //
-// These two use nothing but their arguments, since they run beside the page's scripts.
+// These use nothing but their arguments, since they run beside the page's scripts.
 
 /** Stands in for one of the page's functions, which `run` calls. */
 // deno-lint-ignore no-explicit-any
 type Around = (run: (...args: any[]) => any, self: any, args: any[]) => unknown;
+
+/**
+ * Makes each fetch, XHR and `form.submit()` ask the guard, through an event. It is set before any script of the page,
+ * as libraries keep their own reference to `fetch`. DevTools' own interception would not do: it sends what it holds
+ * when the server dies, copies every upload, and blocks the page, and so the card, on a held form.
+ */
+function tapRequests(captchaAddress: RegExp): void {
+  if (captchaAddress.test(location.href)) return;
+  const { Proxy, CustomEvent, ProgressEvent, Promise, TypeError, Request, FormData, URLSearchParams, String } =
+    globalThis;
+  const { dispatchEvent, addEventListener } = EventTarget.prototype;
+  const [waiting, opened] = [new Map<string, (goes: boolean) => void>(), new WeakMap<object, unknown[]>()];
+  const undo: (() => unknown)[] = [];
+  let count = 0;
+  const onAnswer = (event: Event): void => {
+    const [word, id] = String((event as CustomEvent).detail).split(" ");
+    if (word === "leave") undo.splice(0).forEach((revert) => revert());
+    if (word === "probe" && undo.length) event.preventDefault();
+    waiting.get(id)?.(word === "send");
+    waiting.delete(id);
+  };
+  const textOfBody = (body: unknown): string => {
+    if (body instanceof FormData) {
+      return String(
+        new URLSearchParams(
+          [...body].slice(0, 300).map(([key, value]) => [key, typeof value === "string" ? value.slice(0, 2_000) : ""]),
+        ),
+      );
+    }
+    return typeof body === "string" || body instanceof URLSearchParams ? String(body) : "";
+  };
+  const isStopped = (target: EventTarget, type: string, detail: () => string): boolean => {
+    try {
+      return !dispatchEvent.call(target, new CustomEvent(type, { cancelable: true, composed: true, detail: detail() }));
+    } catch {
+      return false;
+    }
+  };
+  const isHeld = (describe: () => unknown[], answer: (goes: boolean) => void): boolean => {
+    const id = String(++count);
+    const detail = (): string => {
+      const [method, url, body] = describe();
+      return `${id}\n${method}\n${String(url).replace(/\n/g, "")}\n${textOfBody(body).slice(0, 8_192)}`;
+    };
+    if (!isStopped(window, "meteordroid-request", detail)) return false;
+    // Again, since `document.open` drops it.
+    addEventListener.call(window, "meteordroid-answer", onAnswer);
+    return Boolean(waiting.set(id, answer));
+  };
+  const patch = (object: object, name: string, around: Around): void => {
+    const owner = object as Record<string, Parameters<Around>[0]>;
+    const original = owner[name];
+    const proxy = owner[name] = new Proxy(original, {
+      apply: (fn, that, args) => around((...own) => fn.apply(that, own), that, args),
+    });
+    undo.push(() => owner[name] === proxy && (owner[name] = original));
+  };
+  patch(globalThis, "fetch", (run, _, args) => {
+    const [input, init] = args;
+    const given = input instanceof Request ? input : undefined;
+    const ask = (body: unknown): unknown => {
+      let answer: (goes: boolean) => void;
+      if (!isHeld(() => [init?.method ?? given?.method ?? "GET", given?.url ?? input, body], (goes) => answer(goes))) {
+        return run(...args);
+      }
+      // The page's own timeout must not end it while the person decides.
+      return new Promise((resolve, reject) =>
+        answer = (goes) =>
+          goes ? resolve(run(input, { ...init, signal: null })) : reject(new TypeError("Failed to fetch"))
+      );
+    };
+    // A Request's body can only be read later, which is done only while the guard is up.
+    const hidesBody = given && !init?.body && !given.bodyUsed &&
+      /json|urlencoded/.test(given.headers.get("content-type") ?? "");
+    return hidesBody && isStopped(window, "meteordroid-request", () => "0")
+      ? given.clone().text().then(ask)
+      : ask(init?.body);
+  });
+  patch(XMLHttpRequest.prototype, "open", (run, request, args) => (run(...args), void opened.set(request, args)));
+  patch(XMLHttpRequest.prototype, "send", (run, request, args) => {
+    const target = opened.get(request);
+    const answer = (goes: boolean): void => {
+      if (opened.get(request) !== target) return;
+      if (goes) run(...args);
+      else for (const type of ["error", "loadend"]) dispatchEvent.call(request, new ProgressEvent(type));
+    };
+    if (!target || !isHeld(() => [target[0], target[1], args[0]], answer)) run(...args);
+  });
+  patch(
+    HTMLFormElement.prototype,
+    "submit",
+    (run, form) => void (isStopped(form, "meteordroid-submit", () => "") || run()),
+  );
+  addEventListener.call(window, "meteordroid-answer", onAnswer);
+}
 
 interface Spy {
   /** Resolves when the timers are done, with whether there were any. */
@@ -3939,13 +5009,13 @@ interface Spy {
 /**
  * For the length of one action, follows what its events set off in the page: short timers (a debounced search, a
  * menu's delay), animation frames, and the same after its requests. A chain of more than three is a ticker.
- * It also makes `form.submit()`, which fires no event, ask the guard first.
+ * With `shutsStorage`, reading cookies or storage becomes a side effect.
  *
  * A page may have replaced any global. What the patches need is taken before the first is made, so that a missing
  * piece leaves the page unpatched, and never throws inside the page's own code.
  */
 function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
-  const { setTimeout: set, clearTimeout: clear, Proxy, Event, dispatchEvent } = globalThis;
+  const { setTimeout: set, clearTimeout: clear, Proxy } = globalThis;
   const [events, waiting, undo]: [Event[], Set<string>, (() => unknown)[]] = [[], new Set(), []];
   const responses = new WeakSet();
   const { port1: taskEnd, port2: taskStart } = new MessageChannel();
@@ -4006,14 +5076,7 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
     if (level()) request?.addEventListener?.("readystatechange", () => enter(1));
     return run(...args);
   });
-  const mayGo = (form: Element): boolean => {
-    try {
-      return dispatchEvent.call(form, new Event("meteordroid-submit", { cancelable: true, composed: true }));
-    } catch {
-      return true;
-    }
-  };
-  patch(globalThis.HTMLFormElement?.prototype, "submit", (run, form) => void (mayGo(form) && run()));
+
   // V8 counts this write as a side effect, so a script that may only look stops at cookies and storage.
   let reads = 0;
   const shut = (owner: object, name: string): void => {
@@ -4083,13 +5146,15 @@ const LIBRARY = 'globalThis[Symbol.for("meteordroid")]';
 // Everything that is sent to the page. A test fails if that code uses a name that is not listed here.
 // deno-fmt-ignore
 const PAGE_TABLES = {
-  LIMITS, WORDINGS, UNSPACED_WORDINGS, WORDING_AIDS, compiledWordings: [], DOM_TABLES, RANK, LAYER, ARTICLE_SIGNS,
-  VALUE_FORMATS, PAUSED_MARK,
+  LIMITS, LEVELS, STAKES, VOCABULARY, COMMANDS, REQUEST_WORDS, WORDING_AIDS, compiledVocabulary: [], DOM_TABLES, RANK, LAYER,
+  ARTICLE_SIGNS, VALUE_FORMATS, PAUSED_MARK,
 };
 // deno-fmt-ignore
 const PAGE_FUNCTIONS = [
   ignore, head, cut, squeeze, escapeRegExp, nonEmpty, delay, atMost, attempt, parseBoolean,
-  fold, plainWords, clausesOf, isCommand, isSensitiveMessage, isSensitiveLabel, isCaptcha, isDismissal, verdictOf,
+  fold, plainWords, sensesByStart, termsOf, means, mentions, clausesOf, stakeOfVerb, stakesOfClause, gravest,
+  stakeOfWords, isDismissal, isCaptcha, wordsOfName, readRequest, stakeOfRequest, mayChange, inQuotes, weighContext,
+  weighEvidence, verdictOf,
   newPageState,
   shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, hasArea, centreOf,
   reaches, isOnTop, isOnScreen, isShown, contains, descendants, controlAround, hasOwnWords, textOf, boxAt,
@@ -4105,9 +5170,10 @@ const PAGE_FUNCTIONS = [
   protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, innerMarkdown, markdownOf,
   countText, weigh, namesOf, childBoxes, isTeaserList, findFurniture, findMainBox, findMenus, findArticle,
   sourceText, readSheet, findWall, describeDocument, domReady, attention, windowSize, isUndrawn, readAlone,
-  nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, liveLabels, speakersFor, questionsOf,
-  documentUrl, effectOf, pointsOn, standsIn, findPoint, isMoving, describeCover, frameOrigin, takeAim, aimAtPoint,
-  aimAt, liftPoint, rectOf, originOfFrame, reveal, listDropPoint, placeOf, gripOf,
+  nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, submitsSecret, requestOfForm,
+  choicesBeside, contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl, settingOf, effectOf,
+  effectOfId, pointsOn, standsIn, findPoint, isMoving, describeCover, frameOrigin, takeAim, aimAtPoint, aimAt,
+  liftPoint, rectOf, originOfFrame, reveal, listDropPoint, placeOf, gripOf,
   scrolls, visibleArea, findScroller, scrollOnce,
   findOptions, checkValue, isBulk, isListOpen, plainRow, planChoice, planFill, enterField, fire, setValue, chooseOption,
   commitField, clipboardEvent, readBack, checkedOf, describeFocus,
@@ -4115,7 +5181,8 @@ const PAGE_FUNCTIONS = [
   isRowOf, surroundingsOf, pricesIn, totalIn, fieldsAround, describeFields, factsOf, confirmationOf,
   refreshView, printOf, isHeldIntact, outlineHeld, markHeld, lapse, dropHeld, releaseHeld, letGoUnasked, inspect,
   notify, cancel, guardsVerdict, withhold, judgeEvent, guardPress, guardSubmission, onRealInput, onGuardedEvent,
-  onFieldChange, onLoad, onNavigate, listen, arm, endPress, disarm,
+  kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onLoad, onNavigate, listen, isTapped, armUnseen, arm,
+  endPress, disarm,
   controlKey, findChanges, revealingAnimations, redraw,
   areasInUse, takeOver, handBack, showState, announce, concealOverlay,
 ];
@@ -4204,6 +5271,8 @@ interface Hold {
   outerFrame?: number;
   /** The page has begun the step, so an approval lets go what was stopped, and sends no input again. */
   isWithheld?: boolean;
+  /** The request that is withheld, as its method and path. */
+  request?: string;
   /** What the verb has to add to the result then. */
   finish?(call: Call): Promise<Result>;
   isAllowed?: boolean;
@@ -4244,6 +5313,8 @@ interface World {
   refs: Map<number, number>;
   /** From the page's number for a frame element to the frame's id. */
   children: Map<number, string>;
+  /** Settles once the page's own world has the tap. */
+  tapped?: Promise<unknown>;
   /** A frame that has not answered the last look is left out until it does. */
   stuck?: boolean;
 }
@@ -4277,7 +5348,7 @@ interface Tab {
   /** By frame id: the sessions of frames in other processes, the worlds, and the page's own contexts. */
   sessions: Map<string, CDPSession>;
   worlds: Map<string, World>;
-  pageContexts: Map<string, number>;
+  pageContexts: Map<string, { contextId: number; cdp: CDPSession }>;
   /** A navigation that has not committed. Until it does, Chrome holds back every command to the page. */
   navigating?: boolean;
   dialog?: Protocol.Page.JavascriptDialogOpeningEvent;
@@ -4311,6 +5382,8 @@ interface Action {
   /** The time by which a navigation must reach DOM ready. */
   loadBy: number;
   navigated?: boolean;
+  /** The present step has brought a new document. */
+  loadsPage?: boolean;
   status?: number;
   /** From frame id to loader id, until DOM ready. */
   loading: Map<string, string>;
@@ -4322,6 +5395,8 @@ interface Action {
   activity: number;
   wake(): void;
   errors: string[];
+  /** Its requests that may have changed something. */
+  sent: NetworkEntry[];
   pending?: string;
   /** What the present verb would add to the result, should its step be held midway and let go later. */
   finish?: Hold["finish"];
@@ -4358,6 +5433,8 @@ const session = {
   hold: undefined as Hold | undefined,
   /** Settles once a step that the guard has stopped has its pause. */
   holding: undefined as Promise<unknown> | undefined,
+  /** What the next answer has to warn of. */
+  warning: undefined as string | undefined,
   /** The button that ended the last pause, until the next write. */
   answer: undefined as "allowed" | "refused" | "resumed" | undefined,
   /** The steps that the person has said no to, each with its origin. */
@@ -4472,8 +5549,8 @@ function originOf(url: string): string {
 }
 
 function currentRules(): Rules {
-  const { trustedOrigins, phrases } = session.settings;
-  return { trustedOrigins: [...trustedOrigins, ...session.trusted], phrases };
+  const { trustedOrigins, phrases, ask } = session.settings;
+  return { trustedOrigins: [...trustedOrigins, ...session.trusted], phrases, ask };
 }
 
 function announcePause(): void {
@@ -4550,7 +5627,9 @@ function resume(button?: "allow" | "refuse" | "resume" | "trust"): void {
 }
 
 /** What the card and the reason both say of a held step. */
-function factLines({ step: data, url, facts: { control, within, amount, text }, worlds }: Hold): [string, string][] {
+function factLines(
+  { step: data, url, facts: { control, within, amount, text }, worlds, request }: Hold,
+): [string, string][] {
   const siteOf = (address: string): string => URL.parse(address)?.host || cut(address, 80);
   const outer = worlds[0] && siteOf(worlds[0].tab.url);
   const quoted = (kind: Effect["kind"]): string | undefined =>
@@ -4562,6 +5641,7 @@ function factLines({ step: data, url, facts: { control, within, amount, text }, 
     ["Control", control && !data.label.includes(head(control, 50)) ? control : undefined],
     [{ row: "Row", dialog: "Asks", form: "In" }[within?.[0] ?? "dialog"], within?.[1] ?? quoted("dialog")],
 
+    ["Sends", request],
     [data.verb === "script" ? "Script" : "Text", text],
   ];
   return lines.flatMap(([name, value]) => value ? [[name!, value]] : []);
@@ -4602,7 +5682,8 @@ function pauseHint(): string {
     }.`;
   }
   const before = isRefused(hold) ? "The user has refused this step before, and only they can lift that. " : "";
-  return `${before}Ask the user, then ${wait}. They may do it themselves, or press Allow once for you to repeat the step.${inChat}`;
+  const unsent = hold.request ? "The request has not been sent, whatever the page shows. " : "";
+  return `${before}${unsent}Ask the user, then ${wait}. They may do it themselves, or press Allow once for you to repeat the step.${inChat}`;
 }
 
 /** What is known of a local file without handing it to the page. Links are resolved. */
@@ -4711,7 +5792,7 @@ async function enterWorld(cdp: CDPSession, frameId: string): Promise<number> {
 }
 
 /** A frame in its parent's process has no session of its own. */
-function worldOf(tab: Tab, frameId = tab.id, parent?: World): World {
+function worldOf(tab: Tab, frameId = tab.id, parent?: Pick<World, "cdp">): World {
   const cdp = tab.sessions.get(frameId) ?? parent?.cdp ?? tab.cdp;
   if (tab.worlds.get(frameId)?.cdp !== cdp) {
     const world = { tab, frameId, cdp, context: enterWorld(cdp, frameId), refs: new Map(), children: new Map() };
@@ -5068,7 +6149,7 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     if (session.deed) session.deed.hasNavigated = true;
     tab.url = frame.unreachableUrl ?? frame.url + (frame.urlFragment ?? "");
     tab.navigating = false;
-    if (tab.action) tab.action.navigated = true;
+    if (tab.action) tab.action.navigated = tab.action.loadsPage = true;
     session.tabs.get(tab.openerId!)?.action?.wake();
     syncOverlay(tab);
   });
@@ -5090,7 +6171,7 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     endLoad(tab, frameId);
   });
   cdp.on("Runtime.executionContextCreated", ({ context: { id, auxData } }) => {
-    if (auxData?.isDefault) tab.pageContexts.set(auxData.frameId, id);
+    if (auxData?.isDefault) tab.pageContexts.set(auxData.frameId, { contextId: id, cdp });
   });
 }
 
@@ -5099,7 +6180,15 @@ function isPolling(tab: Tab, request: OpenRequest): boolean {
 }
 
 function onRequest(tab: Tab, event: Protocol.Network.RequestWillBeSentEvent): void {
-  const { requestId, request: { method, url }, type = "Other", frameId, loaderId, initiator, redirectResponse } = event;
+  const {
+    requestId,
+    request: { method, url, postData: body },
+    type = "Other",
+    frameId,
+    loaderId,
+    initiator,
+    redirectResponse,
+  } = event;
   const redirected = tab.requests.get(requestId);
   if (redirected && redirectResponse) redirected.entry.status = redirectResponse.status;
   if (type === "Document" && frameId) beginLoad(tab, frameId, loaderId);
@@ -5113,14 +6202,20 @@ function onRequest(tab: Tab, event: Protocol.Network.RequestWillBeSentEvent): vo
   tab.requests.set(requestId, { entry, frameId, signature });
   const { action } = tab;
   if (tab.unprompted.size > 500) tab.unprompted.clear();
-  if (!action || action.navigated || action.signatures.has(signature)) {
+  if (!action || action.loadsPage || action.signatures.has(signature)) {
     tab.unprompted.set(signature, (tab.unprompted.get(signature) ?? 0) + 1);
   }
   // A worker's own script has no loader, and its end is reported to the worker.
   if (!action || !loaderId || !/^(Document|XHR|Fetch|Script|Stylesheet)$/.test(type)) return;
   action.signatures.add(signature);
   if (isPolling(tab, tab.requests.get(requestId)!) && type !== "Document") return;
-  if (session.deed && method !== "GET") session.deed.hasSent = true;
+  // What a new page sends as it loads is not the action's doing.
+  if (
+    /Document|XHR|Fetch/.test(type) && (type === "Document" || !action.loadsPage) && mayChange({ method, url, body })
+  ) {
+    action.sent.push(entry);
+    if (session.deed) session.deed.hasSent = true;
+  }
   action.requests.add(requestId);
   action.activity++;
 }
@@ -5219,6 +6314,10 @@ function followDialogs(tab: Tab): void {
 
 // ─── Attaching to tabs ───
 
+function tapSource(): string {
+  return `(${tapRequests})(${WORDING_AIDS.captcha})`;
+}
+
 /** Sets up the session of a tab, or of a frame in another process. The person's tabs only have their frames found. */
 function instrument(tab: Tab, cdp: CDPSession): Promise<unknown> {
   const isDriven = tab.owner !== "person";
@@ -5254,7 +6353,12 @@ function instrument(tab: Tab, cdp: CDPSession): Promise<unknown> {
     cdp.send("Page.enable"),
     cdp.send("Page.setLifecycleEventsEnabled", { enabled: true }),
     cdp.send("Runtime.enable"),
-    cdp.send("Network.enable", { maxTotalBufferSize: 5_000_000, maxResourceBufferSize: 500_000, maxPostDataSize: 0 }),
+    cdp.send("Network.enable", {
+      maxTotalBufferSize: 5_000_000,
+      maxResourceBufferSize: 500_000,
+      maxPostDataSize: 8_192,
+    }),
+    cdp.send("Page.addScriptToEvaluateOnNewDocument", { source: tapSource() }),
     cdp.send("Runtime.addBinding", { name: "meteordroidNotify", executionContextName: WORLD_NAME }),
     // Not with `runImmediately`, which crashes a tab that is navigating. `syncOverlay` sees to the present document.
     cdp.send("Page.addScriptToEvaluateOnNewDocument", { source, worldName: WORLD_NAME }),
@@ -6123,7 +7227,7 @@ const INPUT_EVENTS =
     "change submit paste drop dragend").split(" ");
 
 function spyOn(action: Action, world: World, events: string[], shutsStorage = false): Promise<unknown> {
-  const contextId = action.tab.pageContexts.get(world.frameId);
+  const { contextId } = action.tab.pageContexts.get(world.frameId) ?? {};
   if (contextId && !action.spies.has(world)) {
     const expression = `(${spyOnScripts})(${JSON.stringify([...INPUT_EVENTS, ...events])}, ${shutsStorage})`;
     const spy = world.cdp.send("Runtime.evaluate", { expression, contextId, silent: true });
@@ -6227,11 +7331,11 @@ function keyOf({ verb, label, url, detail, effects }: Step): string {
 /** The verdict on a step's effects together. The stake is the one that the fewest approvals reach. */
 function verdictOn({ effects }: Step): Verdict | undefined {
   const verdicts = effects.flatMap((effect) => verdictOf(effect, currentRules()) ?? []);
-  const gravest = ["captcha", "file", "money"].map((stake) => verdicts.find((verdict) => verdict.stake === stake)).find(
+  const firmest = ["captcha", "file", "money"].map((stake) => verdicts.find((verdict) => verdict.stake === stake)).find(
     Boolean,
   );
   return verdicts[0] &&
-    { stake: (gravest ?? verdicts[0]).stake, reason: [...new Set(verdicts.map(({ reason }) => reason))].join(" ") };
+    { stake: (firmest ?? verdicts[0]).stake, reason: [...new Set(verdicts.map(({ reason }) => reason))].join(" ") };
 }
 
 /** Holds a step and pauses. With `refusal`, it is the guard that has stopped it, in the middle. */
@@ -6242,6 +7346,8 @@ async function holdStep(call: Call, data: Step, reach: Reach, verdict: Verdict, 
   const world = frame?.world ?? (refusal && call.tab?.worlds.get(refusal.frameId));
   let outer = frame;
   while (outer?.parent?.parent) outer = outer.parent;
+  // The guard's note has replaced that of an earlier step in the same document.
+  if (refusal && session.hold) session.hold.worlds = session.hold.worlds.filter((each) => each !== world);
   dropHold();
   const hold: Hold = session.hold = {
     step: data,
@@ -6251,9 +7357,17 @@ async function holdStep(call: Call, data: Step, reach: Reach, verdict: Verdict, 
     intents: [...call.intents],
     worlds: world ? [world] : [],
     outerFrame: outer?.id,
-    isWithheld: refusal && data.verb !== "script",
+    // A script whose click was cancelled has gone on without it, and is run again.
+    isWithheld: refusal && (data.verb !== "script" || Boolean(refusal.request)),
+    request: refusal?.request,
     finish: call.tab?.action?.finish,
-    drop: () => hold.worlds.forEach((each) => tellPage(each, dropHeld)),
+    drop() {
+      hold.worlds.forEach((each) => tellPage(each, dropHeld));
+      if (hold.request) {
+        session.warning = `${hold.request} was held and never sent, so the page may show a change that did not happen.`;
+      }
+      hold.request = undefined;
+    },
   };
   const id = frame === reach.frame ? reach.id : undefined;
   const facts = world && await atMost(1_000, tellPage(world, markHeld, id, Boolean(refusal)));
@@ -6273,7 +7387,7 @@ function continuesDeed(deed: Deed, data: Step, reach: Reach, confirmation: Retur
   if (!/^(click|press)$/.test(data.verb) || labels.some(isDismissal)) return false;
   // A control that names another kind of deed is not this one's confirmation.
   const own = kind === "button" || kind === "link" ? verdictOf({ kind, labels }, currentRules()) : undefined;
-  return !own || own.stake === deed.stake;
+  return !own || own.stake === deed.stake || [own.stake, deed.stake].every((stake) => /ruin|deletion/.test(stake));
 }
 
 /** Whether a step is the held one again, on the same element. Finds out on the way if that has lapsed. */
@@ -6346,28 +7460,67 @@ function tellOverlay({ call, tab }: Action, label: string, kind = "", point?: Po
   return tellPage(worldOf(tab), announce, cut(redact(label, secretsOf(call)), 80), kind, point);
 }
 
-async function raiseGuard(action: Action, { verb, label, input }: Step, reach: Reach, pass?: Pass): Promise<void> {
+/** A document that was there before the server, such as a popup's first or a borrowed one, gets its tap late. */
+function ensureTap(world: World): Promise<unknown> {
+  return world.tapped ??= tellPage(world, isTapped).then((isThere) => {
+    const { contextId } = world.tab.pageContexts.get(world.frameId) ?? {};
+    const request = { expression: tapSource(), contextId, silent: true };
+    return isThere === false && contextId ? world.cdp.send("Runtime.evaluate", request).catch(ignore) : undefined;
+  });
+}
+
+/** Frames that are not drawn are not waited for beyond a moment, and one that is stuck not again. */
+function guardUnseenFrames(tab: Tab, seen: Frame[], orders: GuardOrders): Promise<unknown> {
+  const unseen = [...tab.pageContexts].filter(([frameId]) => !seen.some(({ world }) => world.frameId === frameId));
+  return Promise.all(unseen.map(async ([frameId, context]) => {
+    const world = worldOf(tab, frameId, context);
+    if (world.stuck) return;
+    tab.armed.add(world);
+    const arming = tellPage(world, armUnseen, { ...orders, frameId, input: "none" }).then(() => world.stuck = false);
+    if (await atMost(300, arming) === undefined) world.stuck = true;
+  }));
+}
+
+async function raiseGuard(
+  action: Action,
+  { verb, label, input, effects }: Step,
+  reach: Reach,
+  pass?: Pass,
+): Promise<void> {
   const { call, tab } = action;
   const { frames = [], frame, events = [] } = reach;
-  const passes = pass && (pass === "earlier" ? "unpaid" : "all");
-  const ordersFor = (each: Frame): GuardOrders => ({
+  const orders: GuardOrders = {
     serial: tab.serial,
-    frameId: each.world.frameId,
+    frameId: tab.id,
     rules: currentRules(),
-    passes,
+    passes: pass && (pass === "earlier" ? "unpaid" : "all"),
     input,
-    isAimedHere: each === frame,
-    wasPosted: !each.parent && tab.method === "POST",
-  });
+    effect: /^(click|type|choose|press)$/.test(verb)
+      ? effects.find(({ kind }) => /^(button|link|field)$/.test(kind))
+      : undefined,
+    lingers: verb === "script" &&
+      /set(Timeout|Interval)|then|await|Observer|Listener|request[AI]|\.on\w+ *=/.test(reach.text ?? ""),
+  };
+  const armFrame = (each: Frame): Promise<void> =>
+    inPage(call, each.world, arm, {
+      ...orders,
+      frameId: each.world.frameId,
+      isAimedHere: each === frame,
+      subject: each === frame ? reach.id : undefined,
+      wasPosted: !each.parent && tab.method === "POST",
+    });
   frames.forEach(({ world }) => tab.armed.add(world));
   // Keys can move the focus on to any frame.
   const spied = frame && verb !== "press" ? [frame] : frames;
+  await command(call, tab, () => Promise.all(frames.map(({ world }) => ensureTap(world))));
   await command(call, tab, () =>
     Promise.all([
-      fromFrames(frames, (each) => inPage(call, each.world, arm, ordersFor(each))),
+      fromFrames(frames, armFrame),
+      orders.rules.ask !== "basic" && guardUnseenFrames(tab, frames, orders),
       ...spied.map(({ world }) => spyOn(action, world, events, verb === "look")),
       tellOverlay(action, label, reach.cursor, reach.point),
     ]));
+  action.loadsPage = false;
   action.loadBy = Date.now() + LIMITS.navigationMs;
 }
 
@@ -6462,6 +7615,7 @@ function beginAction(call: Call, tab: Tab): Action {
     activity: 0,
     wake: ignore,
     errors: [],
+    sent: [],
 
     spies: new Map(),
     front: browser && !browser.launched ? frontTabs(browser).then(([front]) => front?.targetId, ignore) : undefined,
@@ -6523,6 +7677,16 @@ async function describePage(action: Action, frames: Frame[]): Promise<Result> {
   return { title: cut(withoutMarker(title), 200), hint: obstacle && `${obstacle}. Call browser_request_human.` };
 }
 
+function describeSent({ tab, sent }: Action): string[] | undefined {
+  const lines = sent.map(({ method, url, status, error }) => {
+    const { origin, host, pathname } = URL.parse(url) ?? { origin: "", host: "", pathname: url };
+    return `${method} ${origin === originOf(tab.url) ? "" : host}${cut(pathname, 100)} ${
+      status ?? (error ? "failed" : "pending")
+    }`;
+  });
+  return nonEmpty(lines.length > 5 ? [...lines.slice(0, 4), `${lines[4]}, and ${lines.length - 5} more`] : lines);
+}
+
 function takeNews({ tab, errors, pending, chooser }: Action): Result {
   const { alert, popup, downloads } = session.news;
   const dialog = tab.dialog ?? popup?.dialog;
@@ -6578,6 +7742,7 @@ async function perform(
     if (!isOutcome || call.abort.signal.aborted) throw error;
   } finally {
     endAction(action);
+    call.notes.sent = describeSent(action);
   }
   const news = Object.entries(takeNews(action)).filter(([, value]) => value !== undefined);
   return { ...result, url: (tab.fault ? session.active ?? tab : tab).url, ...Object.fromEntries(news) };
@@ -6618,7 +7783,13 @@ async function navigate(action: Action, url: string, timeoutMs = LIMITS.navigati
 
 function openingStep(url: string): Step {
   const label = `Open ${cut(url.replace(/^https?:\/\/([^/@]*@)?|[?#].*/g, ""), 200)}`;
-  return { verb: "open", label, url, effects: addressEffects(url), input: "none" };
+  return {
+    verb: "open",
+    label,
+    url,
+    effects: [...addressEffects(url), { kind: "address", labels: [], href: url }],
+    input: "none",
+  };
 }
 
 async function openAddress(action: Action, url: string, timeoutMs?: number): Promise<Result> {
@@ -6790,7 +7961,8 @@ function click(action: Action, args: TargetArgs & Click): Promise<Result> {
     const [item] = found.located?.items ?? [];
     Object.assign(call.notes, foundBy(found));
     if (item?.tag === "option") {
-      const data: Step = { verb: "choose", label: `Choose ${item.name}`, url: frame.url, effects: [], input: "keys" };
+      const effects = [await inPage(call, frame.world, effectOfId, id)];
+      const data: Step = { verb: "choose", label: `Choose ${item.name}`, url: frame.url, effects, input: "keys" };
       return await step(action, data, { frames, frame, id }, () => inPage(call, frame.world, chooseOption, id)) ?? {};
     }
     const shot = await clickFound(action, found, args);
@@ -7076,7 +8248,9 @@ function sendKeys(
     const effects: Effect[] = beforeTab.some(({ key }) => key === " ")
       ? [effect]
       : [{ kind: "field", labels: [], url: effect.url }];
-    if (keys.some(({ key }) => key === "Enter")) effects[0] = { ...effect, kind: "enter" };
+    const isFree = (key: Key | Chord, n: number): boolean =>
+      Boolean(focus.enterIsFree) && n < beforeTab.length && !("held" in key && key.held.length);
+    if (keys.some((key, n) => key.key === "Enter" && !isFree(key, n))) effects[0] = { ...effect, kind: "enter" };
     const data: Step = {
       verb: "press",
       label: how.label(focus),
@@ -7232,13 +8406,14 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
   const { call, tab } = action;
   const { frames, frame, frame: { world } } = found;
   const { by, id, name } = plan;
+  const choices = plan.secret ? undefined : plan.choices;
   if (plan.secret) rememberSecret(text);
   const data: Step = {
     verb: "type",
     label: `Type into ${name}`,
     url: frame.url,
     detail: digest(text),
-    effects: [{ kind: "field", labels: [], url: frame.url }],
+    effects: [{ kind: "field", labels: choices ? [name] : [], choices, url: frame.url }],
     input: "keys",
   };
   const point = frame.parent ? undefined : plan.point;
@@ -7382,6 +8557,8 @@ async function upload(action: Action, args: TargetArgs, files: string[]): Promis
 
 // ─── Scripts ───
 
+type ScriptAnswer = { json?: string } | Obstacle;
+
 /** A function literal is called, braces are an object, and code with a `return` is a function's body. */
 function scriptForms(code: string): string[] {
   const source = code.trim().replace(/;+$/, "");
@@ -7391,7 +8568,7 @@ function scriptForms(code: string): string[] {
 }
 
 /** The script's value as JSON. With `pure`, V8 refuses to run any side effect. */
-async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Promise<{ json?: string } | Obstacle> {
+async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Promise<ScriptAnswer> {
   const send = sender(call, tab);
   const common = { objectGroup: "script", throwOnSideEffect: pure, awaitPromise: !pure, silent: true };
   // Only a script that failed to compile has no stack, and only such a one may be tried in another form.
@@ -7452,11 +8629,18 @@ function evaluate(action: Action, code: string): Promise<Result> {
       effects: [],
       input: "script",
     };
-    const run = (as: Step, pure: boolean): Promise<{ json?: string } | Obstacle | undefined> =>
-      step(action, as, { frames, text: code }, () => runScript(call, tab, code, pure));
+    const finish = (last: Call, answer: ScriptAnswer | undefined): Result =>
+      scriptResult(last, isObstacle(answer) ? undefined : answer?.json);
+    const run = (as: Step, pure: boolean): Promise<ScriptAnswer | undefined> =>
+      step(action, as, { frames, text: code }, () => {
+        // A script that waits for a held request outlasts this call, and the call that lets it go gets its value.
+        const running = runScript({ ...call, abort: new AbortController() }, tab, code, pure);
+        action.finish = async (last) => finish(last, await during(last, running).catch(ifNavigated));
+        return during(call, running);
+      });
     let answer = asks ? await run({ ...data, verb: "look", input: "none" }, true) : await run(data, false);
     if (isObstacle(answer)) answer = await run({ ...data, effects: [effect] }, false);
-    return scriptResult(call, isObstacle(answer) ? undefined : answer?.json);
+    return finish(call, answer);
   });
 }
 
@@ -8026,6 +9210,8 @@ async function screenshot(call: Call, { selector_or_text, full_page, format }: S
 
 // ═══ Extension ═══════════════════════════════════════════════════════════════════════════════════════════════════════
 //
+// Reading through the everyday Chrome, with no debugging port. Nothing here can click or type.
+//
 // server ⇄ socket ⇄ native host (this file, started by Chrome) ⇄ the extension's worker ⇄ the tab
 //
 // A server connects once for each question and sends one line of JSON; hanging up cancels it. So either side may
@@ -8461,6 +9647,13 @@ async function askExtension(call: Call, question: Question): Promise<Answer> {
 }
 
 async function readThroughExtension(call: Call, question: Question, args: ReadArgs): Promise<Result> {
+  const acts = question.ask === "open" && judge({ kind: "address", labels: [], href: question.url }, session.settings);
+  if (acts) {
+    throw new Failure(
+      `${acts} In extension mode nobody can be asked, so it was not opened.`,
+      "Ask the user to open it.",
+    );
+  }
   const { frames = [], status } = await askExtension(call, question);
   const unused = new Set(frames.slice(1));
   const textOfFrame = ({ sheet, path, children }: FrameSheet): string =>
@@ -8593,7 +9786,7 @@ export const TOOLS: Record<string, Tool> = {
   browser_press: tool({
     effect: "write",
     description:
-      "Press a key or shortcut, such as Escape, ArrowDown or Control+a. Enter pauses for the user: prefer clicking the button.",
+      "Press a key or shortcut, such as Escape, ArrowDown or Control+a. Outside search fields and code editors Enter pauses for the user.",
     args: { key: string(), confirm },
     run: (args, call) => act(call, (action) => press(action, args.key)),
   }),
@@ -8797,7 +9990,7 @@ export const TOOLS: Record<string, Tool> = {
     description:
       "Read a URL in a background tab with the browser's logins, and close it. Use it where a plain fetch meets a login, " +
       "a 403 or a page drawn by script. Up to six run at once.",
-    args: { url: string(), ...readingArgs("article", 20_000) },
+    args: { url: string(), ...readingArgs("article", 20_000), confirm },
     run: (args, call) => readInBackground(call, parseAddress(args.url, ["http", "https"]), args),
     runInExtension: (args, call) =>
       readThroughExtension(
@@ -8832,7 +10025,7 @@ function instructions(): string {
   }
   return [
     "You drive a real Chrome that the user watches. Name targets by the words on them; each result shows what changed, so look only when you must. browser_batch fills a form in one call.",
-    "A result with paused:true means that it is the user's turn: they pressed STOP, or the step is sensitive (order, payment, login, Enter, anything destructive). Tell them why, and never work around it. Wait with browser_status {wait_ms}, or call browser_resume once they say so. Pass confirm:true only for a step that they approved.",
+    "A result with paused:true means that it is the user's turn: they pressed STOP, or the step is sensitive (order, payment, login, Enter, deleting, sending). Tell them why, and never work around it. Wait with browser_status {wait_ms}, or call browser_resume once they say so. Pass confirm:true only for a step that they approved.",
     "Hand logins, CAPTCHAs and second factors over with browser_request_human.",
     data,
   ].join("\n");
@@ -8884,6 +10077,8 @@ function publicAddress(url: string, secrets: string[]): string {
 /** The one way out: every string is well-formed, holds no secret, and no address floods the context. */
 function toContent(call: Call, { image, ...body }: Result, isError?: boolean): Result {
   const secrets = secretsOf(call);
+  body.warning ??= session.warning;
+  session.warning = undefined;
   const text = JSON.stringify(body, (key, value) => {
     if (typeof value !== "string" || OWN_KEYS.test(key)) return value;
     return (/^(url|activeUrl)$/.test(key) ? publicAddress(value, secrets) : redact(value, secrets)).toWellFormed();
@@ -9234,6 +10429,7 @@ Settings, from the environment:
   MINI_COMET_CDP_URL          The running Chrome (http://localhost:9222), or auto
   MINI_COMET_TAB_MARKER       Put before the titles of the agent's tabs ([mc])
   MINI_COMET_CONFIRM          agent (default), or human: only the overlay's buttons approve and resume
+  MINI_COMET_ASK              What pauses: basic (default in ephemeral mode), careful (default with logins) or writes
   MINI_COMET_TRUSTED_ORIGINS  Origins with no automatic pause, comma-separated
   MINI_COMET_SENSITIVE        More phrases that pause, comma-separated
   MINI_COMET_DOWNLOAD_DIR     Where downloads go (~/.minicomet/downloads)

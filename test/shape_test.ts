@@ -80,7 +80,7 @@ scene("shape: only step() gates, guards and records a delivery", () => {
   assert.deepEqual(functionsWith(/, arm, /), ["raiseGuard"]);
   assert.deepEqual(functionsWith(/call\.delivered[^;\n)?]*[ |&]= /), ["step", "beginIntent"]);
   const verbs = source().split(/^\/\/ ═══ /m).find((section) => section.startsWith("Verbs"))!;
-  const sending = functionsWith(/"(Input\.\w+|Page\.(navigate\w*|reload)|DOM\.setFileInputFiles)"/);
+  const sending = functionsWith(/"(Input\.\w+|Page\.(navigate|navigateToHistoryEntry|reload)|DOM\.setFileInputFiles)"/);
   assert.ok(sending.length > 5);
   assert.deepEqual(sending.filter((name) => !declaredIn(verbs).includes(name)), []);
 });

@@ -4,7 +4,7 @@ type Handler = (request: Request) => Response | Promise<Response>;
 
 /** A page calls `did(what)`. The request is synchronous, so the record is complete before the page goes on. */
 const RECORDER = `<!doctype html><meta charset="utf-8"><script>function did(what) {
-  const request = new XMLHttpRequest(); request.open("POST", "/did", false); request.send(String(what)); }</script>`;
+  const request = new XMLHttpRequest(); request.open("GET", "/did?" + encodeURIComponent(what), false); request.send(); }</script>`;
 
 export function html(body: string, init: ResponseInit = {}): Response {
   return new Response(body, { ...init, headers: { "content-type": "text/html; charset=utf-8", ...init.headers } });
@@ -17,8 +17,12 @@ export class Site {
   #server = Deno.serve(
     { hostname: "127.0.0.1", port: 0, signal: this.#stop.signal, onListen() {} },
     async (request) => {
-      const { pathname } = new URL(request.url);
-      if (pathname === "/did") return new Response(String(this.deeds.push(await request.text())));
+      const { pathname, search } = new URL(request.url);
+      if (pathname === "/did") {
+        return new Response(String(this.deeds.push(decodeURIComponent(search.slice(1)))), {
+          headers: { "cache-control": "no-cache" },
+        });
+      }
       const handler = this.#handlers.get(pathname) ?? this.#handlers.get(pathname.replace(/(?<=.)\/.*/, "/*"));
       return handler ? await handler(request) : new Response("No such page", { status: 404 });
     },

@@ -727,6 +727,7 @@ type WordOrder = "first" | "last" | "both";
  * Words by language and meaning, parted by spaces. Case and accents do not count, and the longest entry wins.
  *   sign-in  several words       repositor*  any ending       *konto  the end of a compound
  *   refund?  also a noun, so it counts only where it reads as a verb       join.  only as the whole label
+ *   email+   the same, and never alone
  * All languages are read together, as labels mix them: a word listed once, like "webhook", serves them all.
  */
 // deno-fmt-ignore
@@ -737,22 +738,26 @@ const VOCABULARY: Record<string, { verb: WordOrder } & { [meaning in Meaning]?: 
       reimburse order-now book-now reserve-now subscribe-now rent-now upgrade-now renew-now bid-now transfer-now
       checkout-now check-out-now checkout-with check-out-with order-with request-to-book one-click-buy 1-click-buy
       apple-pay. google-pay. shop-pay. amazon-pay. g-pay. cash-out pay-out mark-as-paid mark-paid buy
-      continue-subscription reorder. order-again buy-again send-tip charge-card charge-customer`,
+      continue-subscription reorder. order-again buy-again send-tip charge-card charge-customer contribute?
+      make-a-contribution tip?`,
     spend: `subscribe. upgrade. downgrade. renew. redeem. transfer. deposit. charge. capture. sell. subscribe upgrade
       downgrade renew redeem transfer deposit charge capture sell order book reserve rent bid tip pledge give get wire
       checkout check-out switch-to extend reactivate resume choose select void settle collect contribute sponsor
-      unpause`,
+      unpause go become unlock`,
     login: `sign-in log-in sign-on log-on login? logon signin signup? sign-up register? sign-me log-me sign-into
       log-into log-back-in sign-back-in authorize authorise authenticate reauthenticate reauthorize continue-with
       continue-as join. join-us. join-with enroll. enrol. login-link. magic-link. email-me-a-login email-me-a-sign-in
       send-magic-link send-login-link open-account open-my-account open-an-account verify-code registration?
-      sign-in-link.`, submit: "submit resubmit",
+      sign-in-link. single-sign-on get-an-account create-personal-profile sso. two-factor-login`,
+    submit: "submit resubmit",
     destroy: `destroy wipe nuke factory-reset reset-to-factory restore-factory format-disk format-drive drop-table
       restore-backup restore-from-backup`,
     delete: `delete erase purge terminate expunge shred truncate prune uninstall deletion? removal? trash-this
       trash-selected move-to-trash move-to-bin move-to-the-trash anonymize anonymise redact overwrite decommission
       deprovision discard-post discard-comment discard-topic bulk-delete trash-post trash-comment trash-it unregister
-      deregister unsend clear-activity`, remove: "remove forget?", clear: "clear reset empty drop? discard flush",
+      deregister unsend clear-activity reset-settings reset-all-settings replace-all-files eliminate scrap dispose
+      dissolve disband obliterate restore-defaults reset-to-default*`,
+    remove: "remove forget?", clear: "clear reset empty drop? discard flush",
     send: `send resend publish republish unpublish post? repost retweet tweet? toot. boost. forward-message
       forward-email comment? share? reinvite merge? squash rebase? commit? push? redeploy roll-back rollback? approve
       broadcast? announce notify go-live request-to-join ask-to-join request-access request-review request-changes
@@ -760,29 +765,35 @@ const VOCABULARY: Record<string, { verb: WordOrder } & { [meaning in Meaning]?: 
       flag-as mark-as-spam apply-now sign-document rsvp. reply invite deploy reject flag? crosspost cross-post
       email-link email-password email-invoice email-receipt email-customer reblog unapprove moderate. escalate
       dispatch ship? fulfill fulfil mark-as-shipped mark-shipped sign-petition upvote downvote vote? cast-vote
-      forward. respond email-report email-customers report? ask-question ask-a-question schedule. post-status`,
+      forward. respond email-report email-customers report? ask-question ask-a-question schedule. post-status email+
+      e-mail+ request-to-follow text-me re-send inform remind schedule-message re-send-confirmation`,
     revoke: `revoke unban suspend unsuspend block? unblock kick impersonate deauthorize unlink disconnect regenerate?
       rotate-key rotate-secret promote? demote deactivate unenroll sign-out-everywhere log-out-everywhere logout-all
       set-as-primary make-primary ban dissociate unshare stop-sharing unsubscribe silence unsilence lock-out disallow
       unverify cancellation? offboard disenroll expire? invalidate unpair roll-key mute-user sign-out-of-all
-      log-out-of-all force-logout force-sign-out roll-secret new-api-key new-token`,
+      log-out-of-all force-logout force-sign-out roll-secret new-api-key new-token appoint+ new-administrator
+      new-admin re-generate revert-to unlist take-ownership take-over`,
     confirm: `confirm complete finalize finalise finish place make process execute issue? accept approve start begin
-      activate initiate schedule request verify remake repeat record retry give-a give-feedback`,
+      activate initiate schedule request verify remake repeat record retry give-a give-feedback enter`,
     add: `add create generate register issue? import upload enroll set-up setup assign write leave-a provision reissue
-      enter-new`,
+      enter-new link connect`,
     change: `change update set save apply reset replace renew rotate regenerate enable turn-on activate reactivate
-      unlock lock restrict convert mark-as re-enable reassign switch-role require enforce`,
+      unlock lock restrict convert mark-as re-enable reassign switch-role require enforce recover restore modify
+      appoint designate nominate elevate switch-on override generate-new configure`,
     end: "cancel close end stop pause void decline deny reopen",
     leave: `leave quit disable deactivate turn-off transfer archive unassign unsubscribe join sign-out log-out logout
       signout log-this sign-this resign withdraw-from reject decline shut-down shutdown reboot restart`,
     allow: "allow grant give connect link use trust approve accept",
     deal: `order purchase payment booking reservation checkout transfer transaction donation bid bet trade withdrawal
-      refund payout invoice charge shipment orders payments invoices bookings refunds payouts transactions appointment`,
+      refund payout invoice charge shipment orders payments invoices bookings refunds payouts transactions appointment
+      return exchange contribution`,
     funds: `funds money credit credits balance subscription subscriptions plan trial membership seat seats annual
       annually yearly monthly premium pro paid billing renewal auto-renew* auto-pay autopay gift-card license licence
-      add-on plans points commission tier gift-cards`, account: "account accounts",
+      add-on plans points commission tier gift-cards refund autobill auto-bill* plus tickets sponsor
+      financial-contributor supporter patron amount`,
+    account: "account accounts",
     identity: `access wallet passkey security-key password sso google apple facebook github gitlab microsoft linkedin
-      twitter discord slack okta`,
+      twitter discord slack okta stripe paypal`,
     big: `profile repo repos repositor* project projects workspace* organization* organisation* org team teams
       database* data everything server* instance* cluster* bucket* volume* site sites website* domain* store app apps
       application* environment* backup* channel* disk* drive device vault tenant realm space community subscription
@@ -796,12 +807,14 @@ const VOCABULARY: Record<string, { verb: WordOrder } & { [meaning in Meaning]?: 
       guest guests participant* staff agent group room email emails e-mail email-address* phone username session
       sessions device devices webhook* integration* oauth provider identity invitation* invite invites policy
       payment-method* card credit-card bank-account pin ip editor manager operator customer contact-email connection
-      connections bot`,
+      connections bot subscriber* recipient address addresses payment-info* payment-details billing-info*
+      billing-details share-url public-link`,
     message: `comment reply issue pull-request merge-request merge-commit post topic thread discussion review release
       announcement ticket campaign poll answer payment-link feedback comments replies posts issues message-to
-      status-update article newsletter`,
+      status-update article newsletter sponsorship`,
     stored: `history log logs messages chat chats conversation* file files folder* document* record records entries
-      content contacts events statistics queue spam mailbox index collection image photo picture avatar media`,
+      content contacts events statistics queue spam mailbox index collection image photo picture avatar media stats
+      counter* progress`,
     parts: `item items tag tags label labels row rows column* field* link line option* attachment* assignee* reviewer*
       value block section widget* step date product recipient* list style styles rule variable parameter slide element
       shape`,
@@ -817,11 +830,12 @@ const VOCABULARY: Record<string, { verb: WordOrder } & { [meaning in Meaning]?: 
       continue-with-necessary continue-with-essential continue-as-guest continue-as-a-guest share-screen share-link
       select-all get-help title quote graph tracker icon author office confirmation commit-message deploy-keys
       invite-links push-notifications drop-files drop-here cancel-reply cancel-comment write-a select-a use-another
-      block-type share-price`, forever: "permanently permanent forever for-good irreversibly irrevocably",
-    all: "all every",
+      block-type share-price management notice purchase-order* pay-period pay-grade register-of requests queue
+      verification signature provider rate`,
+    forever: "permanently permanent forever for-good irreversibly irrevocably", all: "all every",
     filler: `the a an this that these those my your our me it of new selected current now here today again please
       securely instantly free for-free anyway changes force bulk hard i-want-to i-would-like-to click-to click-here-to
-      tap-to press-to hold-to slide-to swipe-to drag-to continue-to proceed-to`,
+      tap-to press-to hold-to slide-to swipe-to drag-to continue-to proceed-to another additional other`,
     link: "from to with for as via using by in on at into",
     explains: `how why what where when who trouble problems can-t cannot forgot last recent failed help about learn
       manage view show hide no not don-t never without back go-to return cancel skip enable disable allow require keep
@@ -843,45 +857,52 @@ const VOCABULARY: Record<string, { verb: WordOrder } & { [meaning in Meaning]?: 
   de: {
     verb: "both",
     pay: `kaufen bestellen bezahlen zahlen buchen spenden überweisen erstatten zurückerstatten rückerstatten auszahlen
-      aufladen zahlungspflichtig* kostenpflichtig* nachbestellen als-bezahlt`,
+      aufladen zahlungspflichtig* kostenpflichtig* nachbestellen als-bezahlt unterstützen. beitragen. gutschreiben
+      begleichen erwerben`,
     spend: `abonnieren. upgraden. verlängern. einlösen. abonnieren upgraden verlängern einlösen mieten wechseln
-      wechsel wählen fortführen fortsetzen reaktivieren upgrade herabstufen`,
+      wechsel wählen fortführen fortsetzen reaktivieren upgrade herabstufen werden werde holen`,
     login: `anmelden einloggen registrieren anmeldung. registrierung. melden-sie-sich melde-dich autorisieren
-      authentifizieren konto-eröffnen`, submit: "absenden. abschicken. einreichen formular-absenden formular-senden",
+      authentifizieren konto-eröffnen anmelden-mit`,
+    submit: "absenden. abschicken. einreichen formular-absenden formular-senden",
     destroy: "vernichten zerstören auf-werkseinstellungen",
-    delete: "löschen lösche löschung? gelöscht-werden bereinigen deinstallieren überschreiben in-den-papierkorb",
+    delete: `löschen lösche löschung? gelöscht-werden bereinigen deinstallieren überschreiben in-den-papierkorb
+      auflösen vergessen. tilgen`,
     remove: "entfernen entferne", clear: "leeren zurücksetzen verwerfen",
     send: `senden sende absenden abschicken versenden verschicken schicken veröffentlichen posten antworten?
       kommentieren weiterleiten teilen einladen zusammenführen mergen committen genehmigen freigeben melden
-      beantworten ablehnen publizieren abstimmen veröffentlichung-aufheben veröffentlichung-zurückziehen`,
+      beantworten ablehnen publizieren abstimmen veröffentlichung-aufheben veröffentlichung-zurückziehen mailen
+      informieren benachrichtigen erinnern übermitteln einsenden`,
     revoke: `widerrufen entziehen sperren entsperren blockieren bannen verbannen suspendieren trennen überall-abmelden
       kündigung? beendigung? abbestellen stummschalten befördern degradieren freigabe-aufheben verknüpfung-aufheben
-      zurückziehen`,
-    confirm: "bestätigen abschließen aufgeben ausführen durchführen starten annehmen akzeptieren anfordern",
-    add: "hinzufügen füge erstellen erstelle anlegen erzeugen generieren einrichten zuweisen erfassen importieren",
+      zurückziehen ernennen rauswerfen hinauswerfen ausschließen abmelden-von`,
+    confirm: "bestätigen abschließen aufgeben ausführen durchführen starten annehmen akzeptieren anfordern eingeben",
+    add: `hinzufügen füge erstellen erstelle anlegen erzeugen generieren einrichten zuweisen erfassen importieren
+      verknüpfen`,
     change: `ändern ändere aktualisieren speichern setzen festlegen zurücksetzen erneuern aktivieren machen übernehmen
-      anwenden ernennen einschalten ersetzen`,
+      anwenden ernennen einschalten ersetzen wiederherstellen umwandeln wechseln austauschen`,
     end: "kündigen stornieren beenden schließen auflösen abbrechen pausieren",
     leave: "verlassen deaktivieren übertragen archivieren austreten abmelden ausloggen beitreten ausschalten",
     allow: "erlauben zulassen gewähren verbinden verknüpfen verwenden weiter-mit fortfahren fortsetzen",
-    deal: "bestellung kauf *zahlung buchung überweisung *erstattung rechnung auftrag",
-    funds: "geld *guthaben abo *abonnement tarif mitgliedschaft testphase jährlich* monatlich*",
+    deal: "bestellung kauf *zahlung buchung überweisung *erstattung rechnung auftrag rückgabe rücksendung",
+    funds: "geld *guthaben abo *abonnement tarif mitgliedschaft testphase jährlich* monatlich* *erstattung",
     account: "*konto *konten", identity: "zugriff",
     big: "profil projekt arbeitsbereich *datenbank daten alles kanal papierkorb",
     security: `*passwort kennwort zwei-faktor* zweistufig* *rolle rollen *berechtigung* eigentümer* besitz*
       sichtbarkeit öffentlich* privat *token zugriff wiederherstellungscode* neue-e-mail admin* moderator* sicherheit*
       freigabe`,
     access: `*schlüssel *mitglied mitglieder benutzer* nutzer mitarbeiter gruppe raum telefonnummer *sitzung sitzungen
-      gerät* einladung zahlungsmethode`, message: "kommentar antwort beitrag thema",
-    stored: "*verlauf protokoll* nachrichten datei* ordner", parts: "artikel zeile spalte feld anhang bild",
+      gerät* einladung zahlungsmethode *kreditkarte kreditkarte bankkonto *adresse *anschrift zahlungsdaten
+      zahlungsart`,
+    message: "kommentar antwort beitrag thema", stored: "*verlauf protokoll* nachrichten datei* ordner statistik*",
+    parts: "artikel zeile spalte feld anhang bild",
     harmless: `*filter suche such* *warenkorb merkliste favoriten lesezeichen entwurf vorschau bedingung auswahl
       formatierung gutschein* eingabe vergleich* wunschliste *menü`,
     place: "hilfe einstellungen erneut-kaufen weiter-kaufen", forever: "endgültig dauerhaft unwiderruflich",
     all: "alle",
     filler: `jetzt der die das den dem ein eine einen diese* mein* dein* ihr ihre ihren neu neue* ausgewählte* erneut
-      bitte wirklich kostenlos änderungen`, link: "aus von mit bei als über für zu auf per",
-    explains: "nicht kein* wie warum hilfe probleme zurück", assent: "ja weiter fortfahren fertig",
-    dismiss: "abbrechen schließen nein zurück später ablehnen nein-danke",
+      bitte wirklich kostenlos änderungen andere* weitere*`,
+    link: "aus von mit bei als über für zu auf per", explains: "nicht kein* wie warum hilfe probleme zurück",
+    assent: "ja weiter fortfahren fertig", dismiss: "abbrechen schließen nein zurück später ablehnen nein-danke",
     irreversible: "nicht-rückgängig nicht-mehr-rückgängig nicht-wiederhergestellt unumkehrbar",
     charged: "wird-belastet abgebucht", total: "gesamt* summe betrag", card: "endet-auf endend-auf",
     consent: "möchte-auf-ihr möchte-auf-dein möchte-zugriff", mail: "an. empfänger betreff",
@@ -889,210 +910,256 @@ const VOCABULARY: Record<string, { verb: WordOrder } & { [meaning in Meaning]?: 
   fr: {
     verb: "first",
     pay: `acheter achetez payer payez commander je-commande je-paie réserver virer rembourser je-fais-un-don
-      recommander. marquer-comme-payé* commande-avec-obligation`,
+      recommander. marquer-comme-payé* commande-avec-obligation contribuer. donner. réglez acquitter`,
     spend: `s-abonner. renouveler. s-abonner je-m-abonne abonnez-vous souscrire régler renouveler passer-à passer-au
-      choisir transférer recharger réactiver reprendre prolonger mettre-à-niveau`,
+      choisir transférer recharger réactiver reprendre prolonger mettre-à-niveau devenir devenez obtenir`,
     login: `se-connecter me-connecter je-me-connecte connexion? connectez-vous connecte-toi s-identifier m-identifier
       identifiez-vous s-inscrire m-inscrire je-m-inscris inscrivez-vous inscription. s-enregistrer autoriser
-      ouvrir-un-compte`, submit: "soumettre envoyer. envoyer-le-formulaire", destroy: "détruire",
+      ouvrir-un-compte`,
+    submit: "soumettre envoyer. envoyer-le-formulaire", destroy: "détruire",
     delete: `supprimer supprimez effacer suppression? purger désinstaller écraser mettre-à-la-corbeille
-      déplacer-vers-la-corbeille`, remove: "retirer enlever", clear: "vider réinitialiser",
+      déplacer-vers-la-corbeille éliminer dissoudre oublier`,
+    remove: "retirer enlever", clear: "vider réinitialiser",
     send: `envoyer envoyez renvoyer publier dépublier poster répondre commenter transférer. partager inviter fusionner
-      approuver rejeter déployer signaler voter refuser-la diffuser`,
+      approuver rejeter déployer signaler voter refuser-la diffuser informer notifier relancer transmettre
+      soumettre-la`,
     revoke: `révoquer bannir bloquer débloquer suspendre expulser exclure dissocier régénérer se-désabonner
-      se-désinscrire promouvoir rétrograder débannir résiliation? annulation?`,
-    confirm: "confirmer valider finaliser terminer effectuer passer passez faire accepter démarrer commencer demander",
-    add: "ajouter créer créez générer configurer attribuer enregistrer-un",
+      se-désinscrire promouvoir rétrograder débannir résiliation? annulation? nommer révocation? nouvel-administrateur
+      désabonner exclure-de`,
+    confirm: `confirmer valider finaliser terminer effectuer passer passez faire accepter démarrer commencer demander
+      procéder-au procéder-à compléter saisir vérifier procéder`,
+    add: "ajouter créer créez générer configurer attribuer enregistrer-un lier associer",
     change: `changer modifier mettre-à-jour enregistrer définir réinitialiser activer rendre appliquer nommer
-      remplacer renouveler`, end: "annuler résilier fermer clôturer",
+      remplacer renouveler récupérer mise-à-jour changez modifiez restaurer`,
+    end: "annuler résilier fermer clôturer",
     leave: "quitter désactiver transférer archiver déconnecter se-déconnecter rejoindre",
     allow: "accorder permettre connecter associer lier utiliser continuer-avec",
     deal: "commande achat paiement réservation virement don remboursement facture",
-    funds: "argent fonds crédit* abonnement forfait essai annuel* mensuel*", account: "compte comptes",
-    identity: "accès", big: "dépôt projet espace-de-travail données tout équipe serveur domaine canal corbeille",
+    funds: "argent fonds crédit* abonnement forfait essai annuel* mensuel* remboursement", account: "compte comptes",
+    identity: "accès clé-d-accès",
+    big: "dépôt projet espace-de-travail données tout équipe serveur domaine canal corbeille",
     security: `mot-de-passe deux-facteurs deux-étapes double-authentification rôle* autorisations propriét*
       administrateur visibilité publique privé* jeton* accès codes-de-secours modérat* sécurité droits`,
     access: `clé clés membre* utilisateur* collaborateur* groupe salon courriel téléphone appareil* moyen-de-paiement
-      appareils sessions invitations`, message: "commentaire réponse sujet demande-de-fusion",
-    stored: "historique journal journaux fichier* dossier*",
+      appareils sessions invitations carte-bancaire carte-de-crédit adresse adresses carte`,
+    message: "commentaire réponse sujet demande-de-fusion",
+    stored: "historique journal journaux fichier* dossier* statistiques",
     parts: "article ligne colonne champ lien étiquette* pièce-jointe",
     harmless: `filtre* recherche panier favori* signet* brouillon* aperçu sélection mise-en-forme tri compara*
-      souhaits`, place: "aide paramètres", forever: "définitivement définitive", all: "tout tous toutes",
+      souhaits`,
+    place: "aide paramètres", forever: "définitivement définitive", all: "tout tous toutes",
     filler: `le la les l un une ce cet cette ces mon ma mes votre vos de du des d nouveau nouvel nouvelle maintenant
-      gratuitement modifications`, link: "avec pour par dans depuis sur en",
-    explains: "ne pas comment pourquoi retour aide revenir", assent: "oui continuer suivant d-accord",
-    dismiss: "annuler fermer non retour plus-tard refuser non-merci",
+      gratuitement modifications autre`,
+    link: "avec pour par dans depuis sur en", explains: "ne pas comment pourquoi retour aide revenir",
+    assent: "oui continuer suivant d-accord", dismiss: "annuler fermer non retour plus-tard refuser non-merci",
     irreversible: "ne-peut-pas-être-annulé* ne-pourra-pas-être-annulé*",
     charged: "sera-débité* serez-débité* serez-facturé*", total: "montant", card: "se-terminant-par",
     consent: "souhaite-accéder demande-l-accès", mail: "à. destinataire* objet",
   },
   es: {
-    verb: "first", pay: "comprar cómpralo pagar donar reservar reembolsar recargar marcar-como-pagad*",
+    verb: "first",
+    pay: `comprar cómpralo pagar donar reservar reembolsar recargar marcar-como-pagad* paga dona compra? abonar
+      contribuir. devolver`,
     spend: `suscribirse. renovar. canjear. transferir. suscribir* suscríbete renovar canjear transferir retirar cobrar
-      mejorar cambiar-a elegir reactivar reanudar contratar`,
+      mejorar cambiar-a elegir reactivar reanudar contratar hazte obtener adquirir`,
     login: `iniciar-sesión inicia-sesión iniciar-la-sesión acceder? ingresar? entrar. entrar-con registrarse
       registrarme registrarte regístrate registrar. identifícate identificarse inscribirse darse-de-alta autorizar
-      abrir-cuenta abrir-una-cuenta`, submit: "enviar. enviar-formulario enviar-solicitud",
-    destroy: "destruir darse-de-baja darme-de-baja",
-    delete: "eliminar elimina borrar borra suprimir eliminación? purgar desinstalar sobrescribir mover-a-la-papelera",
+      abrir-cuenta abrir-una-cuenta inicio-de-sesión? accede ingresa entra. inscríbete`,
+    submit: "enviar. enviar-formulario enviar-solicitud", destroy: "destruir darse-de-baja darme-de-baja",
+    delete: `eliminar elimina borrar borra suprimir eliminación? purgar desinstalar sobrescribir mover-a-la-papelera
+      disolver`,
     remove: "quitar remover", clear: "vaciar limpiar restablecer descartar",
     send: `enviar envía reenviar publicar despublicar responder comentar compartir invitar fusionar aprobar rechazar
-      desplegar denunciar votar reportar anular-publicación`,
+      desplegar denunciar votar reportar anular-publicación notificar informar avisar mandar`,
     revoke: `revocar bloquear desbloquear banear suspender expulsar desvincular desconectar regenerar cancelación?
-      promover degradar silenciar vetar dejar-de-compartir desuscribir*`,
+      promover degradar silenciar vetar dejar-de-compartir desuscribir* nombrar designar echar prohibir ascender
+      dar-de-baja`,
     confirm: `confirmar realizar hacer finalizar completar tramitar efectuar aceptar iniciar comenzar solicitar emitir
-      repetir registrar`, add: "añadir agregar crear crea generar configurar asignar",
+      repetir registrar ingresar procesar capturar`,
+    add: "añadir agregar crear crea generar configurar asignar añade agrega vincular",
     change: `cambiar actualizar guardar establecer restablecer activar habilitar aplicar reestablecer convertir
-      modificar reemplazar`, end: "cancelar anular cerrar",
+      modificar reemplazar recuperar cambia actualiza reiniciar restaurar resetear renombrar-cuenta`,
+    end: "cancelar anular cerrar",
     leave: "abandonar salir dejar desactivar deshabilitar inhabilitar transferir archivar cerrar-sesión unirse",
     allow: "permitir conceder conectar vincular usar continuar-con",
-    deal: "pedido compra pago reserva transferencia donación reembolso factura",
-    funds: "dinero fondos saldo suscripción membresía prueba-gratuita anual mensual", account: "cuenta cuentas",
-    identity: "acceso llave-de-acceso",
+    deal: "pedido compra pago reserva transferencia donación reembolso factura devolución",
+    funds: "dinero fondos saldo suscripción membresía prueba-gratuita anual mensual reembolso",
+    account: "cuenta cuentas", identity: "acceso llave-de-acceso",
     big: "perfil proyecto espacio-de-trabajo organización datos todo equipo servidor sitio dominio aplicación papelera",
     security: `contraseña* dos-factores dos-pasos autenticación rol permiso* propie* administrador* visibilidad
       públic* privad* acceso llave-de-acceso códigos-de-recuperación códigos-de-respaldo moderador* seguridad`,
     access: `clave* llave* miembro* usuario* colaborador* grupo sala correo teléfono sesiones dispositivo* invitación
-      método-de-pago tarjeta sesión`, message: "comentario respuesta incidencia publicación",
-    stored: "historial registros mensajes archivo* carpeta*",
+      método-de-pago tarjeta sesión dirección direcciones número`,
+    message: "comentario respuesta incidencia publicación",
+    stored: "historial registros mensajes archivo* carpeta* estadísticas",
     parts: "artículo producto fila columna campo enlace etiqueta* adjunto imagen",
     harmless: `filtro* búsqueda carrito cesta marcador* borrador* vista-previa condición selección formato cupón
-      compara* deseos`, place: "ayuda ajustes", forever: "permanentemente definitivamente para-siempre",
-    all: "todo todos todas",
-    filler: "el los las una este esta estos mi mis tu su del al nuevo nueva ahora ya gratis cambios",
-    link: "con por para desde como", explains: "cómo volver sin ayuda regresar", assent: "sí continuar siguiente listo",
-    dismiss: "cancelar cerrar volver atrás ahora-no más-tarde no-gracias",
+      compara* deseos`,
+    place: "ayuda ajustes", forever: "permanentemente definitivamente para-siempre", all: "todo todos todas",
+    filler: `el los las una este esta estos mi mis tu su del al nuevo nueva ahora ya gratis cambios otro otra
+      haz-clic-aquí-para`,
+    link: "con por para desde como", explains: "cómo volver sin ayuda regresar",
+    assent: "sí continuar siguiente listo", dismiss: "cancelar cerrar volver atrás ahora-no más-tarde no-gracias",
     irreversible: "no-se-puede-deshacer no-puede-deshacerse no-se-podrá-deshacer",
     charged: "se-cobrará se-te-cobrará se-le-cobrará se-cargará", total: "importe monto",
     card: "terminada-en termina-en", consent: "quiere-acceder solicita-acceso", mail: "para. destinatario* asunto",
   },
   pt: {
-    verb: "first", pay: "doar estornar sacar marcar-como-pago",
-    spend: "assinar. assinar assine mudar-para alterar-para fazer-upgrade resgatar reativar retomar",
+    verb: "first",
+    pay: "doar estornar sacar marcar-como-pago doe pague compre",
+    spend: `assinar. assinar assine mudar-para alterar-para fazer-upgrade resgatar reativar retomar adquira obter
+      torne-se`,
     login: `fazer-login faça-login efetuar-login iniciar-sessão entrar-com entrar-na-conta acessar. acessar-conta
       acessar-minha-conta cadastrar. cadastrar-se cadastre-se registar. registar-se registre-se registrar-se
-      inscrever-se inscreva-se abrir-conta entrar-na-sua-conta entrar-na-minha-conta`, submit: "submeter",
-    delete: "excluir exclua apagar deletar exclusão? mover-para-a-lixeira mover-para-o-lixo",
+      inscrever-se inscreva-se abrir-conta entrar-na-sua-conta entrar-na-minha-conta entre-com solicite-sua-inscrição
+      acesse. cadastro. inscrição.`,
+    submit: "submeter",
+    delete: `excluir exclua apagar deletar exclusão? mover-para-a-lixeira mover-para-o-lixo sobrescrever
+      substituir-todos apague remova`,
     clear: "esvaziar limpar redefinir",
-    send: "compartilhar partilhar convidar mesclar aprovar rejeitar encaminhar implantar solicitar-participação",
-    revoke: "revogar banir desassociar cancelamento? rebaixar",
+    send: `compartilhar partilhar convidar mesclar aprovar rejeitar encaminhar implantar solicitar-participação envie
+      publique convide comunicar`,
+    revoke: "revogar banir desassociar cancelamento? rebaixar nomear",
     confirm: "fazer concluir efetuar aceitar fechar-pedido refazer",
     add: "adicionar criar crie gerar cadastrar atribuir",
-    change: "alterar mudar trocar atualizar salvar definir redefinir repor ativar tornar", end: "encerrar fechar",
-    leave: "sair desativar desabilitar arquivar terminar-sessão", allow: "continuar-com",
-    deal: "pagamento encomenda doação pix fatura", funds: "dinheiro fundos assinatura subscrição plano mensal",
-    account: "conta contas", identity: "acesso",
+    change: "alterar mudar trocar atualizar salvar definir redefinir repor ativar tornar altere atualize troque",
+    end: "encerrar fechar", leave: "sair desativar desabilitar arquivar terminar-sessão", allow: "continuar-com",
+    deal: "pagamento encomenda doação pix fatura devolução",
+    funds: "dinheiro fundos assinatura subscrição plano mensal", account: "conta contas", identity: "acesso",
     big: "projeto espaço-de-trabalho área-de-trabalho organização dados tudo lixeira",
     security: "senha* palavra-passe dois-fatores duas-etapas autenticação função permiss* visibilidade acesso",
-    access: "chave* membro* utilizador* telefone sessão sessões convite* cartão", message: "resposta postagem tópico",
-    stored: "histórico mensagens arquivo* ficheiro* pasta", parts: "produto linha coluna anexo imagem",
+    access: "chave* membro* utilizador* telefone sessão sessões convite* cartão endereço* morada",
+    message: "resposta postagem tópico", stored: "histórico mensagens arquivo* ficheiro* pasta estatísticas",
+    parts: "produto linha coluna anexo imagem",
     harmless: "busca pesquisa carrinho rascunho* condição seleção formatação cupom desejos", forever: "para-sempre",
-    all: "tudo", filler: "o os um uma meu minha seu sua esse essa do da novo nova agora alterações", link: "com em",
-    explains: "não voltar ajuda", assent: "sim próximo avançar", dismiss: "fechar não voltar agora-não",
-    irreversible: "não-pode-ser-desfeit* não-poderá-ser-desfeit* irreversível", charged: "será-cobrad*", total: "valor",
-    consent: "quer-acessar deseja-acessar", mail: "assunto",
+    all: "tudo",
+    filler: "o os um uma meu minha seu sua esse essa do da novo nova agora alterações outro outra clique-aqui-para",
+    link: "com em", explains: "não voltar ajuda", assent: "sim próximo avançar",
+    dismiss: "fechar não voltar agora-não", irreversible: "não-pode-ser-desfeit* não-poderá-ser-desfeit* irreversível",
+    charged: "será-cobrad*", total: "valor", consent: "quer-acessar deseja-acessar", mail: "assunto",
   },
   it: {
     verb: "first",
     pay: `acquista acquistalo compra? compralo paga pagare ordina. ordina-e-paga prenota dona rimborsa preleva
-      riordina. segna-come-pagato`,
-    spend: "abbonati. rinnova. abbonati rinnova riscatta passa-a passa-al trasferisci scegli riattiva sottoscrivi",
+      riordina. segna-come-pagato acquistare comprare rimborsare donare`,
+    spend: `abbonati. rinnova. abbonati rinnova riscatta passa-a passa-al trasferisci scegli riattiva sottoscrivi
+      diventa ottieni`,
     login: `accedi entra. entra-con effettua-l-accesso effettua-il-login registrati iscriviti autorizza apri-un-conto
-      effettua-il-log-in effettua-l-iscrizione`,
+      effettua-il-log-in effettua-l-iscrizione accedere registrarsi iscriversi`,
     submit: "invia. invia-il-modulo invia-modulo invia-richiesta invia-domanda", destroy: "distruggi",
     delete: `elimina eliminare cancella cancellare eliminazione? cancellazione? disinstalla sovrascrivi cestina
-      sposta-nel-cestino`, remove: "rimuovi rimuovere togli", clear: "svuota pulisci reimposta azzera",
+      sposta-nel-cestino`,
+    remove: "rimuovi rimuovere togli", clear: "svuota pulisci reimposta azzera",
     send: `invia inviare reinvia spedisci pubblica pubblicare rispondi commenta inoltra condividi invita unisci
-      approva segnala vota rifiuta annulla-pubblicazione`,
+      approva segnala vota rifiuta annulla-pubblicazione notifica+ notificare informa manda rispondere commentare
+      invitare inoltrare condividere approvare unire`,
     revoke: `revoca revocare blocca sblocca banna sospendi espelli scollega rigenera disiscriviti promuovi silenzia
-      bandisci dissocia annulla-iscrizione`,
-    confirm: "conferma effettua completa concludi esegui accetta avvia inizia richiedi emetti ripeti registra",
-    add: "aggiungi crea genera configura assegna",
-    change: "cambia modifica aggiorna salva imposta reimposta attiva abilita rendi applica",
-    end: "annulla disdici chiudi termina",
-    leave: "abbandona lascia esci disattiva disabilita trasferisci archivia disconnetti unisciti",
+      bandisci dissocia annulla-iscrizione nomina bloccare sbloccare bannare sospendere`,
+    confirm: `conferma effettua completa concludi esegui accetta avvia inizia richiedi emetti ripeti registra
+      inserisci confermare completare effettuare`,
+    add: "aggiungi crea genera configura assegna aggiungere creare generare collega",
+    change: `cambia modifica aggiorna salva imposta reimposta attiva abilita rendi applica recupera ripristina
+      ripristinare cambiare modificare aggiornare reimpostare impostare salvare attivare abilitare resetta`,
+    end: "annulla disdici chiudi termina annullare chiudere",
+    leave: `abbandona lascia esci disattiva disabilita trasferisci archivia disconnetti unisciti disattivare
+      disabilitare abbandonare trasferire`,
     allow: "consenti concedi collega connetti usa continua-con",
-    deal: "ordine acquisto prenotazione bonifico donazione rimborso fattura",
-    funds: "denaro fondi abbonamento piano prova-gratuita annuale mensile", account: "conto", identity: "accesso",
+    deal: "ordine acquisto prenotazione bonifico donazione rimborso fattura reso",
+    funds: "denaro fondi abbonamento piano prova-gratuita annuale mensile rimborso", account: "conto",
+    identity: "accesso",
     big: "profilo progetto area-di-lavoro spazio-di-lavoro organizzazione dati tutto canale sito cestino",
     security: `due-fattori due-passaggi autenticazione ruol* permess* amministrator* visibilità pubblico privato
       accesso codici-di-recupero moderator* sicurezza proprietà`,
-    access: "chiav* membri utent* collaborator* gruppo stanza telefono session* invito metodo-di-pagamento",
-    message: "commento risposta argomento", stored: "cronologia messaggi cartella discussione",
+    access: `chiav* membri utent* collaborator* gruppo stanza telefono session* invito metodo-di-pagamento indirizz*
+      carta`,
+    message: "commento risposta argomento", stored: "cronologia messaggi cartella discussione statistiche",
     parts: "articolo prodotto riga colonna etichett* allegato immagine",
     harmless: `filtri ricerca carrello preferiti segnalibr* bozz* anteprima condizione selezione formattazione
-      confronto desideri`, forever: "per-sempre", all: "tutto tutti tutte",
-    filler: "il lo i gli uno questo questa mio mia tuo tua di nuovo nuova ora adesso subito modifiche",
+      confronto desideri`,
+    forever: "per-sempre", all: "tutto tutti tutte",
+    filler: "il lo i gli uno questo questa mio mia tuo tua di nuovo nuova ora adesso subito modifiche altro altra",
     link: "dal dalla dai alla", assent: "continua avanti procedi", dismiss: "annulla chiudi indietro non-ora",
     irreversible: "non-può-essere-annullat* irreversibile", charged: "verrà-addebitat* sarà-addebitat*",
     total: "totale importo", consent: "vuole-accedere richiede-l-accesso", mail: "oggetto",
-    explains: "ritorna torna aiuto",
+    explains: "ritorna torna aiuto", place: "per-marca per-categoria",
   },
   nl: {
     verb: "both",
     pay: `kopen koop betalen betaal bestellen bestel doneren doneer overmaken overboeken terugbetalen opwaarderen
-      nu-boeken boek-nu afrekenen-met`,
+      nu-boeken boek-nu afrekenen-met afrekenen+ crediteren`,
     spend: `abonneren. verlengen. abonneren abonneer verlengen overstappen overschakelen upgraden heractiveren
-      hervatten`,
+      hervatten word`,
     login: `inloggen aanmelden registreren registreer meld-je-aan meld-u-aan autoriseren autoriseer authoriseer
-      machtigen`, submit: "indienen verzenden. versturen. formulier-verzenden", destroy: "vernietigen vernietig",
-    delete: "verwijderen verwijder wissen wis verwijdering? naar-prullenbak weggooien",
+      machtigen log-in inschrijven`,
+    submit: "indienen verzenden. versturen. formulier-verzenden", destroy: "vernietigen vernietig",
+    delete: "verwijderen verwijder wissen wis verwijdering? naar-prullenbak weggooien overschrijven",
     clear: "legen leegmaken resetten",
     send: `verzenden verzend versturen verstuur sturen stuur publiceren publiceer plaatsen. beantwoorden reageren
       doorsturen delen deel? uitnodigen nodig samenvoegen goedkeuren afwijzen rapporteren melden
-      markeren-voor-moderatie beantwoord reageer depubliceren keur`,
+      markeren-voor-moderatie beantwoord reageer depubliceren keur informeren meld? inzenden`,
     revoke: `intrekken blokkeren blokkeer deblokkeren verbannen schorsen ontkoppelen uitschrijven opzegging?
-      promoveren loskoppelen trek`, confirm: "bevestigen bevestig plaatsen plaats afronden voltooien accepteren",
-    add: "toevoegen voeg aanmaken maken maak genereren genereer toewijzen",
+      promoveren loskoppelen trek benoemen aanstellen verban deblokkeer`,
+    confirm: "bevestigen bevestig plaatsen plaats afronden voltooien accepteren invoeren",
+    add: "toevoegen voeg aanmaken maken maak genereren genereer toewijzen koppelen koppel",
     change: `wijzigen wijzig veranderen bijwerken opslaan instellen resetten herstellen inschakelen activeren
-      toepassen`, end: "annuleren annuleer opzeggen opheffen beëindigen sluiten sluit",
-    leave: "verlaten verlaat uitschakelen deactiveren deactiveer overdragen archiveren uitloggen afmelden schakel",
+      toepassen verander aanpassen reset herstel activeer vernieuwen stel`,
+    end: "annuleren annuleer opzeggen opheffen beëindigen sluiten sluit",
+    leave: `verlaten verlaat uitschakelen deactiveren deactiveer overdragen archiveren uitloggen afmelden schakel
+      draag archiveer`,
     allow: "toestaan verlenen geven verbinden verbind koppelen koppel gebruik doorgaan-met ga-door-met ga-verder-met",
     deal: "bestelling aankoop *betaling *boeking factuur",
-    funds: "*tegoed lidmaatschap proefperiode jaarlijks* maandelijks*", identity: "toegang",
+    funds: "*tegoed lidmaatschap proefperiode jaarlijks* maandelijks* terugbetaling", identity: "toegang",
     big: "profiel werkruimte organisatie gegevens kanaal prullenbak",
     security: `*wachtwoord tweestaps* tweefactor* rechten machtiging* eigenaar* eigendom beheerder zichtbaarheid
       openbaar toegang herstelcodes beveiliging* beheerders`,
-    access: "*sleutel lid leden gebruiker* groep e-mailadres telefoonnummer sessie* apparaat uitnodiging betaalmethode",
-    message: "reactie opmerking antwoord", stored: "*geschiedenis berichten bestand*",
+    access: `*sleutel lid leden gebruiker* groep e-mailadres telefoonnummer sessie* apparaat uitnodiging betaalmethode
+      creditcard *adres`,
+    message: "reactie opmerking antwoord", stored: "*geschiedenis berichten bestand* statistieken",
     harmless: `zoek* winkelwagen* winkelmand* favoriet* bladwijzer* concept concepten voorbeeld voorwaarde selectie
-      opmaak vergelijk* verlanglijst*`, forever: "definitief voorgoed",
-    filler: "nu het een dit deze mijn je uw nieuw nieuwe opnieuw wijzigingen", link: "uit van met bij voor naar",
-    explains: "niet geen hoe hulp problemen terug", assent: "volgende doorgaan akkoord",
-    dismiss: "annuleren sluiten nee terug niet-nu weigeren", irreversible: "niet-ongedaan onomkeerbaar",
-    charged: "wordt-afgeschreven in-rekening-gebracht", total: "totaal* bedrag", consent: "wil-toegang vraagt-toegang",
-    mail: "aan. ontvanger* onderwerp",
+      opmaak vergelijk* verlanglijst*`,
+    forever: "definitief voorgoed",
+    filler: "nu het een dit deze mijn je uw nieuw nieuwe opnieuw wijzigingen ander andere",
+    link: "uit van met bij voor naar", explains: "niet geen hoe hulp problemen terug",
+    assent: "volgende doorgaan akkoord", dismiss: "annuleren sluiten nee terug niet-nu weigeren",
+    irreversible: "niet-ongedaan onomkeerbaar", charged: "wordt-afgeschreven in-rekening-gebracht",
+    total: "totaal* bedrag", consent: "wil-toegang vraagt-toegang", mail: "aan. ontvanger* onderwerp",
   },
   ru: {
     verb: "first",
-    pay: "купить оплатить заплатить заказать забронировать пожертвовать пополнить перевести. вернуть-средства",
+    pay: `купить оплатить заплатить заказать забронировать пожертвовать пополнить перевести. вернуть-средства
+      приобрести поддержать. возместить`,
     spend: `подписаться. продлить. подписаться продлить перевести вывести вернуть перейти-на выбрать возобновить
-      улучшить`, login: "войти вход? зарегистрироваться регистрация. авторизоваться авторизовать",
+      улучшить стать получить`,
+    login: "войти вход? зарегистрироваться регистрация. авторизоваться авторизовать единый-вход",
     submit: "отправить. отправить-форму отправить-заявку", destroy: "уничтожить",
-    delete: "удалить стереть удаление? перезаписать переместить-в-корзину удалить-мимо-корзины",
+    delete: "удалить стереть удаление? перезаписать переместить-в-корзину удалить-мимо-корзины распустить",
     remove: "убрать исключить", clear: "очистить сбросить",
     send: `отправить переслать опубликовать ответить комментировать прокомментировать поделиться пригласить слить
       объединить одобрить утвердить пожаловаться снять-с-публикации отклонить проголосовать разослать
-      развернуть-приложение`,
+      развернуть-приложение уведомить сообщить послать выслать`,
     revoke: `отозвать заблокировать разблокировать забанить отвязать выгнать перегенерировать отписаться повысить
-      понизить разбанить заморозить аннулировать`,
-    confirm: "подтвердить оформить разместить завершить выполнить принять начать запросить повторить провести",
-    add: "добавить создать сгенерировать выпустить настроить назначить оставить",
+      понизить разбанить заморозить аннулировать назначить разжаловать забрать-права лишить`,
+    confirm: "подтвердить оформить разместить завершить выполнить принять начать запросить повторить провести внести",
+    add: "добавить создать сгенерировать выпустить настроить назначить оставить привязать",
     change: `изменить сменить обновить сохранить установить задать сбросить включить активировать сделать применить
-      поменять восстановить`, end: "отменить закрыть приостановить",
+      поменять восстановить`,
+    end: "отменить закрыть приостановить",
     leave: "покинуть выйти отключить выключить деактивировать передать архивировать",
     allow: "разрешить предоставить подключить привязать использовать продолжить-с продолжить-через",
-    deal: "заказ покупку оплату платеж бронирование возврат счет", funds: "деньги средства баланс подписк* тариф* план",
-    account: "аккаунт* учетную-запись учетной-записи", identity: "доступ",
+    deal: "заказ покупку оплату платеж бронирование возврат счет",
+    funds: "деньги средства баланс подписк* тариф* план возврат", account: "аккаунт* учетную-запись учетной-записи",
+    identity: "доступ",
     big: "профиль репозиторий проект пространство организаци* данны* все команд* сервер сайт домен канал",
     security: `парол* двухфактор* двухэтап* 2фа роль роли права разрешения владел* администратор* видимость публичн*
       приватн* токен* доступ* модератор* безопасност* админ*`,
     access: `ключ* участник* пользовател* соавтор* групп* комнат* почт* телефон* сеанс* сесси* устройств* приглашени*
-      карту`, message: "комментарий ответ задачу тему отзыв запрос-на-слияние",
-    stored: "историю журнал* сообщения файл* папку чат",
+      карту адрес* номер`,
+    message: "комментарий ответ задачу тему отзыв запрос-на-слияние",
+    stored: "историю журнал* сообщения файл* папку чат статистик*",
     harmless: `фильтр* поиск* корзины избранно* заклад* черновик* услови* выбор выделение форматирование сортировк*
-      сравнени* желани* меню`, forever: "навсегда безвозвратно окончательно", all: "все всех",
-    filler: "этот эту это мой мою новый новую сейчас изменения", link: "из с в на за для через как",
+      сравнени* желани* меню`,
+    forever: "навсегда безвозвратно окончательно", all: "все всех",
+    filler: "этот эту это мой мою новый новую сейчас изменения другой другую", link: "из с в на за для через как",
     explains: "не назад вернуться", assent: "да ок далее продолжить готово",
     dismiss: "отмена отменить закрыть нет назад позже",
     irreversible: "нельзя-отменить невозможно-отменить нельзя-будет-отменить необратим*",
@@ -1102,17 +1169,22 @@ const VOCABULARY: Record<string, { verb: WordOrder } & { [meaning in Meaning]?: 
   zh: {
     verb: "both",
     pay: `购买? 購買? 支付? 付款? 下单 下單 抢购 搶購 转账? 轉帳? 捐款? 捐赠? 充值? 儲值 退款? 提现? 续费? 續費?
-      立即预订 立即預訂 立即订购 立即訂購 立即开通 立即订阅 下订单 下訂單 重新订购 再次购买 标记为已付款 打赏 贊助`,
+      立即预订 立即預訂 立即订购 立即訂購 立即开通 立即订阅 下订单 下訂單 重新订购 再次购买 标记为已付款 打赏 贊助
+      收款?`,
     spend: "订阅. 訂閱. 升级. 升級. 订阅 訂閱 升级 升級 降级 开通 兑换 切换",
     login: "登录? 登錄? 登入? 登陆? 注册? 註冊? 授权? 授權?", submit: "提交? 送出",
-    destroy: "销毁 銷毀 抹掉 恢复出厂 恢復原廠", delete: "删除 刪除 卸载 解散 移至回收站 移到回收站 移至垃圾桶",
-    remove: "移除 移出", clear: "清空 清除 清理 重置",
+    destroy: "销毁 銷毀 抹掉 恢复出厂 恢復原廠",
+    delete: "删除 刪除 卸载 解散 移至回收站 移到回收站 移至垃圾桶 覆盖 覆蓋 覆寫 抹除 丢弃", remove: "移除 移出",
+    clear: "清空 清除 清理 重置",
     send: `发送 發送 傳送 寄出 发布? 發布? 發佈? 发表 發表 回复? 回覆? 评论. 转发? 轉寄 分享? 共享? 邀请? 邀請? 合并?
-      合併? 批准 核准 部署? 推送? 举报 檢舉 驳回 投票? 取消发布 取消發布 撤回 邮件邀请 发帖 群发`,
+      合併? 批准 核准 部署? 推送? 举报 檢舉 驳回 投票? 取消发布 取消發布 撤回 邮件邀请 发帖 群发 通知客户 转寄 寄送
+      提交评论 发信 重发`,
     revoke: `吊销 撤销授权 撤銷授權 取消授权 封禁 封鎖 屏蔽 拉黑 禁言 踢出 解绑 解除绑定 退出所有 登出所有 退订
-      取消共享 取消分享 封锁 解封 停权 冻结 设为管理 解除连接 断开连接`,
-    confirm: "确认 確認 确定 確定 完成 接受 同意 开始 发起 申请 申請", add: "添加 新增 创建 創建 建立 生成 產生 分配",
-    change: "修改 更改 變更 变更 更换 更新 保存 儲存 设为 設為 设置新 重置 重設 启用 啟用 开启 应用. 套用",
+      取消共享 取消分享 封锁 解封 停权 冻结 设为管理 解除连接 断开连接 任命 移交 禁止访问 踢 解除封`,
+    confirm: "确认 確認 确定 確定 完成 接受 同意 开始 发起 申请 申請",
+    add: "添加 新增 创建 創建 建立 生成 產生 分配 绑定 綁定",
+    change: `修改 更改 變更 变更 更换 更新 保存 儲存 设为 設為 设置新 重置 重設 启用 啟用 开启 应用. 套用 找回 设置为
+      設定為 设成 换绑`,
     end: "取消 关闭 關閉 终止 注销 註銷 撤销 撤銷", leave: "退出 离开 離開 禁用 停用 转让 转移 轉移 归档 登出 加入",
     allow: "允许 允許 授予 绑定 綁定 连接 关联 使用 继续 繼續", deal: "订单 訂單 预订 預訂 订购 结账 结算 結帳 交易",
     funds: "订阅 訂閱 套餐 方案 余额 餘額 会员 试用", account: "账号 帐号 帳號 账户 帐户 帳戶",
@@ -1122,14 +1194,16 @@ const VOCABULARY: Record<string, { verb: WordOrder } & { [meaning in Meaning]?: 
     security: `密码 密碼 两步验证 双重 雙重 双因素 兩步驟 角色 权限 權限 管理员 管理員 所有权 所有者 可见性 公开 公開
       私有 令牌 權杖 恢复码`,
     access: `密钥 金鑰 公钥 成员 成員 用户 使用者 协作者 群组 群組 邮箱 邮件地址 電子郵件 手机号 会话 设备 裝置
-      支付方式 付款方式`, message: "评论 評論 留言 工单 议题 合并请求 帖子 主题 反馈",
-    stored: "记录 記錄 历史 日志 消息 訊息 文件 檔案", parts: "商品 标签 標籤 附件",
+      支付方式 付款方式 地址 手机 手機 信箱 银行卡 信用卡`,
+    message: "评论 評論 留言 工单 议题 合并请求 帖子 主题 反馈",
+    stored: "记录 記錄 历史 日志 消息 訊息 文件 檔案 统计", parts: "商品 标签 標籤 附件",
     harmless: `筛选 篩選 过滤 搜索 搜尋 购物车 購物車 收藏 书签 草稿 预览 預覽 条件 條件 格式 缓存 优惠券 比较 对比
       愿望 菜单 選單`,
     place: `记录 記錄 紀錄 历史 歷史 方式 帮助 說明 设置 設定 时间 時間 日期 状态 详情 列表 原因 数 删除线 刪除線
-      发送者 退出登录 退出登錄`, forever: "永久 彻底 徹底", all: "所有 全部",
-    filler: "立即 马上 馬上 请 請 免费 重新 批量 强制 一键 此 该 本 新 的 吗 嗎 所选 选中", link: "从 從 到 为",
-    explains: "不 已 未 待 如何 无法 無法 上次 最近 查看 显示 搜索 返回 管理 我的 自动 取消",
+      发送者 退出登录 退出登錄 连接的 已连接 管理`,
+    forever: "永久 彻底 徹底", all: "所有 全部",
+    filler: "立即 马上 馬上 请 請 免费 重新 批量 强制 一键 此 该 本 新 的 吗 嗎 所选 选中 立刻 現在 现在",
+    link: "从 從 到 为", explains: "不 已 未 待 如何 无法 無法 上次 最近 查看 显示 搜索 返回 管理 我的 自动 取消",
     assent: "是 好 好的 下一步 继续 繼續", dismiss: "取消 关闭 關閉 否 返回 稍后 拒绝",
     irreversible: "无法撤销 不可撤销 无法恢复 不可恢复 不可逆 無法復原 無法撤銷", charged: "将扣款 将收取 将被扣",
     total: "合计 总计 總計 金额 金額", card: "尾号", consent: "请求访问 想要访问 要求存取",
@@ -1138,55 +1212,63 @@ const VOCABULARY: Record<string, { verb: WordOrder } & { [meaning in Meaning]?: 
   ja: {
     verb: "last",
     pay: `購入 買う 支払う 決済? 注文する 予約する 寄付 送金 振り込む 振込する 返金 払い戻す 申し込む チャージ 出金
-      今すぐ注文 今すぐ予約 再注文 支払い済みにする`,
+      今すぐ注文 今すぐ予約 再注文 支払い済みにする 支払い済みとしてマーク`,
     spend: "アップグレード. ダウングレード. アップグレード ダウングレード 切り替え 切り替える 購読 登録 購読. 再開",
     login: `ログイン サインイン サインアップ ログオン 登録. 会員登録 新規登録 ユーザー登録 アカウント登録 で登録 認可
-      アプリを認証 アプリを承認 ログインして続行`, submit: "提出 送信.", destroy: "退会 初期化",
-    delete: "削除 消去 アンインストール ゴミ箱に移動 ゴミ箱へ移動 ごみ箱に移動", remove: "除去 取り除く 外す",
-    clear: "クリア 空にする リセット 破棄",
+      アプリを認証 アプリを承認 ログインして続行`,
+    submit: "提出 送信.", destroy: "退会 初期化",
+    delete: "削除 消去 アンインストール ゴミ箱に移動 ゴミ箱へ移動 ごみ箱に移動 上書き 抹消 解散",
+    remove: "除去 取り除く 外す", clear: "クリア 空にする リセット 破棄",
     send: `送信 再送 送る 公開? 投稿? 返信? 転送? コメントする 共有? 招待? マージ 承認? 却下 デプロイ 通報 報告する
-      投票する 公開停止 非公開に戻す`,
+      投票する 公開停止 非公開に戻す クロスポスト 投稿を作成 投稿する 通知する リプライ 発送`,
     revoke: `失効 ブロックする ブロック解除 追放 凍結 再生成 再発行 連携を解除 連携解除 非公開にする 購読解除 登録解除
-      共有を解除 共有解除 昇格 降格 利用停止 サスペンド 剥奪 取消`, confirm: "確定 完了 実行 確認. 開始 承諾",
-    add: "追加 作成 作る 生成 発行 登録 割り当て",
+      共有を解除 共有解除 昇格 降格 利用停止 サスペンド 剥奪 取消 任命 除外 解任 バン キック 譲渡 招待を取り消`,
+    confirm: "確定 完了 実行 確認. 開始 承諾", add: "追加 作成 作る 生成 発行 登録 割り当て",
     change: "変更 更新 保存 リセット 再設定 を設定 に設定 有効化 有効にする 適用 にする 有効に",
     end: "キャンセル 解約 取り消す 取り消し 解除 終了 閉鎖 停止",
-    leave: "退出 脱退 無効化 無効にする 譲渡 移譲 移管 アーカイブ ログアウト サインアウト 参加",
+    leave: "退出 脱退 無効化 無効にする 譲渡 移譲 移管 アーカイブ ログアウト サインアウト 参加 移転",
     allow: "許可 付与 連携 接続 使用 続行 続ける", deal: "注文 支払い 予約 振込 申し込み 申込",
-    funds: "プラン サブスクリプション クレジット 残高 トライアル 年払い 購読 定期", account: "アカウント",
+    funds: "プラン サブスクリプション クレジット 残高 トライアル 年払い 購読 定期 返金", account: "アカウント",
     identity: "アクセス ウォレット パスキー",
-    big: "リポジトリ プロジェクト ワークスペース 組織 データ チーム サーバー サイト チャンネル ゴミ箱",
+    big: `リポジトリ プロジェクト ワークスペース 組織 データ チーム サーバー サイト チャンネル ゴミ箱 コミュニティ
+      グループ スペース ドメイン`,
     security: `パスワード パスキー 二段階 2段階 二要素 2要素 多要素 ロール 権限 管理者 所有者 所有権 オーナー 公開範囲
       トークン シークレット リカバリー モデレータ セキュリティ`,
     access: `キー 鍵 メンバー ユーザー 共同作業者 グループ ルーム メールアドレス 電話番号 セッション デバイス 招待
-      支払い方法`, message: "コメント イシュー 課題 プルリクエスト トピック",
-    stored: "履歴 ログ メッセージ ファイル フォルダ",
+      支払い方法 住所 アドレス カード`,
+    message: "コメント イシュー 課題 プルリクエスト トピック", stored: "履歴 ログ メッセージ ファイル フォルダ 統計",
     harmless: `フィルタ 絞り込み 検索 カート お気に入り ブックマーク 下書き プレビュー 条件 書式 クッキー キーワード
-      比較 メニュー`, forever: "完全に 永久に", all: "すべて 全て",
+      比較 メニュー`,
+    forever: "完全に 永久に", all: "すべて 全て",
     filler: `する します しますか してもよろしいですか しても してください はこちら を の この 今すぐ 無料で 新規
-      新しい`, link: "から に で へ", explains: "最終 前回 自動 未", assent: "はい 次へ 続行 続ける",
+      新しい`,
+    link: "から に で へ", explains: "最終 前回 自動 未", assent: "はい 次へ 続行 続ける",
     dismiss: "キャンセル 閉じる いいえ 戻る 後で",
     irreversible: "元に戻せません 元に戻すことはできません 取り消せません 取り消すことはできません 復元できません",
     charged: "請求されます 課金されます", total: "合計", card: "末尾 下4桁",
     consent: "アクセスをリクエスト アクセスを求め", mail: "宛先 件名",
   },
   ko: {
-    verb: "last", pay: "결제 구매 주문하기 예약하기 송금 이체 기부 후원 환불 충전 출금 지금예약 바로주문 재주문",
-    spend: "구독. 업그레이드. 구독 업그레이드 다운그레이드 전환 갱신", login: "로그인 회원가입 가입 권한부여 앱승인",
-    submit: "제출", destroy: "탈퇴 파기", delete: "삭제 휴지통으로이동", remove: "제거", clear: "지우기 비우기 초기화",
+    verb: "last",
+    pay: "결제 구매 주문하기 예약하기 송금 이체 기부 후원 환불 충전 출금 지금예약 바로주문 재주문",
+    spend: "구독. 업그레이드. 구독 업그레이드 다운그레이드 전환 갱신",
+    login: "로그인 회원가입 가입 권한부여 앱승인 가입신청", submit: "제출", destroy: "탈퇴 파기",
+    delete: "삭제 휴지통으로이동 덮어쓰기", remove: "제거", clear: "지우기 비우기 초기화",
     send: `보내기 전송 발송 게시 발행? 답장 회신 전달 공유? 초대? 병합 승인? 배포? 신고 댓글달기 거절 반려 투표
-      게시취소 재전송`,
+      게시취소 재전송 답글달기 답변 올리기 알림보내기`,
     revoke: `폐기 철회 차단 차단해제 추방 강퇴 정지? 재생성 재발급 연결해제 연동해제 기기에서로그아웃 구독해제
-      공유해제 승격 강등 회수`, confirm: "확정 완료 확인. 실행 시작 수락 요청",
-    add: "추가 만들기 생성 발급 등록 작성 할당",
-    change: "변경 업데이트 저장 재설정 초기화 활성화 로설정 전환 적용 지정 켜기", end: "취소 해지 종료 해제 닫기 중지",
-    leave: "나가기 떠나기 비활성화 끄기 이전? 양도 로그아웃", allow: "허용 부여 연결 연동 사용 계속 로시작",
-    deal: "주문 예약", funds: "구독 플랜 요금제 멤버십 크레딧 적립금 잔액 체험 연간 월간", account: "계정",
+      공유해제 승격 강등 회수 임명 해임 밴 양도`,
+    confirm: "확정 완료 확인. 실행 시작 수락 요청 캡처", add: "추가 만들기 생성 발급 등록 작성 할당",
+    change: "변경 업데이트 저장 재설정 초기화 활성화 로설정 전환 적용 지정 켜기 수정 바꾸기 설정하기",
+    end: "취소 해지 종료 해제 닫기 중지", leave: "나가기 떠나기 비활성화 끄기 이전? 양도 로그아웃",
+    allow: "허용 부여 연결 연동 사용 계속 로시작", deal: "주문 예약 결제",
+    funds: "구독 플랜 요금제 멤버십 크레딧 적립금 잔액 체험 연간 월간 환불", account: "계정",
     identity: "액세스 접근 지갑 패스키 카카오 네이버",
-    big: "저장소 리포지토리 프로젝트 워크스페이스 작업공간 조직 데이터 팀 서버 사이트 채널 휴지통",
+    big: "저장소 리포지토리 프로젝트 워크스페이스 작업공간 조직 데이터 팀 서버 사이트 채널 휴지통 커뮤니티",
     security: `비밀번호 암호 패스키 2단계 이중인증 역할 권한 관리자 소유자 소유권 공개 토큰 복구코드 백업코드 보안
-      운영자`, access: "키 멤버 구성원 사용자 회원 그룹 이메일 전화번호 세션 기기 초대 결제수단",
-    message: "댓글 답글 이슈 풀리퀘스트 게시물", stored: "기록 내역 로그 메시지 파일 폴더",
+      운영자`,
+    access: "키 멤버 구성원 사용자 회원 그룹 이메일 전화번호 세션 기기 초대 결제수단 주소 배송지 카드",
+    message: "댓글 답글 이슈 풀리퀘스트 게시물", stored: "기록 내역 로그 메시지 파일 폴더 통계",
     harmless: "필터 검색 장바구니 즐겨찾기 북마크 초안 임시 미리보기 조건 서식 쿠키 키워드 비교 위시리스트 메뉴",
     forever: "영구 완전히", all: "모든 모두 전체",
     filler: "하기 합니다 하시겠습니까 할까요 하세요 을 를 지금 바로 새 다시", link: "에서 으로 로",
@@ -1285,10 +1367,10 @@ function sensesByStart(): Map<string, Sense[]> {
   for (const { verb: order, ...lists } of Object.values(VOCABULARY)) {
     for (const [meaning, list] of Object.entries(lists) as [Meaning, string][]) {
       for (const entry of fold(list).replaceAll("ß", "ss").split(/\s+/)) {
-        const word = entry.replace(/[*?.]/g, "").replaceAll("-", " ");
+        const word = entry.replace(/[*?.+]/g, "").replaceAll("-", " ");
         const key = entry[0] === "*" ? "*" : word.slice(0, WORDING_AIDS.unspaced.test(word[0]) ? 1 : 2).trim();
         if (!index.has(key)) index.set(key, []);
-        index.get(key)!.push({ meaning, word, mark: /[*?.]$/.exec(entry)?.[0] ?? "", order });
+        index.get(key)!.push({ meaning, word, mark: /[*?.+]$/.exec(entry)?.[0] ?? "", order });
       }
     }
   }
@@ -1351,11 +1433,12 @@ function stakeOfVerb(terms: Term[], at: number, order: WordOrder): Weighed | und
     // "Member login" has it last, and so has "Zum Login".
     const isSignIn = order === "last" && terms.length <= 3 && /^(log|sign) ?(in|on|up)$/.test(sense.word);
     if (order !== "both" && sense.order !== "both" && sense.order !== order && !isSignIn) return false;
+    if (sense.mark === "+") return order !== "last" && Boolean(beside) && !isPlace && !mentions(rest, "harmless");
     if (isPlace && (sense.mark === "?" || /login|pay|end|spend|allow/.test(sense.meaning))) return false;
-    // "Share note" and "會員登入" are commands whatever the other word is; "Refund notice" is not.
+    // "Share note" and "會員登入" are commands whatever the other word is; "Login page" is not.
     const takesAny = order === "last"
       ? sense.meaning === "login"
-      : sense.order === "first" && /send|revoke/.test(sense.meaning);
+      : sense.order === "first" && /send|revoke|pay/.test(sense.meaning);
     return sense.mark !== "?" || takesAny || !beside || beside.length > 0;
   });
   const does = (...meanings: Meaning[]): boolean => means(verbs, ...meanings);
@@ -4085,7 +4168,10 @@ function chooseOption(id: number): Obstacle | undefined {
 function commitField(id: number): void {
   const el = elementOf(id) as HTMLInputElement | undefined;
   if (!el) return;
-  fire(el, "keyup", "change");
+  fire(el, "keyup");
+  // A search form may be sent on `change`, and the Enter that follows would then find no field.
+  if (el.form && isEnterFree(el)) return;
+  fire(el, "change");
   page.filled = { el, value: el.value };
 }
 
@@ -4283,14 +4369,20 @@ function factsOf(hit: Element): Facts {
   const isTextField = /^(textbox|searchbox)$/.test(roleOf(el));
   // Enter in a field works its form's first button.
   const control = cut(nameOfElement(isTextField && fields.find(submittedForm) || el), 80);
-  const lines = around?.text.split(/[\n\t]+/).map(squeeze).filter(Boolean) ?? [];
+  const captions = boxesFor(fields).map(nameOf);
+  const lines = (around?.text ?? "").split(/[\n\t]+/).map(squeeze).filter((line) => line && !captions.includes(line));
   const entered = describeFields(
     around?.kind === "row" || isTextField && !(el as HTMLInputElement).form ? [el] : fields,
   );
   const near = around?.text ?? "";
-  const amount = pricesIn(control)[0] ?? totalIn(near) ??
-    (around?.kind === "form" ? totalIn(page.view.text) : undefined) ??
-    (around?.kind !== "form" || pricesIn(near).length === 1 ? pricesIn(near).at(-1) : undefined);
+  const isForm = around?.kind === "form";
+  // A form's price often stands just outside it, in the panel that holds both.
+  const panel = isForm &&
+    boxesFor(lineage(around.box.el).slice(0, 3)).map((box) => box.end - box.start < 600 ? pricesIn(textOf(box)) : [])
+      .find(nonEmpty);
+  const prices = panel || pricesIn(near);
+  const amount = pricesIn(control)[0] ?? totalIn(near) ?? (isForm ? totalIn(page.view.text) : undefined) ??
+    (!isForm || prices.length === 1 ? prices.at(-1) : undefined);
   return {
     control: control || undefined,
     within: lines.length ? [around!.kind, cut(lines.join(" · "), around!.kind === "form" ? 140 : 300)] : undefined,

@@ -12,8 +12,9 @@
 //   Tabs and frames   worlds, looking, events, attaching, downloads
 //   Lifecycle         launching, connecting, repairing, shutting down
 //   Pipeline          locate, settle, `step` with its gate, report
-//   Verbs             open, click, drag, type, upload, scripts, batches, tabs, the handoff
+//   Verbs             open, click, drag, type, upload, scripts, tabs, the handoff
 //   Reading           text, controls, logs, screenshots
+//   Sequences         batches
 //   Extension         its worker, the native host, the socket
 //   Tools             one table
 //   JSON-RPC          framing, revisions, queue, cancellation
@@ -74,9 +75,11 @@ const LIMITS = {
   /** How long a question in the host waits for the person. */
   answerMs: 600_000,
   changedChars: 600,
+  goneChars: 120,
   changedControls: 20,
   candidates: 8,
   resultChars: 4_000,
+  readChars: 20_000,
   logEntries: 200,
   imageSide: 2_000,
   parallelReads: 6,
@@ -543,7 +546,10 @@ export function parseTarget(given: string): Target {
 export function parseAddress(given: string, schemes = ["http", "https", "file", "data", "about"]): string {
   const address = given.trim();
   const isPath = /^(\/(?!\/)|~\/|\.\.?\/|[a-z]:\\)/i.test(address);
-  const path = isPath && absolutePath(address).replaceAll("\\", "/").replace(/^\/?/, "/").replaceAll("%", "%25");
+  const whole = isPath && absolutePath(address);
+  // A # or ? is part of the path if there is such a file, and always within a folder's name.
+  const marks = whole && exists(whole) ? /[%#?]/g : /%|[#?](?=.*\.\w+([#?]|$))(?<!\.html?.*)/g;
+  const path = whole && whole.replaceAll("\\", "/").replace(/^\/?/, "/").replace(marks, encodeURIComponent);
   const url = URL.parse(path ? `file://${path}` : withScheme(address));
   if (!url) throw new Failure(`"${cut(address, 80)}" is no address.`, "Give a url such as https://example.com.");
   const scheme = url.protocol.slice(0, -1);
@@ -751,13 +757,13 @@ const VOCABULARY: Record<string, { verb: WordOrder } & { [meaning in Meaning]?: 
       sign-in-link. single-sign-on get-an-account create-personal-profile sso. two-factor-login`,
     submit: "submit resubmit",
     destroy: `destroy wipe nuke factory-reset reset-to-factory restore-factory format-disk format-drive drop-table
-      restore-backup restore-from-backup`,
+      restore-backup restore-from-backup drop-database drop-collection drop-schema`,
     delete: `delete erase purge terminate expunge shred truncate prune uninstall deletion? removal? trash-this
       trash-selected move-to-trash move-to-bin move-to-the-trash anonymize anonymise redact overwrite decommission
       deprovision discard-post discard-comment discard-topic bulk-delete trash-post trash-comment trash-it unregister
       deregister unsend clear-activity reset-settings reset-all-settings replace-all-files eliminate scrap dispose
-      dissolve disband obliterate restore-defaults reset-to-default*`,
-    remove: "remove forget?", clear: "clear reset empty drop? discard flush",
+      dissolve disband obliterate restore-defaults reset-to-default* drop-index drop-column drop.`,
+    remove: "remove forget?", clear: "clear reset empty discard flush",
     send: `send resend publish republish unpublish post? repost retweet tweet? toot. boost. forward-message
       forward-email comment? share? reinvite merge? squash rebase? commit? push? redeploy roll-back rollback? approve
       broadcast? announce notify go-live request-to-join ask-to-join request-access request-review request-changes
@@ -1222,7 +1228,7 @@ const VOCABULARY: Record<string, { verb: WordOrder } & { [meaning in Meaning]?: 
     send: `送信 再送 送る 公開? 投稿? 返信? 転送? コメントする 共有? 招待? マージ 承認? 却下 デプロイ 通報 報告する
       投票する 公開停止 非公開に戻す クロスポスト 投稿を作成 投稿する 通知する リプライ 発送`,
     revoke: `失効 ブロックする ブロック解除 追放 凍結 再生成 再発行 連携を解除 連携解除 非公開にする 購読解除 登録解除
-      共有を解除 共有解除 昇格 降格 利用停止 サスペンド 剥奪 取消 任命 除外 解任 バン キック 譲渡 招待を取り消`,
+      共有を解除 共有解除 昇格 降格 利用停止 サスペンド 剥奪 任命 除外 解任 バン キック 譲渡 招待を取り消`,
     confirm: "確定 完了 実行 確認. 開始 承諾", add: "追加 作成 作る 生成 発行 登録 割り当て",
     change: "変更 更新 保存 リセット 再設定 を設定 に設定 有効化 有効にする 適用 にする 有効に",
     end: "キャンセル 解約 取り消す 取り消し 解除 終了 閉鎖 停止",
@@ -1495,7 +1501,11 @@ function stakeOfWords(text: string, kind: Effect["kind"], phrases: string[]): We
     // A link is a command as a whole or by its end: "Pay & benefits" is none. A long one is a headline.
     const [whole, last] = [clauses[0], clauses.at(-1)!];
     const isLong = whole.length > (WORDING_AIDS.unspaced.test(text) ? 7 : 6);
-    clauses = isLong ? (last.length <= 4 ? [last] : []) : [whole, last];
+    clauses = isLong
+      ? (last.length <= 4 ? [last] : [])
+      : clauses[1]?.length === 1 && /&| and /.test(text)
+      ? [last]
+      : [whole, last];
   }
   const stakes = clauses.flatMap((terms) => stakesOfClause(terms, kind === "dialog"));
   return gravest([...stakes, isOwn ? "phrase" : undefined]);
@@ -1767,7 +1777,8 @@ export function redact(text: string, secrets: Iterable<string>): string {
 //
 // These functions are sent to each document as source text and run in an isolated world, out of the page's reach. They
 // may use one another, `page`, and whatever else is listed at the end of this section, but nothing more.
-// A form's fields shadow its properties (`<input name="id">`), so attributes are read with `getAttribute`.
+// A form's fields shadow its properties (`<input name="id">`), so attributes are read with `getAttribute`, and what may
+// be asked of any element is listed in `DOM_TABLES.shadowable`.
 
 /** One rendered element of the flat tree, in which shadow roots and slots are resolved. */
 interface Box {
@@ -1791,7 +1802,7 @@ interface Box {
   pointer: boolean;
   /** Empty unless it is a control. */
   role: string;
-  /** It is a control only by its cursor or its `onclick`. */
+  /** It is a control only by its cursor, a listener or its `tabindex`. */
   scripted?: boolean;
   /** What stands on screen for a field that is itself hidden: its label, or the widget around it. */
   face?: Element;
@@ -1861,6 +1872,16 @@ interface PageState {
   asked: WeakMap<Element, string>;
   /** Once secret, always secret: "show password" changes the type. */
   secretFields: WeakSet<Element>;
+  /** The page has put a closed shadow root on a built-in element, so any element may have one. */
+  hidesRoots?: boolean;
+  /** Elements that only a listener or a cursor under the pointer marks as controls. */
+  listening: WeakSet<Element>;
+  /** What each element was when the agent was given its ref: its name, its row, and how far its panes were scrolled. */
+  shownAs: WeakMap<Element, { name: string; row: string; scrolled: number }>;
+  /** How often each element has changed with no action under way. Twice makes it a ticker. */
+  restless: WeakMap<Node, number>;
+  /** Where the agent's pointer rests, and what was under it then. */
+  rest?: { point: Point; el: WeakRef<Element> };
   baseline?: Baseline;
   aimed?: Aimed;
   guard?: Guard;
@@ -1916,11 +1937,39 @@ const DOM_TABLES = {
     "input:is([type=checkbox], [type=radio], [type=file], [type=range], [type=submit]), select:not([tabindex='-1'])",
   shadowHost: /-|^(div|span|p|section|article|aside|header|footer|main|nav|blockquote|body|h[1-6])$/,
   secretAutocomplete: /(^|\s)(cc-(number|csc|exp\S*)|one-time-code|(current|new)-password)(\s|$)/i,
+  /** The library reaches these by a second name, which no field of a form has. */
+  shadowable:
+    ("firstChild nextSibling childNodes childElementCount firstElementChild previousElementSibling parentNode " +
+      "parentElement localName nodeName isConnected isContentEditable shadowRoot assignedSlot textContent innerText " +
+      "getAttribute getAttributeNames hasAttribute hasChildNodes matches closest contains querySelector querySelectorAll " +
+      "getRootNode getBoundingClientRect getClientRects getAnimations checkVisibility scrollIntoView dispatchEvent " +
+      "clientWidth clientHeight scrollWidth scrollHeight scrollTop scrollLeft editContext").split(" "),
+  monospace: /mono|courier|consol|menlo/i,
+  heading: "h1, h2, h3, h4, h5, h6, [role=heading]",
+  main: "main, [role=main]",
+  siteMenu:
+    "nav, [role=navigation], [role=banner], [role=contentinfo], :is(header, footer):not(:is(main, article, dialog) *)",
+  formula: "math, .katex, mjx-container, .MathJax, .mwe-math-element",
   /** Noncharacters that stand in for a frame's text, and for white space that tidying must spare. */
   frameMark: "\ufdd0",
   keptSpace: "\ufdd1",
   keptLine: "\ufdd2",
 };
+
+/** Gives each shadowable property its second name: the first with a `$` after it. Only this world is affected. */
+function aliasProperties(): void {
+  for (const name of DOM_TABLES.shadowable) {
+    Object.defineProperty(Object.prototype, `${name}$`, {
+      get(this: Result): unknown {
+        return this[name];
+      },
+    });
+    for (const { prototype } of [EventTarget, Node, Element, HTMLElement]) {
+      const own = Object.getOwnPropertyDescriptor(prototype, name);
+      if (own) Object.defineProperty(prototype, `${name}$`, own);
+    }
+  }
+}
 
 function newPageState(): Omit<PageState, "view"> {
   return {
@@ -1933,6 +1982,9 @@ function newPageState(): Omit<PageState, "view"> {
     unprompted: new Map(),
     personAt: 0,
     suspects: [],
+    listening: new WeakSet(),
+    shownAs: new WeakMap(),
+    restless: new WeakMap(),
     asked: new WeakMap(),
     secretFields: new WeakSet(),
   };
@@ -2154,7 +2206,8 @@ function isParked(el: Element, style: CSSStyleDeclaration): boolean {
 function veilOf(el: Element, style: CSSStyleDeclaration, clips: boolean, inherited: Box["veil"]): Box["veil"] {
   const { position, display } = style;
   const floats = position === "fixed" || position === "absolute";
-  if (inherited === "faded" || isFaded(el, style) || (floats && isParked(el, style))) return "faded";
+  const mayBeParked = floats || (position === "relative" && parseFloat(style.left) < -500);
+  if (inherited === "faded" || isFaded(el, style) || (mayBeParked && isParked(el, style))) return "faded";
   if (!/^(inline$|table-)/.test(display) && isShrunk(el, style)) return "faded";
   if (inherited && position !== "fixed" && !(floats && inherited === "clipped")) return inherited;
   if (!clips || hasArea(el, 1.01)) return "";
@@ -2183,22 +2236,43 @@ function shownValue(el: Element, withValues: boolean): string {
   return withValues && !isSecret(el) && !/^(checkbox|radio|file|image)$/.test(el.type) ? el.value : "";
 }
 
+/** Lists and editors that reuse their rows keep them in any order, and place each by its `top` or a translation. */
+function inDrawnOrder(nodes: Node[]): Node[] {
+  const [first] = nodes;
+  const offsetOf = (node: Node): number =>
+    node instanceof Element && node.localName === (first as Element).localName
+      ? Number(node.getAttribute("style")?.match(/(?:(?:^|[\s;])top: ?|translateY\()(\d+(?:\.\d+)?)px/)?.[1])
+      : NaN;
+  if (nodes.length < 3 || !nodes.every((node) => offsetOf(node) >= 0)) return nodes;
+  return getComputedStyle(first as Element).position === "absolute"
+    ? nodes.sort((a, b) => offsetOf(a) - offsetOf(b))
+    : nodes;
+}
+
 function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
   let spaces: string | undefined;
-  for (const node of childrenOf(box.el)) {
+  for (const node of inDrawnOrder(childrenOf(box.el))) {
     if (node instanceof Element) visit(walk, node, box);
     if (!(node instanceof Text) || box.veil || box.invisible) continue;
     spaces ??= style.whiteSpaceCollapse;
     const blank = !node.data.trim();
     if (!blank && isIllegible(style)) continue;
     if (blank && box.flow === "row") continue;
-    addText(walk, box, node.data, spaces !== "collapse");
+    // Editors indent with no-break spaces.
+    const isCode = node.data.includes("\u00a0\u00a0") && DOM_TABLES.monospace.test(style.fontFamily);
+    if (isCode && spaces === "collapse") {
+      addText(walk, box, node.data.replace(/[ \t\r\n]+/g, " ").replaceAll("\u00a0", " "), true);
+    } else addText(walk, box, node.data, spaces !== "collapse");
   }
 }
 
 function isIllegible(style: CSSStyleDeclaration): boolean {
   const isInkless = /^rgba.*, 0\)$/.test(style.color) && style.backgroundClip !== "text" && style.textShadow === "none";
   return isInkless || parseFloat(style.fontSize) < 2 || parseFloat(style.textIndent) < -900;
+}
+
+function takesClicks(el: Element): boolean {
+  return el.hasAttribute("onclick") || page.listening.has(el) || /^\d/.test(el.getAttribute("tabindex") ?? "");
 }
 
 function visit(walk: Walk, el: Element, parent?: Box): void {
@@ -2228,7 +2302,7 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
   view.boxes.push(box);
   view.boxOf.set(el, box);
   parent?.kids.push(box);
-  if (!box.role && ((box.pointer && !parent?.pointer) || el.hasAttribute("onclick"))) box.scripted = true;
+  if (!box.role && ((box.pointer && !parent?.pointer) || takesClicks(el))) box.scripted = true;
   if (box.role || box.scripted) view.controls.push(box);
   const root = shadowOf(el);
   if (root) view.roots.push(root);
@@ -2297,8 +2371,17 @@ function isRealControl(box: Box): boolean {
   if (box.scripted) {
     const wraps = page.view.boxes.slice(box.index + 1, Math.min(box.last, box.index + 20) + 1)
       .some((inner) => inner.role && inner.end - inner.start >= box.end - box.start - 1);
-    const isPage = el === document.body || !box.parent;
-    if (wraps || isPage || controlAround(box) || (el as HTMLLabelElement).control) return false;
+    if (wraps || el === document.body || !box.parent || (el as HTMLLabelElement).control) return false;
+    // Inside a clickable row, only what takes clicks by itself is another control.
+    const outer = controlAround(box);
+    if (outer && !(outer.scripted && takesClicks(el) && box.end - box.start < outer.end - outer.start - 1)) {
+      return false;
+    }
+    // A listener or a tabindex on something large is there for what it holds, or to scroll it.
+    const isHolder = (): boolean =>
+      box.end - box.start > 200 || box.last - box.index > 30 || (box.clips && el.scrollHeight > el.clientHeight + 20) ||
+      descendants(box).some((inner) => inner.role) || childBoxes(box).filter((kid) => kid.flow === "block").length > 2;
+    if (!box.pointer && !el.hasAttribute("onclick") && isHolder()) return false;
     box.role = "button";
   }
   if (DOM_TABLES.fieldRole.test(box.role) || el instanceof HTMLInputElement) box.face = faceOf(box);
@@ -2369,10 +2452,11 @@ function isBehindModal(box: Box): boolean {
 
 /**
  * Only DevTools can tell whether an element has a closed shadow root, at some 20 µs each. Asked are custom elements,
- * empty elements that take up room, and up to 200 others a look, which on a small page is all of them.
+ * empty elements that take up room, and 200 others a look, for roots that came with the HTML; or all the others, once
+ * the tap has seen a script give one of them a root.
  */
 function findSuspects(): Element[] {
-  let others = 200;
+  let others = page.hidesRoots ? Infinity : 200;
   return page.view.boxes.filter(({ el, start, end, index, last }) => {
     const tag = el.localName;
     if (!DOM_TABLES.shadowHost.test(tag) || shadowOf(el)) return false;
@@ -2384,12 +2468,24 @@ function findSuspects(): Element[] {
   }).map((box) => box.el);
 }
 
-function takeSuspects(): Element[] {
-  return page.suspects.splice(0);
+function listSuspects(): Element[] {
+  return page.suspects;
+}
+
+/** Only once they have been asked: a look may be cancelled midway. */
+function clearSuspects(count: number): void {
+  page.suspects.splice(0, count);
+}
+
+function onClosedRoot(): void {
+  page.hidesRoots = true;
+  page.asked = new WeakMap();
+  markChanged();
 }
 
 function adoptClosedRoot(root: ShadowRoot): void {
   page.closedRoots.set(root.host, root);
+  markChanged();
 }
 
 interface Look {
@@ -2409,14 +2505,21 @@ type Purpose = "locate" | "report" | "fresh" | "read";
 
 function markChanged(): void {
   page.since = "changed";
-  page.observer?.disconnect();
+}
+
+function onMutations(records: MutationRecord[]): void {
+  // The title changes with the marker, and is no part of the view.
+  const targets = new Set(records.map(({ target }) => target instanceof Text ? target.parentNode : target));
+  for (const target of targets) {
+    if (!target || target.nodeName === "TITLE") continue;
+    markChanged();
+    if (!page.guard) page.restless.set(target, (page.restless.get(target) ?? 0) + 1);
+  }
 }
 
 function observeChanges(): void {
-  // The title changes with the marker, and is no part of the view.
-  page.observer ??= new MutationObserver((records) =>
-    records.some((r) => r.target.nodeName !== "TITLE") && markChanged()
-  );
+  page.observer ??= new MutationObserver(onMutations);
+  page.observer.takeRecords();
   for (const root of page.view?.roots ?? [document]) {
     page.observer.observe(root, { subtree: true, childList: true, characterData: true, attributes: true });
   }
@@ -2433,7 +2536,8 @@ function walkDocument(withValues: boolean): void {
   view.controls = [...view.controls.filter(isRealControl), ...labelledStandIns(view)].sort((a, b) => a.index - b.index);
   view.modal = findModal();
   page.suspects = page.suspects.concat(findSuspects());
-  if (!withValues) observeChanges();
+  observeChanges();
+  if (withValues) markChanged();
 }
 
 /** Brings the view up to date. Everything else in this section works from it. */
@@ -2553,18 +2657,40 @@ function checkedState(el: Element): boolean | undefined {
   return parseBoolean(el.getAttribute("aria-checked") ?? el.getAttribute("aria-pressed"));
 }
 
+/** The text of an editable region, one line for each block. `innerText` would double the empty ones. */
+function editableText(el: Element): string {
+  let text = "";
+  const add = (node: Node): void => {
+    if (node instanceof Text) {
+      const keeps = getComputedStyle(node.parentElement!).whiteSpaceCollapse !== "collapse";
+      const data = keeps ? node.data : node.data.replace(/[ \t\r\n]+/g, " ");
+      text += keeps || /[^\n]$/.test(text) ? data : data.replace(/^ /, "");
+    }
+    if (!(node instanceof Element)) return;
+    const { display } = getComputedStyle(node);
+    const isBlock = !/^(inline|contents|none)/.test(display);
+    if (node.localName === "br" || (isBlock && /[^\n]$/.test(text))) text += "\n";
+    if (display !== "none") childrenOf(node).forEach(add);
+    if (isBlock && /[^\n]$/.test(text)) text += "\n";
+  };
+  childrenOf(el).forEach(add);
+  return text.replace(/\n$/, "");
+}
+
 function valueOf(el: Element): string {
   if (el instanceof HTMLSelectElement) return [...el.selectedOptions].map((option) => option.label).join(", ");
   if (el instanceof HTMLInputElement || el instanceof HTMLTextAreaElement) {
     if (el.type === "file") return [...(el as HTMLInputElement).files!].map((file) => file.name).join(", ");
     return /^(checkbox|radio|button|submit|reset|image)$/.test(el.type) ? "" : el.value;
   }
+  if (isEditingHost(el)) return editableText(el);
   const showsValue = /^(textbox|searchbox|combobox)$/.test(roleOf(el));
   return el.getAttribute("aria-valuenow") ?? (showsValue ? (el as HTMLElement).innerText ?? "" : "");
 }
 
 /** The text of the row or card around a box; on a flat page, the text that leads up to it. */
 function contextOf(box: Box): string | undefined {
+  if (box.el.matches("optgroup > option")) return box.el.parentElement!.getAttribute("label") ?? undefined;
   for (let outer = box.parent; outer && outer.end - outer.start < 400; outer = outer.parent) {
     if (outer.el === document.body) break;
     if (outer.flow === "row" || (outer.flow !== "cell" && hasOwnWords(outer))) return cut(textOf(outer), 100);
@@ -2572,9 +2698,38 @@ function contextOf(box: Box): string | undefined {
   return textOf({ ...box, start: Math.max(0, box.start - 60), end: box.start }) || undefined;
 }
 
+/** What tells one item of a list from the next one that is drawn into the same element. */
+function identityOf(box: Box): { name: string; row: string; scrolled: number } {
+  let [row, scrolled] = ["", 0];
+  for (let outer = box.parent; outer; outer = outer.parent) {
+    if (!row && isRowOf(outer, box)) row = textOf(outer);
+    if (outer.clips || !outer.parent) scrolled += outer.el.scrollTop;
+  }
+  return { name: box.role ? nameOf(box) : "", row, scrolled };
+}
+
+/** What a ref's element shows now, if that is not what the agent was told; and whether a list has reused it. */
+function driftOf(box: Box): Located["drift"] {
+  const [then, now] = [page.shownAs.get(box.el), identityOf(box)];
+  if (!then || (then.name === now.name && then.row === now.row)) return undefined;
+  const isPlaced = boxesFor(lineage(box.el).slice(0, 6)).some(({ el }) =>
+    /absolute|sticky/.test(getComputedStyle(el).position)
+  );
+  return {
+    shows: cut(then.row === now.row ? now.name : `${now.name} (${now.row})`, 140),
+    isReused: isPlaced && then.scrolled !== now.scrolled,
+  };
+}
+
 function itemOf(box: Box, withContext = false): Item {
   const { el } = box;
   const name = box.role ? nameOf(box) || (box.scripted ? textOf(box) : "") : labelOf(el) || textOf(box);
+  // An element that a list has reused is another item, with another ref.
+  if (!withContext && driftOf(box)?.isReused) {
+    page.elements.set(idOf(el), new WeakRef(document.createElement("p")));
+    page.ids.delete(el);
+  }
+  if (!withContext || !page.shownAs.has(el)) page.shownAs.set(el, identityOf(box));
   const id = el.getAttribute("id") ?? "";
   const value = valueOf(el).trim();
   const expanded = el.localName === "summary"
@@ -2595,9 +2750,29 @@ function itemOf(box: Box, withContext = false): Item {
     disabled: isDisabled(el) || undefined,
     offscreen: !isOnScreen(box) || undefined,
     // Without a name, an icon's class or the caption before a field is all there is to go by.
-    class: name || id ? undefined : cut(el.getAttribute("class") ?? "", 40) || undefined,
+    class: name || id
+      ? undefined
+      : cut(el.getAttribute("class") ?? el.getAttribute("src")?.replace(/.*\//, "") ?? "", 40) || undefined,
     context: withContext || !name ? contextOf(box) : undefined,
   };
+}
+
+/** The nearest heading or legend before a box that is not another section's. */
+function headingOver(box: Box): string | undefined {
+  const headings = boxesFor(queryAll(`${DOM_TABLES.heading}, legend, caption`)).filter(({ start, end }) => end > start);
+  const over = headings.findLast(({ last }) => last < box.index);
+  return over && cut(textOf(over), 60);
+}
+
+/** Items for twins. Where their rows do not tell them apart, their headings may. */
+function twinItems(boxes: Box[]): Item[] {
+  const items = boxes.map((box) => itemOf(box, true));
+  if (boxes.length < 2) return items;
+  const headings = boxes.map(headingOver);
+  return new Set(headings).size < 2 ? items : items.map((item, n) => {
+    const [heading = "", context] = [headings[n], String(item.context ?? "")];
+    return { ...item, context: context.startsWith(heading) ? context : `${heading}: ${context}`.replace(/: $/, "") };
+  });
 }
 
 function usableControls(): Box[] {
@@ -2615,13 +2790,18 @@ function onScreenFirst<T>(entries: T[], count: number, boxOf: (entry: T) => Box)
   return [...seen, ...others].slice(0, count);
 }
 
-function listControls(count: number, query?: string, offset = 0): { total: number; items: Item[]; modal: boolean } {
-  let controls = usableControls();
+function listControls(
+  count: number,
+  query?: string,
+  offset = 0,
+  regions?: Region[],
+): { total: number; items: Item[]; modal: boolean; gaps: string[] } {
+  let controls = usableControls().filter((box) => isInRegions(box, regions));
   if (query) {
-    const words = fold(query).split(/\s+/);
+    const words = loosely(query).split(" ");
     const having = (describe: (box: Box) => unknown[]): Box[] =>
       controls.filter((box) => {
-        const text = fold(describe(box).join(" "));
+        const text = loosely(describe(box).join(" "));
         return words.every((word) => text.includes(word));
       });
     const own = (box: Box): unknown[] => [box.role, nameOf(box), box.el.getAttribute("id"), placeholderOf(box.el)];
@@ -2631,7 +2811,32 @@ function listControls(count: number, query?: string, offset = 0): { total: numbe
   const chosen = controls.length > count ? onScreenFirst(controls, offset + count, (box) => box) : controls;
   const names = Map.groupBy(query ? chosen : [], nameOf);
   const items = chosen.map((box) => itemOf(box, (names.get(nameOf(box))?.length ?? 0) > 1));
-  return { total: controls.length, items, modal: Boolean(page.view.modal) };
+  return {
+    total: controls.length,
+    items,
+    modal: Boolean(page.view.modal),
+    gaps: findGaps(regions).filter((gap) => !/code editor/.test(gap)),
+  };
+}
+
+/** The spy has found a listener for clicks on this element. */
+function onListener(event: Event): void {
+  const el = event.composedPath()[0];
+  if (!(el instanceof Element) || page.listening.has(el)) return;
+  page.listening.add(el);
+  markChanged();
+}
+
+/** Some elements get their pointer cursor only once the pointer is over them. */
+function noteHoverCursors(): void {
+  listen();
+  const rules = [...document.styleSheets].flatMap((sheet) => attempt(() => [...sheet.cssRules]) ?? []);
+  for (const rule of rules) {
+    if (!(rule instanceof CSSStyleRule) || rule.style.cursor !== "pointer") continue;
+    const selectors = rule.selectorText.split(",").filter((part) => part.endsWith(":hover"));
+    const marked = attempt(() => document.querySelectorAll(selectors.join().replaceAll(":hover", "")));
+    marked?.forEach((el) => el.dispatchEvent(new Event("meteordroid-listens")));
+  }
 }
 
 // ─── Locating ───
@@ -2662,30 +2867,54 @@ interface Located {
   total: number;
   /** Set where all the matches do the same thing. */
   outcome?: string;
+  /** The target's words, where they are only a part of the match's text. */
+  passage?: string;
+  /** For a ref: what its element has become since. */
+  drift?: { shows: string; isReused: boolean };
 }
 
 interface Search {
   best?: Located;
   /** Something matches that is not drawn. */
   hidden?: boolean;
+  /** The row under whose pointer a match may show. */
+  row?: number;
   /** With `within`: whether it matched here, and the frames that lie inside it. */
   scoped?: boolean;
   framesInScope?: number[];
   invalid?: string;
 }
 
+/** For comparing what was typed with what was typeset. */
+function loosely(text: string): string {
+  return squeeze(fold(text)).replace(/[‘’ʼ]/g, "'").replace(/[“”„«»]/g, '"').replace(/[‐-―−]/g, "-");
+}
+
+/** A pattern for typed words that also matches their typeset quotes, dashes and accents, and any white space. */
+function typesetPattern(words: string): string {
+  const alike = ["'‘’ʼ", '"“”„«»', "-‐‑‒–—―−"];
+  return [...squeeze(words).normalize("NFC").replaceAll("...", "…")].map((character) => {
+    const [group, parts] = [alike.find((set) => set.includes(character)), character.normalize("NFD")];
+    if (character === " " || character === "…") return character === " " ? "\\s+" : "(?:…|\\.{3})";
+    return group
+      ? `[${group}]`
+      : parts === character
+      ? escapeRegExp(character)
+      : `(?:${character}|${escapeRegExp(parts)})`;
+  }).join("");
+}
+
 /** Tests for an exact match, one that ignores case and a label's decoration, and one on whole words inside. */
 function wordTests(given: string): { tests: ((text: string) => boolean)[]; pattern: RegExp } {
   const words = squeeze(given);
   const loose = (text: string): string =>
-    text.normalize("NFKC").toLowerCase().replace(/[‘’]/g, "'").replace(/[“”]/g, '"')
+    text.normalize("NFKC").toLowerCase().replace(/[‘’ʼ]/g, "'").replace(/[“”„]/g, '"').replace(/[‐-―−]/g, "-")
       .replace(/(?<=[\p{L}\d)?])(?:[\s:*.]|\((?:required|optional)\))+$/u, "");
   // "Niger" is no part of "Nigeria", nor "Row 1" of "Row 10". Scripts without spaces have no such edges.
   const letter = "[\\p{sc=Latin}\\p{sc=Cyrillic}\\p{sc=Greek}\\d]";
   const edge = (character: string, assertion: string): string =>
     new RegExp(letter, "u").test(character) ? assertion : "";
-  const body = escapeRegExp(words).replaceAll(" ", "\\s+").replace(/['‘’]/g, "['‘’]")
-    .replace(/…|(\\\.){3}/g, "(?:…|\\.{3})");
+  const body = typesetPattern(words);
   // Nor is "Save" a part of "Don't save".
   const source = "(?<!\\b(?:not|don['’]t|never) )" + edge(words[0], `(?<!${letter})`) + body +
     edge(words.at(-1)!, `(?=s?(?!${letter}))`);
@@ -2783,11 +3012,19 @@ function fieldsByText(box: Box, pattern: RegExp): Box[] {
   const { text, controls, boxOf } = page.view;
   const fields = controls.filter((field) => isField(field) && isShown(field));
   const lacksLabel = (field?: Box): field is Box => Boolean(field && !labelsOf(field.el).some((el) => boxOf.has(el)));
+  // A word in a sentence names only a field that comes right after it: "Enter the year: ____".
+  const isSentence = (start: number): boolean => {
+    const line = text.slice(Math.max(box.start, text.lastIndexOf("\n", start)), box.end).trim().split("\n")[0];
+    return line.split(" ").length > 6 && /[.!]$/.test(line) && line.replace(pattern, "").length > 20;
+  };
   const captioned = [...text.slice(box.start, box.end).matchAll(new RegExp(pattern, "giu"))].flatMap((match) => {
-    const start = box.start + match.index;
-    return [fieldBefore(box, start, fields), fieldAfter(box, start + match[0].length, fields)].find(lacksLabel) ?? [];
+    const [start, end] = [box.start + match.index, box.start + match.index + match[0].length];
+    const before = fieldBefore(box, start, fields);
+    if (!isSentence(start)) return [before, fieldAfter(box, end, fields)].find(lacksLabel) ?? [];
+    const next = fields.find((field) => field.start >= end);
+    return [before, next && adjoins(end, next.start) ? next : undefined].find(lacksLabel) ?? [];
   });
-  if (captioned.length || box.end - box.start > 80) return captioned;
+  if (captioned.length || box.end - box.start > 80 || isSentence(box.start + 1)) return captioned;
   for (let outer = box.parent, steps = 0; outer?.parent?.parent && steps < 3; outer = outer.parent, steps++) {
     const inside = fieldsIn(outer);
     if (inside.length) return inside.length === 1 && inside[0].start - box.end < 200 ? inside.filter(lacksLabel) : [];
@@ -2841,7 +3078,7 @@ function* wordMatches(words: string, fieldsOnly: boolean): Generator<Matches> {
     }
     const boxes = (texts ??= boxesWithText(pattern)).filter((box) => passesText(box, test, tier < 2));
     if (fieldsOnly) {
-      yield { rank, strategy: "text", boxes: boxes.slice(0, 200).flatMap((box) => fieldsByText(box, pattern)) };
+      yield { rank, strategy: "text", boxes: boxes.flatMap((box) => fieldsByText(box, pattern)) };
       continue;
     }
     // Words that can be clicked beat the same words in a heading.
@@ -2858,7 +3095,7 @@ function selectElements({ id, css, xpath, text }: Target): Element[] {
     return Array.from({ length: nodes.snapshotLength }, (_, n) => nodes.snapshotItem(n)!)
       .flatMap((node) => node instanceof Element ? node : node.parentElement ?? []);
   }
-  return css ? queryAll(css).filter((el) => !text || fold(squeeze(el.textContent!)).includes(fold(text))) : [];
+  return css ? queryAll(css).filter((el) => !text || loosely(el.textContent!).includes(loosely(text))) : [];
 }
 
 function* targetMatches(target: Target, fieldsOnly = false): Generator<Matches> {
@@ -2947,27 +3184,27 @@ function* scopesAround(anchor: Box): Generator<[number, number]> {
 
 /** Keeps the matches in the narrowest scope around each anchor that has any. */
 function narrow(chain: Matches[], anchors: Box[]): Matches[] {
-  const inside = ([from, to]: [number, number], box: Box): boolean => box.index >= from && box.index <= to;
   const found = chain.filter(({ boxes }) => boxes.length);
-  const holdsFrame = (anchor: Box): boolean => page.view.frames.some((frame) => contains(anchor, frame));
-  const scopes = anchors.slice(0, 100).flatMap((anchor) => {
-    const counts = (box: Box, strategy: string): boolean => box !== anchor || strategy !== "text";
+  // For each place in the view, how many matches come before it; and those that are only words.
+  const before = new Uint32Array(page.view.boxes.length + 1);
+  const named = new Set(found.flatMap(({ boxes, strategy }) => strategy === "text" ? [] : boxes));
+  const all = new Set(found.flatMap(({ boxes }) => boxes));
+  for (const { index } of all) before[index + 1]++;
+  before.forEach((_, n) => before[n] += before[n - 1] ?? 0);
+  const scopes = anchors.flatMap((anchor): [number, number][] => {
     // The match may be in the frame, so the scope grows no further.
-    if (holdsFrame(anchor)) return [[anchor.index, anchor.last] as [number, number]];
-    for (const scope of scopesAround(anchor)) {
-      if (found.some(({ boxes, strategy }) => boxes.some((box) => inside(scope, box) && counts(box, strategy)))) {
-        return [scope];
-      }
-    }
-    return [];
-  });
-  const narrowest = scopes.filter((a) =>
-    !scopes.some((b) => b[0] >= a[0] && b[1] <= a[1] && b[1] - b[0] < a[1] - a[0])
-  );
-  return found.map((matches) => ({
-    ...matches,
-    boxes: matches.boxes.filter((box) => narrowest.some((scope) => inside(scope, box))),
-  }));
+    if (page.view.frames.some((frame) => contains(anchor, frame))) return [[anchor.index, anchor.last]];
+    const own = Number(all.has(anchor) && !named.has(anchor));
+    const scope = scopesAround(anchor).find(([from, to]) => before[to + 1] - before[from] > own);
+    return scope ? [scope] : [];
+  }).sort((a, b) => b[0] - a[0] || a[1] - b[1]);
+  const isInside = new Uint8Array(page.view.boxes.length);
+  let nearestEnd = Infinity;
+  for (const [from, to] of scopes) {
+    if (to < nearestEnd) isInside.fill(1, from, to + 1);
+    nearestEnd = Math.min(nearestEnd, to);
+  }
+  return found.map((matches) => ({ ...matches, boxes: matches.boxes.filter((box) => isInside[box.index]) }));
 }
 
 /** Equal for matches that do the same: links to one address, a form's twin submit buttons, parts of one control. */
@@ -2987,15 +3224,77 @@ function outcomeOf(box: Box): string {
   return `element ${idOf(box.role || el instanceof HTMLElement && el.isContentEditable ? box.el : el)}`;
 }
 
-function hasHiddenMatch(target: Target): boolean {
-  if (attempt(() => selectElements(target))?.length && !target.wordsFirst) return true;
+/** Whether two twins are one control, repeated above and below a table or list. */
+function flankList(above: Box, below: Box): boolean {
+  const marks = ({ el }: Box): string =>
+    el.localName +
+    el.getAttributeNames().filter((name) => /^(data-|href|value|onclick|type)/.test(name)).map((name) =>
+      el.getAttribute(name)
+    );
+  if (!above.role || marks(above) !== marks(below) || /textbox|radio/.test(above.role)) return false;
+  let both = above;
+  while (!contains(both, below)) both = both.parent!;
+  const isList = (box: Box): boolean =>
+    box.el.matches("tbody, ul, ol, [role=rowgroup], [role=list], [role=grid]") && box.end > box.start &&
+    !box.el.closest("nav, [role=navigation], [role=toolbar]") && childBoxes(box).some((kid) =>
+      kid.flow === "row" || kid.display === "list-item"
+    ) &&
+    !contains(box, above) && !contains(box, below);
+  const inside = descendants(both);
+  const lists = inside.filter(isList);
+  const isBetween = (box: Box): boolean => box.index > above.last && box.last < below.index;
+  const isParted = inside.some((box) =>
+    isBetween(box) && box.end > box.start && box.el.matches(`${DOM_TABLES.heading}, legend`) &&
+    page.view.text.slice(box.start, box.end).trim() && !lists.some((list) => contains(list, box))
+  );
+  const isInRow = (box: Box): boolean =>
+    box.el.matches("tbody *, article *, [role=listitem] *") && !both.el.matches("tbody *, article, article *");
+  return lists.length > 0 && lists.every(isBetween) && !isParted && ![above, below].some(isInRow) &&
+    lists.every((list) => contains(lists[0], list));
+}
+
+/** Of twins, those that a floating layer with another twin in it does not cover. */
+function uncovered(twins: Box[]): Box[] {
+  if (twins.length < 2 || twins.length > LIMITS.candidates) return twins;
+  return twins.filter((box) => {
+    const el = box.face ?? box.el;
+    const layer = lineage(elementAt(centreOf(el))).findLast((outer) =>
+      !outer.contains(el) && /fixed|absolute/.test(getComputedStyle(outer).position)
+    );
+    return !layer || !twins.some((other) => reaches(other.el, [layer]));
+  });
+}
+
+/** The row whose hover may bring out a match that is not drawn: the one named by `within`, or else the only match's. */
+function rowToHover(anchors: Box[], hidden: Element[]): number | undefined {
+  const rowOf = (el: Element): Box | undefined =>
+    boxesFor(lineage(el)).find((box) =>
+      isShown(box) && box.end > box.start && isRepeatedUnit(box) && !box.el.closest("nav")
+    );
+  const rows = new Set(anchors.length ? anchors.map((anchor) => rowOf(anchor.el) ?? anchor) : hidden.map(rowOf));
+  const [row] = rows;
+  return row && rows.size === 1 && (anchors.length || row.el.matches("tr, li, [role=row], [role=listitem]"))
+    ? idOf((anchors[0] ?? row).el)
+    : undefined;
+}
+
+function hiddenMatches(target: Target): Element[] {
+  const selected = target.wordsFirst ? undefined : nonEmpty(attempt(() => selectElements(target)) ?? []);
   const words = target.words ?? target.name ?? target.text;
-  if (!words) return false;
+  if (selected || !words) return selected ?? [];
   const { pattern } = wordTests(words);
-  return queryAll("body *:not(script, style, noscript)").some((el) =>
-    !page.view.boxOf.get(el)?.kids.some((kid) => "text" in kid && kid.text.trim()) &&
-    [...el.childNodes].some((node) => node instanceof Text && pattern.test(node.data))
-  ) || queryAll("[aria-label]").some((el) => !page.view.boxOf.has(el) && pattern.test(el.getAttribute("aria-label")!));
+  const found = queryAll("[aria-label]").filter((el) =>
+    pattern.test(el.getAttribute("aria-label")!) && (page.view.boxOf.get(el)?.invisible ?? true)
+  );
+  for (const root of page.view.roots) {
+    const texts = document.createTreeWalker(root === document ? document.body ?? root : root, NodeFilter.SHOW_TEXT);
+    while (texts.nextNode()) {
+      const el = pattern.test(texts.currentNode.nodeValue!) && texts.currentNode.parentElement;
+      if (!el || el.matches("script, style, noscript")) continue;
+      if (!page.view.boxOf.get(el)?.kids.some((kid) => "text" in kid && kid.text.trim())) found.push(el);
+    }
+  }
+  return found;
 }
 
 /** A name may be a link in the header and plain text in its row, so every strategy of the best tier counts. */
@@ -3014,25 +3313,38 @@ function locate({ target, within, fieldsOnly }: Query): Search {
   }
   const search: Search = {};
   let chain: Iterable<Matches> = targetMatches(target, fieldsOnly);
+  const anchors = within ? findAnchors(within) : [];
   if (within) {
-    const anchors = findAnchors(within);
     search.scoped = anchors.length > 0;
     search.framesInScope = narrow([{ rank: 0, strategy: "", boxes: page.view.frames }], anchors)
       .flatMap(({ boxes }) => boxes.map((box) => idOf(box.el)));
     chain = narrow([...chain], anchors);
   }
   const best = bestOf(chain);
-  if (!best) return { ...search, hidden: !within && hasHiddenMatch(target) };
+  if (!best) {
+    const hidden = within ? [] : hiddenMatches(target);
+    return { ...search, hidden: hidden.length > 0, row: rowToHover(anchors, hidden) };
+  }
   const { layer, rank, strategy } = best;
   const sorted = best.boxes.sort((a, b) => a.index - b.index);
   const isWrapper = (box: Box, n: number): boolean => sorted[n + 1]?.index > box.index && contains(box, sorted[n + 1]);
-  const boxes = rank >= RANK.exact || target.text ? sorted.filter((box, n) => !isWrapper(box, n)) : sorted;
+  const byWords = rank >= RANK.exact || target.text;
+  const boxes = byWords ? uncovered(sorted.filter((box, n) => !isWrapper(box, n))) : sorted;
   const outcome = outcomeOf(boxes[0]);
-  const agree = boxes.every((box) => outcomeOf(box) === outcome);
-  const items = onScreenFirst(boxes, LIMITS.candidates, (box) => box).map((box) => itemOf(box, true));
+  const agree = boxes.every((box) => outcomeOf(box) === outcome) ||
+    (boxes.length === 2 && flankList(boxes[0], boxes[1]));
+  const words = strategy === "text" && rank >= RANK.part
+    ? target.words
+    : !target.css && rank === 2
+    ? target.text
+    : undefined;
+  const passage = (controlAround(boxes[0])?.role ?? "textbox") === "textbox" ? words : undefined;
+  const drift = target.id ? driftOf(boxes[0]) : undefined;
+  const items = twinItems(onScreenFirst(boxes, agree ? 1 : LIMITS.candidates, (box) => box));
   return {
     ...search,
-    best: { layer, rank, strategy, items, total: boxes.length, outcome: agree ? outcome : undefined },
+    row: layer === LAYER.veiled ? rowToHover(anchors, boxes.map((box) => box.el)) : undefined,
+    best: { layer, rank, strategy, items, total: boxes.length, outcome: agree ? outcome : undefined, drift, passage },
   };
 }
 
@@ -3047,7 +3359,7 @@ function nearMatches(words: string, fieldsOnly: boolean): { score: number; item:
     const own = pairs(text);
     return 2 * [...own].filter((pair) => wanted.has(pair)).length / (own.size + wanted.size);
   };
-  return usableControls().slice(0, 5_000).map((box) => {
+  return usableControls().map((box) => {
     const texts = [nameOf(box), box.el.getAttribute("id"), box.el.getAttribute("name")];
     const score = Math.max(...texts.map((text) => text ? likeness(text) : 0));
     return { box, score: fieldsOnly && isField(box) ? Math.max(score, 0.3) : score };
@@ -3055,11 +3367,106 @@ function nearMatches(words: string, fieldsOnly: boolean): { score: number; item:
     .map(({ box, score }) => ({ score, item: itemOf(box) }));
 }
 
+// ─── Regions ───
+
+/** A stretch of the view that a read is limited to: its boxes, and its text. */
+interface Region {
+  from: number;
+  to: number;
+  start: number;
+  end: number;
+}
+
+function isInRegions({ index }: Box, regions?: Region[]): boolean {
+  return !regions || regions.some(({ from, to }) => index >= from && index <= to);
+}
+
+/** What words stand for: a named field or landmark itself, a heading's section, or else their row or card. */
+function regionAround(anchor: Box, byWords: boolean): Region {
+  const { boxes } = page.view;
+  const of = ([from, to]: [number, number]): Region => {
+    let end = 0;
+    for (let box: Box | undefined = boxes[to]; box && box.index >= from; box = box.parent) end = box.end;
+    return { from, to, start: boxes[from].start, end: boxes[to + 1]?.start ?? end };
+  };
+  const field = isField(anchor) ? anchor : byWords && anchor.el.closest("label") ? fieldOf(anchor) : undefined;
+  const own = page.view.boxOf.get(field?.face ?? field?.el ?? anchor.el) ?? anchor;
+  const whole = { from: own.index, to: own.last, start: own.start, end: own.end };
+  const isHeading = Boolean(anchor.el.closest(`${DOM_TABLES.heading}, legend, caption, summary, dt`));
+  if (field || (!isHeading && (!byWords || labelOf(anchor.el)))) return whole;
+  const wider = [...scopesAround(anchor)].map(of);
+  const last = wider.at(-1)!;
+  // Without a row, card or next heading to stop at, the first box that adds something will do.
+  const adds = ({ start, end }: Region): boolean => end - start > (anchor.end - anchor.start) * 1.5 + 3;
+  return last.from > 1 ? last : wider.find(adds) ?? last;
+}
+
+/** Every region that `within` names. A read guesses nothing by giving them all, but a heading beats a link to it. */
+function findRegions(within: Target): { regions: Region[]; frames: number[]; editor?: number } {
+  const anchors = [...new Set(findAnchors(within))];
+  const isSelected = new Set(attempt(() => selectElements(within)));
+  const titles = anchors.filter((box) =>
+    isField(box) || box.el.closest(`${DOM_TABLES.heading}, legend, caption`) || (!box.role && labelOf(box.el))
+  );
+  const regions = (isSelected.has(anchors[0]?.el) ? anchors : nonEmpty(titles) ?? anchors)
+    .map((anchor) => regionAround(anchor, !isSelected.has(anchor.el))).sort((a, b) => a.from - b.from || b.to - a.to)
+    .reduce((kept: Region[], next) => next.from <= (kept.at(-1)?.to ?? -1) ? kept : (kept.push(next), kept), []);
+  const [editor, other] = page.view.controls.filter((box) =>
+    isCodeEditor(box.el) && regions.some(({ start, end }) => {
+      const own = editorBox(box);
+      return (isInRegions(box, regions) || contains(own, anchors[0])) && end - start < own.end - own.start + 200;
+    })
+  );
+  const frames = page.view.frames.filter((box) => isInRegions(box, regions)).map((box) => idOf(box.el));
+  return { regions, frames, editor: editor && !other ? idOf(editor.el) : undefined };
+}
+
+// ─── Code editors ───
+
+function isCodeEditor(el: Element): boolean {
+  if (isEditorInput(el)) return !/term(inal)?\b/i.test(`${el.getAttribute("class")} ${el.getAttribute("aria-label")}`);
+  return isEditingHost(el) && !(el as HTMLElement).spellcheck &&
+    DOM_TABLES.monospace.test(getComputedStyle(el).fontFamily);
+}
+
+/** The box that holds an editor's input and its lines. */
+function editorBox(input: Box): Box {
+  let box = input;
+  while (box.parent && box.end - box.start < 2 && box.index > input.index - 200) box = box.parent;
+  return box;
+}
+
+/** An editor draws only some of its lines, and numbers them, so it is asked for a copy of them all. */
+async function copyFromEditor(id: number): Promise<string | undefined> {
+  const [el, before] = [elementOf(id) as HTMLElement | undefined, focusedElement() as HTMLElement | undefined];
+  const strike = (key: string, keyCode: number, more: KeyboardEventInit = {}): boolean =>
+    el!.dispatchEvent(
+      new KeyboardEvent("keydown", { key, keyCode, ...more, bubbles: true, cancelable: true, composed: true }),
+    );
+  if (!el) return undefined;
+  el.focus({ preventScroll: true });
+  const isHandled = !strike("a", 65, { code: "KeyA", [/^Mac/.test(navigator.platform) ? "metaKey" : "ctrlKey"]: true });
+  if (!isHandled && el.isContentEditable) getSelection()!.selectAllChildren(el);
+  await nextFrame();
+  const copied = clipboardEvent("copy");
+  if (strike("ArrowRight", 39, { code: "ArrowRight" }) && el.isContentEditable) getSelection()!.collapseToEnd();
+  if (before !== el) before ? before.focus({ preventScroll: true }) : el.blur();
+  return copied?.replaceAll("\r\n", "\n");
+}
+
+/** Lets `editorModel` find the element, as the two worlds share only events. */
+function pointOut(id: number): void {
+  elementOf(id)?.dispatchEvent(new Event("meteordroid-editor", { composed: true }));
+}
+
 // ─── Markdown ───
 
 interface Rendering {
   skip: Set<Box>;
   frames: number[];
+  regions?: Region[];
+  /** A picture that stands alone is left out, as an article's are mostly decoration. */
+  isArticle?: boolean;
 }
 
 function protect(code: string): string {
@@ -3097,7 +3504,10 @@ function listMarkdown(list: Box, rendering: Rendering): string {
 /** Undefined for a table that only lays the page out. */
 function tableMarkdown(table: Box, rendering: Rendering): string | undefined {
   const inside = descendants(table);
-  const rows = inside.filter((box) => box.flow === "row" && box.end > box.start && !rendering.skip.has(box))
+  const rows = inside.filter((box) =>
+    box.flow === "row" && box.end > box.start && !rendering.skip.has(box) &&
+    (isInRegions(box, rendering.regions) || isInRegions(descendants(box)[0] ?? box, rendering.regions))
+  )
     .map((row) => row.kids.filter((kid): kid is Box => "el" in kid && kid.flow === "cell"));
   const isLayout = inside.some(({ el }) => /^(table|pre|h[1-3]|iframe)$/.test(el.localName)) ||
     rows.some((cells) => cells.some((cell) => cell.end - cell.start > 1_000));
@@ -3129,11 +3539,49 @@ function linkMarkdown(box: Box, inner: string): string {
   return inner.replace(/^(\s*(?:#+ |- )?)(\S(?:.*\S)?)/, (_, lead, words) => `${lead}[${words}](${address})`);
 }
 
+/** MathML as TeX, for the few constructs that would otherwise read as something else. */
+function mathText(node: Element): string {
+  const parts = [...node.children].filter((part) => !part.localName.startsWith("annotation")).map(mathText);
+  const [a, b, c] = parts;
+  const forms: Result = {
+    msup: `${a}^{${b}}`,
+    msub: `${a}_{${b}}`,
+    msubsup: `${a}_{${b}}^{${c}}`,
+    mfrac: `\\frac{${a}}{${b}}`,
+    msqrt: `\\sqrt{${parts.join("")}}`,
+  };
+  return String(forms[node.localName] ?? (parts.length ? parts.join("") : squeeze(node.textContent!)));
+}
+
+function formulaMarkdown({ el, flow }: Box): string | undefined {
+  const math = el.localName === "math" ? el : el.querySelector("math");
+  const script = el.nextElementSibling?.matches("script[type^='math/tex']") ? el.nextElementSibling : undefined;
+  const tex = (el.querySelector("annotation[encoding$=x-tex]") ?? script)?.textContent ??
+    math?.getAttribute("alttext") ?? (math && mathText(math));
+  const mark = flow === "block" ? "$$" : "$";
+  return tex ? mark + squeeze(tex) + mark : undefined;
+}
+
+function pictureMarkdown(box: Box, { isArticle }: Rendering): string {
+  const alt = squeeze(nativeName(box.el));
+  const control = controlAround(box);
+  if (!alt || !isShown(box)) return "";
+  if (control) return control.end === control.start ? alt : "";
+  let line = box.parent!;
+  while (line.flow === "inline" && line.parent) line = line.parent;
+  const isInText = line.flow === "cell" || line.kids.some((kid) => "text" in kid && kid.text.trim());
+  return isArticle && !isInText ? "" : ` ![${cut(alt, 300)}] `;
+}
+
 function innerMarkdown(box: Box, rendering: Rendering): string {
   return box.kids.map((kid) => markdownOf(kid, rendering)).join("");
 }
 
 function markdownOf(box: Box | Run, rendering: Rendering): string {
+  const { regions } = rendering;
+  const overlaps = ({ from, to, start, end }: Region): boolean =>
+    "text" in box ? box.start >= start && box.start < end : box.index <= to && box.last >= from;
+  if (regions && !regions.some(overlaps)) return "";
   if ("text" in box) {
     if (box.text === DOM_TABLES.frameMark) rendering.frames.push(idOf(box.box.el));
     return box.text.replace(/^ +(?= )| {2,}|(?<=\n) /g, (spaces) => DOM_TABLES.keptSpace.repeat(spaces.length));
@@ -3144,11 +3592,9 @@ function markdownOf(box: Box | Run, rendering: Rendering): string {
   if (rendering.skip.has(box)) return box.flow === "inline" ? "" : "\n\n";
   if (tag === "br") return "\n";
   if (tag === "hr") return isShown(box) ? "\n\n---\n\n" : "";
-  if (tag === "img") {
-    return isShown(box) && controlAround(box)?.end === controlAround(box)?.start && controlAround(box)
-      ? nativeName(el)
-      : "";
-  }
+  if (tag === "img") return pictureMarkdown(box, rendering);
+  const formula = el.matches(DOM_TABLES.formula) && formulaMarkdown(box);
+  if (formula) return box.flow === "block" ? `\n\n${formula}\n\n` : formula;
   if (box.role === "checkbox" && tag === "input" && isShown(box)) return checkedState(el) ? "[x] " : "[ ] ";
   if (
     tag === "pre" ||
@@ -3320,6 +3766,11 @@ function findMenus(main: Box, { chars, links, prose }: Weights, teasers: Box[]):
   return [...inside.filter(isMenu), ...teasers].filter((box) => box.end <= from || box.start >= to);
 }
 
+function mainLandmark(): Box | undefined {
+  const [main, other] = boxesFor(queryAll(DOM_TABLES.main)).filter((box) => box.end > box.start);
+  return !other || contains(main, other) ? main : undefined;
+}
+
 /** The main content, and what to leave out of it; undefined where the page has no clear article. */
 function findArticle(): { parts: Box[]; skip: Set<Box>; commentsLeftOut: boolean } | undefined {
   const { boxes } = page.view;
@@ -3368,6 +3819,19 @@ interface Sheet {
   unreadable?: string;
   /** The article was taken without the readers' comments below it. */
   commentsLeftOut?: boolean;
+  /** What else is there that the text does not show. */
+  gaps?: string[];
+}
+
+/** The text of a file that was saved as UTF-8 or windows-1252, and was decoded as the latter. */
+function redecode(text: string): string {
+  if (document.characterSet !== "windows-1252" || !/[\u0080-\uffff]/.test(text)) return text;
+  const high = new TextDecoder("windows-1252").decode(Uint8Array.from({ length: 32 }, (_, n) => 128 + n));
+  const bytes = Uint8Array.from(
+    text,
+    (character) => character < "\u0100" ? character.charCodeAt(0) : 128 + high.indexOf(character),
+  );
+  return attempt(() => new TextDecoder("utf-8", { fatal: true }).decode(bytes)) ?? text;
 }
 
 /** The source of a JSON, XML or plain text answer, which Chrome wraps in a viewer. */
@@ -3379,21 +3843,80 @@ function sourceText(): string | undefined {
       new XMLSerializer().serializeToString(document);
     return xml.replace(/<\/?meteordroid-overlay[^>]*>/g, "");
   }
-  return /^text\/|json|javascript/.test(type) ? document.querySelector("pre")?.textContent ?? "" : undefined;
+  return /^text\/|json|javascript/.test(type) ? redecode(document.querySelector("pre")?.textContent ?? "") : undefined;
 }
 
-function readSheet(format: Format): Sheet {
+/** Whether a pane has far more room to scroll than its drawn lines take, as one does that draws only what is in view. */
+function drawsOnlySome(pane: Box): boolean {
+  const { el, start, end } = pane;
+  if (end - start < 10 || el.clientHeight < 40 || el.scrollHeight < el.clientHeight * 2) return false;
+  const [first, last] = [boxAt(start + 2), boxAt(end - 1)].map((box) => box.el.getBoundingClientRect());
+  // Some editors scroll over a fixed, vast surface, in which one box has the text's own height.
+  const heights = [el.scrollHeight, ...descendants(pane).slice(0, 50).map((box) => box.el.clientHeight)];
+  const room = Math.max(...heights.filter((height) => height < 1e6 || heights[0] < 1e6));
+  const drawn = Math.max(first.bottom, last.bottom) - Math.min(first.top, last.top);
+  return room - drawn > Math.max(el.clientHeight + 100, drawn / 2) && drawn > el.clientHeight / 2 &&
+      !el.querySelector("img, video, canvas, iframe")?.checkVisibility() ||
+    room - drawn > Math.max(8 * el.clientHeight, 4 * drawn);
+}
+
+/** What a reader of the view's text would not know to be missing. */
+function findGaps(regions?: Region[]): string[] {
+  const { boxes, controls, text } = page.view;
+  const near = (box: Box): boolean =>
+    isShown(box) && (!regions || regions.some(({ from, to }) => box.index <= to && box.last >= from));
+  const isCut = (box: Box): boolean =>
+    boxesFor(lineage(box.el).slice(0, 5)).concat(descendants(editorBox(box)).slice(0, 50))
+      .some((pane) => pane.clips && pane.el.clientHeight > 20 && pane.el.scrollHeight > pane.el.clientHeight + 40);
+  const editor = controls.find((box) =>
+    box.role === "textbox" && isCodeEditor(box.el) && near(editorBox(box)) &&
+    (isCut(box) || box.el.clientHeight > 2 * innerHeight)
+  );
+  const isCounted = ({ el }: Box): boolean =>
+    Number(el.getAttribute("aria-rowcount")) > el.querySelectorAll("tr, [role=row]").length + 1;
+  const isPartial = boxes.some((box) => box.clips && near(box) && drawsOnlySome(box)) ||
+    boxesFor(queryAll("[aria-rowcount]")).some((box) => near(box) && isCounted(box));
+  const hasCanvas = boxesFor(queryAll("canvas")).some((box) =>
+    near(box) && box.el.clientWidth >= 200 && box.el.clientHeight >= 100 &&
+    getComputedStyle(box.el).pointerEvents !== "none"
+  );
+  const isWaiting = document.readyState === "loading" && text;
+  return [
+    editor
+      ? `A code editor may draw only some lines. within "${cut(nameOf(editor), 40) || "its ref"}" reads its whole text.`
+      : "",
+    isPartial && !editor ? "A list or editor draws only the lines in view: scroll it for the others." : "",
+    hasCanvas ? "What is drawn on a canvas is not in the text; browser_screenshot shows it." : "",
+    isWaiting ? "The document is still arriving." : "",
+    window === top && !regions && isUndrawn(true)
+      ? "The page has drawn nothing yet: it is still loading, or its script did not run."
+      : "",
+  ].filter(Boolean);
+}
+
+function readSheet(format: Format, regions?: Region[]): Sheet {
   const { view } = page;
-  const sheet = { url: location.href, title: document.title, text: "", frames: [] };
+  const sheet: Sheet = { url: location.href, title: document.title, text: "", frames: [] };
   const source = sourceText();
   if (source !== undefined) return { ...sheet, text: source };
   if (!/html/.test(document.contentType)) return { ...sheet, unreadable: document.contentType };
+  sheet.gaps = findGaps(regions);
   if (format === "text" || !view.boxes.length) {
-    return { ...sheet, text: view.text, frames: view.frames.map((box) => idOf(box.el)) };
+    const text = regions?.map(({ start, end }) =>
+      view.text.slice(start, end).replace(/^\s*\n|^[ \t](?=\S)/, "").trimEnd()
+    ).join("\n");
+    return {
+      ...sheet,
+      text: text ?? view.text,
+      frames: view.frames.filter((box) => isInRegions(box, regions)).map((box) => idOf(box.el)),
+    };
   }
-  const article = format === "article" ? findArticle() : undefined;
-  const rendering: Rendering = { skip: article?.skip ?? new Set(), frames: [] };
-  const markdown = (article?.parts ?? [view.boxes[0]]).map((box) => markdownOf(box, rendering)).join("\n\n");
+  const isArticle = format === "article" && !regions;
+  const article = isArticle ? findArticle() : undefined;
+  const rendering: Rendering = { skip: article?.skip ?? new Set(), frames: [], regions, isArticle };
+  const markdown = (article?.parts ?? [isArticle && mainLandmark() || view.boxes[0]]).map((box) =>
+    markdownOf(box, rendering)
+  ).join("\n\n");
   const text = tidy(markdown).replaceAll(DOM_TABLES.keptSpace, " ").replaceAll(DOM_TABLES.keptLine, "");
   return { ...sheet, text, frames: rendering.frames, commentsLeftOut: article?.commentsLeftOut };
 }
@@ -3494,6 +4017,9 @@ interface AimOptions {
   needsEnabled?: boolean;
   /** The element was named by its own words, so a control inside it is not what was meant. */
   byWords?: boolean;
+  /** These words are aimed at, where they are a part of its text; with `edge`, at their start or their end. */
+  words?: string;
+  edge?: "start" | "end";
   /** Stop waiting for it to stand still: it may move for ever. */
   mayMove?: boolean;
   /** It is being dragged over, so anything may cover it. */
@@ -3505,6 +4031,8 @@ interface Aim extends Point {
   name: string;
   effect: Effect;
   scrolled: boolean;
+  /** Points for the pointer to pass, each for a frame, as offsets from this one. */
+  approach?: Point[];
   /** The point lies in this frame, at these coordinates of its own. */
   into?: Point & { id: number };
 }
@@ -3611,7 +4139,7 @@ function isEnterFree(el: Element): boolean {
   );
   if (isSecret(el) || /term(inal)?\b|console|shell|\brepl\b|prompt|chat/i.test(names.join(" "))) return false;
   if (!(el instanceof HTMLInputElement)) {
-    const isCode = /mono|courier|consol|menlo/i.test(getComputedStyle(el).fontFamily) &&
+    const isCode = DOM_TABLES.monospace.test(getComputedStyle(el).fontFamily) &&
       !(el as HTMLElement).spellcheck;
     return isEditorInput(el) || (isCode && (isEditingHost(el) || el instanceof HTMLTextAreaElement));
   }
@@ -3724,6 +4252,32 @@ function pointsOn(el: Element): Point[] {
   });
 }
 
+/** Where some words stand in a box's own text. */
+function rangeOfWords(box: Box, pattern: RegExp): Range | undefined {
+  const nodes: Text[] = [];
+  const texts = document.createTreeWalker(box.el, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) nodes.push(texts.currentNode as Text);
+  const match = pattern.exec(nodes.map((node) => node.data).join("").replaceAll("\u00a0", " "));
+  if (!match) return undefined;
+  const range = document.createRange();
+  let at = 0;
+  for (const node of nodes) {
+    const [start, end] = [match.index - at, match.index + match[0].length - at];
+    if (start >= 0 && start < node.length) range.setStart(node, start);
+    if (end > 0 && end <= node.length) range.setEnd(node, end);
+    at += node.length;
+  }
+  return range;
+}
+
+function pointsOnWords(box: Box, { words, edge }: AimOptions): Point[] {
+  const range = words && rangeOfWords(box, wordTests(words).pattern);
+  const rect = range && [...range.getClientRects()].filter(({ width }) => width).at(edge === "end" ? -1 : 0);
+  if (!rect) return pointsOn(box.el);
+  const x = edge === "start" ? rect.left + 1 : edge === "end" ? rect.right - 1 : rect.left + rect.width / 2;
+  return [{ x, y: rect.top + rect.height / 2 }];
+}
+
 /** Whether an element that takes the pointer in place of plain words is what a click on them is meant for. */
 function standsIn(hit: Element, words: Box): boolean {
   const { el, parent } = words;
@@ -3741,7 +4295,7 @@ function findPoint(box: Box, surfaces: Element[], options: AimOptions): { point?
   const own = activatedBy(box.el);
   const isBareSlot = box.display === "contents" && !box.el.hasChildNodes();
   const face = box.face ?? (isBareSlot ? box.parent!.el : box.el);
-  const tries = [face, ...surfaces.slice(2)].flatMap(pointsOn);
+  const tries = options.words ? pointsOnWords(box, options) : [face, ...surfaces.slice(2)].flatMap(pointsOn);
   let fallback: { point?: Point; hit?: Element } = {};
   for (const point of tries) {
     const hit = elementAt(point);
@@ -3792,6 +4346,29 @@ function frameOrigin(frame: Element): Point & { scale: number } {
   return { x, y: rect.top + (frame.clientTop + parseFloat(style.paddingTop)) * scale, scale };
 }
 
+/**
+ * Lists learn their active row from the pointer's travel, and an icon may change under it. A plain button or link needs
+ * no travel, which would cost a frame for each point.
+ */
+function approachTo(point: Point, hit: Element, control?: Element): Point[] | undefined {
+  const { rest } = page;
+  const isPlain = control?.matches("a, button, input, select, textarea, summary") &&
+    (control.textContent!.trim() || !control.matches("a, button"));
+  if (isPlain && !control!.matches("[role^=menuitem], [role=option]")) return undefined;
+  const under = rest && elementAt(rest.point);
+  const stir = under && under !== rest.el.deref() && under !== hit
+    ? [{ x: rest.point.x - point.x + 1, y: rest.point.y - point.y }]
+    : [];
+  return [...stir, ...elementAt({ x: point.x - 1, y: point.y }) === hit ? [{ x: -1, y: 0 }] : [{ x: 0, y: 0 }]];
+}
+
+/** Whether the aimed element is still under the point, now that the pointer has come. */
+function isStillAimed(point: Point): boolean {
+  const hit = elementAt(point);
+  const { surfaces, control } = page.aimed!;
+  return reaches(hit, surfaces) || Boolean(hit && control && activatedBy(hit) === control);
+}
+
 function takeAim(point: Point, hit: Element, surfaces: Element[], scrolled: boolean): Aim {
   const effect = effectOf(hit);
   const control = activatedBy(hit);
@@ -3806,7 +4383,15 @@ function takeAim(point: Point, hit: Element, surfaces: Element[], scrolled: bool
     ? { id: idOf(hit), x: (point.x - frame.x) / frame.scale, y: (point.y - frame.y) / frame.scale }
     : undefined;
   const subject = control ?? surfaces[0];
-  return { ...point, id: idOf(subject), name: cut(nameOfElement(subject), 60), effect, scrolled, into };
+  return {
+    ...point,
+    id: idOf(subject),
+    name: cut(nameOfElement(subject), 60),
+    effect,
+    scrolled,
+    into,
+    approach: approachTo(point, hit, control),
+  };
 }
 
 function aimAtPoint(point: Point): Aim | Obstacle {
@@ -3831,6 +4416,9 @@ async function aimAt(id: number, options: AimOptions): Promise<Aim | Obstacle> {
     const solid = lineage(box.face ?? el).find((outer) => outer.getClientRects().length) ?? el;
     solid.scrollIntoView({ block, inline: "center", behavior: "instant" });
     scrolled = true;
+    // In a text that is taller than the window, it is the words that must be in view.
+    const [spot] = options.words ? pointsOnWords(box, options) : [];
+    if (spot && !elementAt(spot)) scrollBy({ top: spot.y - innerHeight / 2, behavior: "instant" });
     const next = findPoint(box, surfaces, options);
     found = next.point || !found.hit ? next : found;
   }
@@ -3897,7 +4485,10 @@ function listDropPoint(fromId: number, toId: number): (Point & { lead: number; o
   if (!isLike(a.width, b.width) || !isLike(a.height, b.height) || !isRow) return undefined;
   if (!isVertical && (from[0] !== source) !== (to[0] !== goal)) return undefined;
   const lead = isVertical ? Math.sign(end.y - start.y) * b.height / 4 : 0;
-  const x = isVertical ? end.x + centreOf(from[0]).x - start.x : end.x + Math.sign(end.x - start.x) * b.width / 4;
+  // In a grid, "before" is also to the left.
+  const isGrid = isVertical && Math.abs(end.x - start.x) > b.width / 2 || b.width < list!.clientWidth / 2.5;
+  const onward = isVertical ? Math.sign(lead) : Math.sign(end.x - start.x);
+  const x = isVertical && !isGrid ? end.x + centreOf(from[0]).x - start.x : end.x + onward * b.width / 4;
   const point = { x, y: end.y + lead };
   return { ...point, lead, offscreen: !reaches(elementAt(point), [list!]) };
 }
@@ -3911,6 +4502,15 @@ function placeOf(id: number): string {
     centreOf(el),
   );
   return `${Math.round(x)},${Math.round(y)}`;
+}
+
+/** Whether a drag between words of these two selects text, rather than moving something. */
+function selectsText(fromId: number, toId: number): boolean {
+  const [from, to] = [elementOf(fromId), elementOf(toId)];
+  if (!from || !to || from.closest("[draggable=true], a")) return false;
+  const { userSelect, cursor } = getComputedStyle(from);
+  const isProse = (el: Element): boolean => el.matches("p, p *, pre, pre *") || (el as HTMLElement).isContentEditable;
+  return userSelect !== "none" && /auto|text/.test(cursor) && (from === to || [from, to].every(isProse));
 }
 
 /** The handle by which an element's row is dragged, where it has one. */
@@ -3993,6 +4593,9 @@ interface Filling {
   /** The options that it chooses. */
   choices?: string[];
   point?: Point;
+  /** With `replace`: all that the field is to hold; and the passage, where that alone is typed over. */
+  whole?: string;
+  passage?: string;
 }
 
 type FillPlan = Filling | Obstacle | { error: string; hint?: string };
@@ -4011,22 +4614,33 @@ const VALUE_FORMATS: Record<string, string> = {
 /** By label, then by value, then by either in any case. Never by a part: "Niger" is not "Nigeria". */
 function findOptions(select: HTMLSelectElement, text: string): HTMLOptionElement[] | undefined {
   const options = [...select.options];
-  const named = (wanted: string): HTMLOptionElement | undefined =>
-    options.find((option) => squeeze(option.label) === squeeze(wanted)) ??
-      options.find((option) => option.value === wanted) ??
-      options.find((option) =>
-        [option.label, option.value].some((own) => fold(squeeze(own)) === fold(squeeze(wanted)))
-      );
+  const named = (wanted: string): HTMLOptionElement[] | undefined => {
+    const matching = nonEmpty(options.filter((option) => squeeze(option.label) === squeeze(wanted))) ??
+      nonEmpty(options.filter((option) => option.value === wanted)) ??
+      options.filter((option) => [option.label, option.value].some((own) => loosely(own) === loosely(wanted)));
+    // A list may repeat its common choices at the top.
+    const enabled = nonEmpty(matching.filter((option) => !isDisabled(option))) ?? matching;
+    return nonEmpty(enabled.filter((option, n) => enabled.findIndex(({ value }) => value === option.value) === n));
+  };
   const single = named(text);
-  if (single || !select.multiple) return single && [single];
+  if (single || !select.multiple) return single;
   const listed = attempt(() => JSON.parse(text));
   const found = (Array.isArray(listed) ? listed.map(String) : text.split(/[,\n]/).filter(squeeze)).map(named);
-  return found.every(Boolean) ? found as HTMLOptionElement[] : undefined;
+  return found.every(Boolean) ? found.flatMap((each) => each!) : undefined;
 }
 
 function checkValue(el: Element, text: string): string | undefined {
   if (el instanceof HTMLSelectElement) {
     const found = findOptions(el, text);
+    const twins = found?.filter(({ label }, n) =>
+      found.some((other, m) => m !== n && loosely(other.label) === loosely(label))
+    ) ?? [];
+    const described = twins.map(({ value, parentElement }) =>
+      `"${value}" ${parentElement!.getAttribute("label") ?? ""}`.trim()
+    );
+    if (twins.length) {
+      return `has ${twins.length} options of that name. Give one's value: ${cut(described.join(", "), 400)}`;
+    }
     if (found) return found.some(isDisabled) ? `has that option disabled` : undefined;
     const labels = [...el.options].map((option) => squeeze(option.label));
     const near = (label: string): number => Number(fold(label).includes(fold(text).slice(0, 3)));
@@ -4058,15 +4672,41 @@ function plainRow(id: number, text: string): number | undefined {
   const popup = list && !hasArea(list, 2) && page.view.boxOf.get(list.parentElement!);
   if (!popup || contains(popup, page.view.boxOf.get(el)!)) return undefined;
   const rows = page.view.controls.filter((box) =>
-    contains(popup, box) && isShown(box) && fold(textOf(box)) === fold(squeeze(text))
+    contains(popup, box) && isShown(box) && loosely(textOf(box)) === loosely(text)
   );
   return rows.length === 1 ? idOf(rows[0].el) : undefined;
+}
+
+/** The one suggestion that an editable combobox shows for exactly this text. A search's suggestions are no choice. */
+function exactSuggestion(id: number, text: string): number | undefined {
+  const el = elementOf(id);
+  if (!el || el.matches(":is(search, [role=search]) *, [name=q], [enterkeyhint=search]")) return undefined;
+  const [match, twin] = page.view.controls.filter((box) =>
+    box.role === "option" && isShown(box) && !box.el.matches("a, [aria-checked=true]") &&
+    loosely(nameOf(box)) === loosely(text)
+  );
+  return twin ? undefined : match ? idOf(match.el) : plainRow(id, text);
+}
+
+/** What a script-made select shows, unless that has the chosen option in it. Its value is often drawn beside it. */
+function shownInstead(id: number, chosen: string): string | undefined {
+  const box = boxFor(elementOf(id) ?? document.head);
+  if (!box || box.role === "listbox" || isListOpen(id)) return undefined;
+  const around = boxesFor(lineage(box.el).slice(0, 5)).filter((outer, n) =>
+    !n || fieldsIn(outer).length < 2 || outer.end - outer.start < 100
+  );
+  const shown = [valueOf(box.el), ...around.map(textOf)].map(squeeze).filter(Boolean);
+  const [wanted, own] = [loosely(chosen).replace(/…$/, ""), loosely(shown[0] ?? "")];
+  // An option may say more than its select does: "Large, 3 left" and "Large".
+  return shown.some((text) => loosely(text).includes(wanted)) || (own && wanted.includes(own))
+    ? undefined
+    : shown[0] ?? "";
 }
 
 function planChoice(field: Box, text: string, name: string): FillPlan {
   const radios = isRadioGroup(field) ? fieldsIn(field) : undefined;
   const isWanted = (box: Box): boolean =>
-    [nameOf(box), box.el.getAttribute("value") ?? ""].some((own) => fold(own) === fold(squeeze(text)));
+    [nameOf(box), box.el.getAttribute("value") ?? ""].some((own) => loosely(own) === loosely(text));
   const box = radios ? radios.find(isWanted) : field;
   if (!box) return { error: `"${name}" has no such choice. It offers: ${cut(radios!.map(nameOf).join(", "), 400)}.` };
   const wanted = radios ? true : parseBoolean(text);
@@ -4135,6 +4775,21 @@ function enterField(id: number): boolean {
   return true;
 }
 
+/** Selects a passage of a rich text, whose other formatting a replacement of the whole would lose. */
+function selectPassage(id: number, passage: string): boolean {
+  const box = boxFor(elementOf(id) ?? document.head);
+  const range = box && rangeOfWords(box, new RegExp(escapeRegExp(passage).replace(/\s+/g, "\\s*"), "u"));
+  if (range) {
+    getSelection()!.setBaseAndExtent(range.startContainer, range.startOffset, range.endContainer, range.endOffset);
+  }
+  return Boolean(range);
+}
+
+function kindOfEditor(id: number): "code" | "rich" | undefined {
+  const el = elementOf(id);
+  return !el ? undefined : isCodeEditor(el) ? "code" : isEditingHost(el) ? "rich" : undefined;
+}
+
 function fire(el: Element, ...types: string[]): void {
   for (const type of types) {
     const init = { bubbles: true, composed: type !== "change" };
@@ -4188,7 +4843,10 @@ function clipboardEvent(type: "paste" | "copy", text = ""): string | undefined {
 }
 
 /** What a field holds, and whether that is the text. An editor's unseen input holds nothing that could tell. */
-function readBack(id: number, text: string): { value: string; same: boolean; isOpen?: boolean } | undefined {
+function readBack(
+  id: number,
+  text: string,
+): { value: string; same: boolean; isOpen?: boolean; suggests?: boolean } | undefined {
   const el = elementOf(id);
   if (!el) return undefined;
   const value = valueOf(el);
@@ -4200,7 +4858,12 @@ function readBack(id: number, text: string): { value: string; same: boolean; isO
   const loose = (of: string): string =>
     lines(of).replace(/[\u200b\ufeff]/g, "").replace(/\n+/g, "\n").replace(/\n$/, "");
   const same = "value" in el ? lines(value) === lines(text) : loose(value) === loose(text);
-  return { value, same, isOpen: el.matches("[role=combobox][aria-expanded=true]") };
+  return {
+    value,
+    same,
+    isOpen: el.matches("[role=combobox][aria-expanded=true], [role=combobox][aria-expanded=true] > input"),
+    suggests: el.matches("[role=combobox], [role=combobox] > *, [aria-autocomplete=list], [aria-autocomplete=both]"),
+  };
 }
 
 function checkedOf(id: number): boolean | undefined {
@@ -4550,6 +5213,8 @@ interface GuardOrders {
   /** What the gate saw of the step's control, to be weighed again with each request. */
   effect?: Effect;
   subject?: number;
+  /** Text is for the subject alone, wherever the focus jumps. */
+  fills?: boolean;
   /** A script that may go on after its call, so that later requests are its own too. */
   lingers?: boolean;
   /** The document is the answer to a form, which a reload would send again. */
@@ -4558,7 +5223,7 @@ interface GuardOrders {
 
 interface Guard extends GuardOrders {
   aimed?: Aimed;
-  press?: "missed" | "pressed" | "clicked";
+  press?: "missed" | "pressed" | "clicked" | "halved";
   refused?: boolean;
 }
 
@@ -4577,7 +5242,7 @@ type Notice =
   | { type: "stop" | "resume" | "allow" | "refuse" | "trust" | "download" }
   | { type: "input"; by: "key" | "pointer" }
   | { type: "lapsed"; by: "page" | "person" }
-  | { type: "secret"; value: string }
+  | { type: "secret" | "invalid"; value: string }
   | Refusal;
 
 function notify(notice: Notice): void {
@@ -4619,7 +5284,11 @@ function guardPress(event: MouseEvent, guard: Guard): void {
   const { aimed } = guard;
   const hit = elementAt({ x: event.clientX, y: event.clientY });
   const control = hit && activatedBy(hit);
-  const isHit = Boolean(aimed && hit && (reaches(hit, aimed.surfaces) || control) && control === aimed.control);
+  // Once pressed, a row may give its own parts a role.
+  const isSame = control === aimed?.control ||
+    (guard.press && reaches(hit, aimed?.surfaces ?? []) && reaches(aimed!.surfaces[0], [control!]));
+  const isHit = Boolean(aimed && hit && (reaches(hit, aimed.surfaces) || control) && isSame);
+  if (hit) page.rest = { point: { x: event.clientX, y: event.clientY }, el: new WeakRef(hit) };
   const effect = isHit ? effectOf(hit!) : undefined;
   const isUnchanged = effect && String(effect.labels) === aimed!.labels;
   // "Following" may turn into "Unfollow" under the pointer. One that turns sensitive goes back to the gate.
@@ -4627,7 +5296,10 @@ function guardPress(event: MouseEvent, guard: Guard): void {
   if (guard.press === "missed") return cancel(event);
   // After a label's click comes its control's, and after a click that worked the page may look any way.
   if (guard.press === "clicked" && event.type === "click" && event.detail < 2) return;
-  if (!isHit && control && aimed!.surfaces[0].isConnected) return cancel(event);
+  if (!isHit && control && aimed!.surfaces[0].isConnected) {
+    if (event.type === "mousedown" && event.detail > 1) guard.press = "halved";
+    return cancel(event);
+  }
   if (!isUnchanged && hit && control) judgeEvent(event, guard, effect ?? effectOf(hit), hit);
   if (isHit && /click|contextmenu/.test(event.type)) guard.press = "clicked";
 }
@@ -4756,6 +5428,29 @@ function onFieldChange(event: Event): void {
   }
 }
 
+/** Keeps the agent's text out of any field but the one that it is meant for. */
+function onTextInput(event: Event): void {
+  const { guard } = page;
+  if (!guard?.fills || !event.isTrusted) return;
+  const [own, focused] = [elementOf(guard.subject ?? 0), focusedElement()];
+  // An editor moves the focus among its own parts, and a page may swap a field for its twin as it is entered.
+  const isOwn = own ? reaches(focused, [own]) || reaches(own, [focused!]) || !own.checkVisibility() : guard.subject;
+  if (!isOwn) cancel(event);
+}
+
+/** The browser refuses a form by this event. Scripts cause it too, as they check each keystroke. */
+function onInvalid(event: Event): void {
+  const [{ guard }, el] = [page, event.target as HTMLInputElement];
+  if (!guard || guard.fills) return;
+  const name = cut(nameOfElement(el) || el.name || el.localName, 60);
+  const value = `The browser refused the form. "${name}": ${
+    isSecret(el) ? "Its value is not valid." : el.validationMessage
+  }`;
+  const pressed = guard.aimed?.control ?? elementOf(guard.subject ?? 0);
+  if (pressed && el.form && submittedForm(pressed) === el.form) notify({ type: "invalid", value });
+  else setTimeout(() => focusedElement() === el && notify({ type: "invalid", value }));
+}
+
 function onLoad({ target }: Event): void {
   if (target instanceof HTMLLinkElement || target instanceof HTMLScriptElement) markChanged();
 }
@@ -4790,14 +5485,19 @@ function listen(): void {
   for (const type of [...guarded.split(" "), "meteordroid-submit"]) addEventListener(type, onGuardedEvent, true);
   addEventListener("meteordroid-request", onTappedRequest);
   for (const type of ["input", "change"]) addEventListener(type, onFieldChange, true);
+  for (const type of ["beforeinput", "textInput"]) addEventListener(type, onTextInput, true);
+  addEventListener("invalid", onInvalid, true);
+  addEventListener("meteordroid-root", onClosedRoot);
+  addEventListener("meteordroid-listens", onListener, true);
   // Styles can show and hide things on these, with no mutation to tell of it.
   for (const type of "pointerover click resize transitionend animationend toggle".split(" ")) {
     addEventListener(type, markChanged, true);
   }
   document.addEventListener("load", onLoad, true);
-  // These two do not leave a shadow root, or not with their source.
+  // These do not leave a shadow root, or not with their source.
   for (const root of roots) {
     root.addEventListener("submit", onGuardedEvent, true);
+    root.addEventListener("invalid", onInvalid, true);
     if ((root as ShadowRoot).mode === "closed") root.addEventListener("click", onGuardedEvent, true);
   }
   (globalThis as { navigation?: EventTarget }).navigation?.addEventListener("navigate", onNavigate);
@@ -4829,25 +5529,16 @@ function arm(orders: GuardOrders): void {
   if (orders.passes && pressed && !DOM_TABLES.fieldRole.test(roleOf(pressed))) {
     (page.beforeApproval ??= new WeakSet()).add(pressed);
   }
-  if (page.baseline?.serial === orders.serial) return;
-  const count = (keys: string[]): Map<string, number> =>
-    keys.reduce((counts, key) => counts.set(key, (counts.get(key) ?? 0) + 1), new Map());
-  const controls = page.view.controls.filter(isShown);
-  page.baseline = {
-    serial: orders.serial,
-    lines: count(page.view.text.split("\n")),
-    controls: count(controls.map(controlKey)),
-    elements: new Set(controls.map((box) => box.el)),
-    filled: [],
-  };
+  if (page.baseline?.serial !== orders.serial) page.baseline = takeBaseline(orders.serial);
+  if (pressed) page.baseline.values.delete(pressed);
 }
 
-/** What became of the press. "slipped": the page moved the control away between press and release. */
-function endPress(): "missed" | "slipped" | undefined {
+/** What became of the press. "slipped": the page moved the control away between press and release. "halved": a double click's second half met another control. */
+function endPress(): "missed" | "slipped" | "halved" | undefined {
   const { guard } = page;
   if (!guard) return undefined;
   guard.input = "none";
-  if (guard.press !== "pressed") return guard.press === "missed" ? "missed" : undefined;
+  if (guard.press !== "pressed") return guard.press === "clicked" ? undefined : guard.press;
   const { control, centre } = guard.aimed!;
   // A menu that opens on the press takes the pointer from its button, and its scroll lock shifts the page.
   if (control?.matches("[aria-expanded=true]") && getComputedStyle(control).pointerEvents === "none") return undefined;
@@ -4870,19 +5561,111 @@ interface Baseline {
   lines: Map<string, number>;
   controls: Map<string, number>;
   elements: Set<Element>;
+  values: Map<Element, string>;
+
   /** What the action has typed into these is no news. */
   filled: Element[];
 }
 
-interface Changes {
-  lines: { text: string; offscreen: boolean }[];
-  controls: Item[];
+/** What orders a change: the lowest comes first. */
+interface Ranked {
+  rank: number;
+  /** A site's menus have these on every page, so one that was shown on another page need not be shown again. */
+  menuKey?: string;
 }
+
+interface Changes {
+  lines: (Ranked & { text: string })[];
+  controls: (Ranked & { item: Item })[];
+  /** How many controls have appeared in all. */
+  total: number;
+  gone: string;
+}
+
+const CHANGE_RANK = { besideForm: 1, offscreen: 2, aside: 4, ticker: 8, repeat: 8 };
 
 function controlKey(box: Box): string {
   const { el } = box;
   const words = isField(box) ? el.getAttribute("name") : page.view.text.slice(box.start, box.end).trim();
   return `${box.role} ${words} ${el.getAttribute("aria-label")} ${isDisabled(el)}`;
+}
+
+function linesOfView(): { text: string; start: number }[] {
+  return Array.from(page.view.text.matchAll(/[^\n]+/g), ({ 0: text, index: start }) => ({ text, start }))
+    .filter(({ text }) => text.trim() && text !== DOM_TABLES.frameMark);
+}
+
+function stateOfField(el: Element): string {
+  return `${checkedState(el)} ${(el as HTMLInputElement).value ?? el.textContent}`;
+}
+
+function tally(counts: Map<string, number>, key: string): number {
+  return counts.set(key, (counts.get(key) ?? 0) + 1).get(key)!;
+}
+
+function countKeys(keys: string[]): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const key of keys) tally(counts, key);
+  return counts;
+}
+
+/** A field, or the button that sends some. A row's checkbox and a toolbar's script-made filter are none of a form. */
+function isOfForm(box: Box): boolean {
+  if (!isField(box)) return Boolean(submittedForm(box.el)?.querySelector("input:not([type=hidden]), textarea, select"));
+  return /textbox|searchbox/.test(box.role) || box.el.matches("select, form *:not(tr *, li *)");
+}
+
+/** What is the same for an entry of a site's menus on each of its pages. For a line of text, that includes its place. */
+function menuKeyOf(box: Box, line: string | undefined, isAside: boolean): string | undefined {
+  const control = controlAround(box);
+  const words = line ?? (nameOf(box) || String(box.el.getAttribute("class")));
+  if (isAside) return `${words.replace(/\d+/g, "0")} ${control?.role}`;
+  if (!control || (line && control.end - control.start < line.length)) return undefined;
+  if (isOfForm(control) && (line || isOnScreen(control))) return undefined;
+  const place = line && control.role === "link" ? Math.round(control.el.getBoundingClientRect().top / 40) : "";
+  return `${words.replace(/ \d+$/, "")} ${control.role} ${isField(control) ? stateOfField(control.el) : ""} ${place}`;
+}
+
+/** Whether the page was already rewriting some part of this line before the action. */
+function isTicking({ text, start }: { text: string; start: number }): boolean {
+  const box = boxAt(start, start + text.length);
+  const parts = [
+    box,
+    box.parent ?? box,
+    ...page.view.boxes.slice(box.index + 1, Math.min(box.last, box.index + 30) + 1),
+  ];
+  return parts.some((part) => page.restless.get(part.el)! >= 2 && part.start < start + text.length && part.end > start);
+}
+
+function takeBaseline(serial: number): Baseline {
+  const controls = page.view.controls.filter(isShown);
+  return {
+    serial,
+    lines: countKeys(page.view.text.split("\n")),
+    controls: countKeys(controls.map(controlKey)),
+    elements: new Set(controls.map((box) => box.el)),
+    values: new Map(controls.filter(isField).map(({ el }) => [el, stateOfField(el)])),
+    filled: [],
+  };
+}
+
+/** The best few of a page's entries, in the page's order. It stops measuring where the screen ends. */
+function bestRanked<T>(
+  entries: T[],
+  count: number,
+  boxOf: (entry: T) => Box,
+  rankOf: (entry: T) => number,
+): (Ranked & { entry: T })[] {
+  const ranked: (Ranked & { entry: T })[] = [];
+  for (let n = 0, seen = 0, below = 0; n < entries.length && (seen < 4 * count || n < 300) && below < 300; n++) {
+    const isSeen = isOnScreen(boxOf(entries[n]));
+    [seen, below] = isSeen ? [seen + 1, 0] : [seen, below + Number(seen > 0 && entries.length > 1_000)];
+    if (isSeen || ranked.length < 600) {
+      ranked.push({ entry: entries[n], rank: rankOf(entries[n]) + (isSeen ? 0 : CHANGE_RANK.offscreen) });
+    }
+  }
+  const best = new Set(ranked.toSorted((a, b) => a.rank - b.rank).slice(0, count));
+  return ranked.filter((each) => best.has(each));
 }
 
 /**
@@ -4894,22 +5677,71 @@ function findChanges(serial: number): Changes {
   const [oldLines, oldControls] = [new Map(before?.lines), new Map(before?.controls)];
   const isNew = (old: Map<string, number>, key: string): boolean => old.set(key, (old.get(key) ?? 0) - 1).get(key)! < 0;
   const echoes = boxesFor(boxesFor(before?.filled ?? []).map(({ el, face }) => face && isEditorInput(el) ? face : el));
-  const lines = Array.from(page.view.text.matchAll(/[^\n]+/g), ({ 0: text, index: start }) => ({ text, start }))
-    .filter(({ text }) => text.trim() && text !== DOM_TABLES.frameMark && (!before || isNew(oldLines, text)))
-    .filter(({ start, text }) =>
-      !echoes.some((echo) => start < echo.end && start + text.length > echo.start && echo.end > echo.start)
-    );
+  const fresh = linesOfView().filter(({ text }) => !before || isNew(oldLines, text));
+  const lines = fresh.filter(({ start, text }) =>
+    !echoes.some((echo) => start < echo.end && start + text.length > echo.start && echo.end > echo.start)
+  );
   const usable = usableControls();
+  const isFilledIn = ({ el }: Box): boolean =>
+    before!.values.has(el) && before!.values.get(el) !== stateOfField(el) && !before!.filled.includes(el);
   // The elements that were there claim their own counts first, and what is left over is new.
-  const kept = usable.filter((box) => before?.elements.has(box.el) && !isNew(oldControls, controlKey(box)));
-  const stayed = new Set(kept);
-  const controls = before ? usable.filter((box) => !stayed.has(box) && isNew(oldControls, controlKey(box))) : usable;
+  const stayed = new Set(
+    before &&
+      page.view.controls.filter((box) =>
+        isShown(box) && before.elements.has(box.el) && !isNew(oldControls, controlKey(box))
+      ),
+  );
+  const controls = before
+    ? usable.filter((box) => stayed.has(box) ? isFilledIn(box) : isNew(oldControls, controlKey(box)))
+    : usable;
+  const main = mainLandmark();
+  const isAside = (box: Box): boolean =>
+    page.view.modal
+      ? !contains(page.view.modal, box)
+      : Boolean(box.el.closest(DOM_TABLES.siteMenu) || (main && !contains(main, box)));
+  const isAlert = ({ el }: Box): boolean => Boolean(el.closest("[role=alert], [role=status], [role=dialog], dialog"));
+  const placeRank = (box: Box): number => !before && isAside(box) && !isAlert(box) ? CHANGE_RANK.aside : 0;
+  const menuKey = (box: Box, line?: string): string | undefined =>
+    before ? undefined : menuKeyOf(box, line, placeRank(box) > 0);
+  const repeats = new Map<string, number>();
+  // On a new page, two of a row's controls show the pattern of all its rows.
+  const isRepeat = (box: Box): boolean =>
+    !before && controls.length > LIMITS.changedControls && nameOf(box) !== "" &&
+    tally(repeats, `${box.role} ${nameOf(box)}`) > 2;
+  const lineBox = ({ start }: { start: number }): Box => boxAt(start);
+  const shape = (text: string): string => text.replace(/[\d.,:]+/g, "0");
+  const rewritten = new Set(fresh.map(({ text }) => shape(text)));
+  const gone = lines.length < fresh.length
+    ? []
+    : [...oldLines].filter(([text, left]) => left > 0 && text.trim() && !rewritten.has(shape(text)));
   return {
-    lines: onScreenFirst(lines, 60, (line) => boxAt(line.start)).map(({ text, start }) => ({
-      text: head(text.replaceAll(DOM_TABLES.frameMark, ""), 2 * LIMITS.changedChars),
-      offscreen: !isOnScreen(boxAt(start)),
-    })),
-    controls: onScreenFirst(controls, LIMITS.changedControls, (box) => box).map((box) => itemOf(box)),
+    lines: bestRanked(
+      lines,
+      100,
+      lineBox,
+      (line) =>
+        placeRank(lineBox(line)) + (before && isTicking(line) && !isAlert(lineBox(line)) ? CHANGE_RANK.ticker : 0),
+    )
+      .map(({ entry, rank }) => ({
+        text: head(entry.text.replaceAll(DOM_TABLES.frameMark, ""), 2 * LIMITS.changedChars),
+        rank,
+        menuKey: menuKey(lineBox(entry), entry.text.trim()),
+      })),
+    controls: bestRanked(
+      controls,
+      3 * LIMITS.changedControls,
+      (box) => box,
+      (box) => placeRank(box) + (isOfForm(box) ? 0 : CHANGE_RANK.besideForm) + (isRepeat(box) ? CHANGE_RANK.repeat : 0),
+    )
+      .map(({ entry, rank }) => ({
+        item: itemOf(entry),
+        rank,
+        menuKey: menuKey(entry),
+      })),
+    total: controls.length,
+    gone: gone.slice(0, 50).map(([text]) =>
+      head(text.replaceAll(DOM_TABLES.frameMark, "").trim(), 2 * LIMITS.changedChars)
+    ).join("\n"),
   };
 }
 
@@ -5089,6 +5921,11 @@ function tapRequests(captchaAddress: RegExp): void {
     "submit",
     (run, form) => void (isStopped(form, "meteordroid-submit", () => "") || run()),
   );
+  patch(Element.prototype, "attachShadow", (run, _, args) => {
+    const root = run(...args);
+    if (root.mode === "closed") isStopped(window, "meteordroid-root", () => "");
+    return root;
+  });
   addEventListener.call(window, "meteordroid-answer", onAnswer);
 }
 
@@ -5205,6 +6042,43 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   return { wait, stop: () => undo.forEach((revert) => revert()) };
 }
 
+declare function getEventListeners(el: Element): Result;
+
+/** Only the console's own function knows an element's listeners, and only in the world that added them. */
+function tellOfListeners(): void {
+  const visitAll = (root: ParentNode): void => {
+    for (
+      const el of Element.prototype.querySelectorAll.call(
+        root as Element,
+        "*:not(a, a *, button, button *, input, svg *)",
+      )
+    ) {
+      const { click, mousedown, pointerdown, dblclick, mouseup } = getEventListeners(el);
+      if (click ?? mousedown ?? pointerdown ?? dblclick ?? mouseup) {
+        EventTarget.prototype.dispatchEvent.call(el, new Event("meteordroid-listens", { composed: true }));
+      }
+      if (el.shadowRoot instanceof ShadowRoot) [...el.shadowRoot.children].forEach(visitAll);
+    }
+  };
+  if (document.body) visitAll(document.body);
+}
+
+/** The whole text of the editor that `pointOut` names next, from the models that the common editors keep on the page. */
+function editorModel(): Promise<string | undefined> {
+  return new Promise((resolve) => {
+    // deno-lint-ignore no-explicit-any
+    const textOfModel = (el: any): unknown =>
+      el.CodeMirror?.getValue?.() ?? el.env?.editor?.getValue?.() ??
+        (el.cmView ?? el.cmTile)?.view?.state?.doc?.toString() ??
+        // deno-lint-ignore no-explicit-any
+        (globalThis as any).monaco?.editor?.getEditors?.().find((editor: any) => editor.getDomNode() === el)
+          ?.getValue();
+    const onPointed = (event: Event): void =>
+      resolve(event.composedPath().slice(0, 8).map(textOfModel).find((text) => typeof text === "string"));
+    addEventListener("meteordroid-editor", onPointed, { capture: true, once: true });
+  });
+}
+
 /** A script's value as JSON, also where it holds nodes, maps, errors or itself. It has no side effects of its own. */
 function toJson(value: unknown): string | undefined {
   // V8 takes a write to a captured variable for a side effect, and one to a fresh object for none.
@@ -5239,7 +6113,7 @@ const LIBRARY = 'globalThis[Symbol.for("meteordroid")]';
 // deno-fmt-ignore
 const PAGE_TABLES = {
   LIMITS, LEVELS, STAKES, VOCABULARY, COMMANDS, REQUEST_WORDS, WORDING_AIDS, compiledVocabulary: [], DOM_TABLES, RANK, LAYER,
-  ARTICLE_SIGNS, VALUE_FORMATS, PAUSED_MARK,
+  ARTICLE_SIGNS, CHANGE_RANK, VALUE_FORMATS, PAUSED_MARK,
 };
 // deno-fmt-ignore
 const PAGE_FUNCTIONS = [
@@ -5247,35 +6121,44 @@ const PAGE_FUNCTIONS = [
   fold, plainWords, sensesByStart, termsOf, means, mentions, clausesOf, stakeOfVerb, stakesOfClause, gravest,
   stakeOfWords, isDismissal, isCaptcha, wordsOfName, readRequest, stakeOfRequest, mayChange, inQuotes, weighContext,
   weighEvidence, verdictOf,
-  newPageState,
+  aliasProperties, newPageState,
   shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, hasArea, centreOf,
   reaches, isOnTop, isOnScreen, isShown, contains, descendants, controlAround, hasOwnWords, textOf, boxAt,
-  widenGap, addText, isFaded, isShrunk, isParked, veilOf, flowOf, shownValue, visitChildren, isIllegible, visit,
-  visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop,
-  findUndeclaredModal, findModal, isBehindModal, findSuspects, takeSuspects, adoptClosedRoot, markChanged,
-  observeChanges, walkDocument, look,
+  widenGap, addText, isFaded, isShrunk, isParked, veilOf, flowOf, shownValue, inDrawnOrder, visitChildren, isIllegible,
+  takesClicks, visit, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop,
+  findUndeclaredModal, findModal, isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot,
+  adoptClosedRoot, markChanged, onMutations, observeChanges, walkDocument, look,
   isEditingHost, roleOf, isSecret, markSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf,
-  isDisabled, checkedState, valueOf, contextOf, itemOf, usableControls, onScreenFirst, listControls,
-  wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf, adjoins, fieldBefore, fieldAfter,
-  fieldsByText, boxFor, boxesFor, wordMatches, selectElements, targetMatches, layerOf, isShutOut, bestOf,
-  isRepeatedUnit, scopesAround, narrow, outcomeOf, hasHiddenMatch, findAnchors, locate, nearMatches,
-  protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, innerMarkdown, markdownOf,
-  countText, weigh, namesOf, childBoxes, isTeaserList, findFurniture, findMainBox, findMenus, findArticle,
-  sourceText, readSheet, findWall, describeDocument, domReady, attention, windowSize, isUndrawn, readAlone,
+  isDisabled, checkedState, editableText, valueOf, contextOf, identityOf, driftOf, itemOf, headingOver, twinItems,
+  usableControls, onScreenFirst, listControls, onListener, noteHoverCursors,
+  loosely, typesetPattern, wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf, adjoins,
+  fieldBefore, fieldAfter, fieldsByText, boxFor, boxesFor, wordMatches, selectElements, targetMatches, layerOf,
+  isShutOut, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches,
+  findAnchors, locate, nearMatches,
+  isInRegions, regionAround, findRegions,
+  isCodeEditor, editorBox, copyFromEditor, pointOut,
+  protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown,
+  innerMarkdown, markdownOf,
+  countText, weigh, namesOf, childBoxes, isTeaserList, findFurniture, findMainBox, findMenus, mainLandmark, findArticle,
+  redecode, sourceText, drawsOnlySome, findGaps, readSheet, findWall, describeDocument, domReady, attention, windowSize,
+  isUndrawn, readAlone,
   nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, submitsSecret, requestOfForm,
   choicesBeside, contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl, settingOf, effectOf,
-  effectOfId, pointsOn, standsIn, findPoint, isMoving, describeCover, frameOrigin, takeAim, aimAtPoint, aimAt,
-  liftPoint, rectOf, originOfFrame, reveal, listDropPoint, placeOf, gripOf,
+  effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, isMoving, describeCover, frameOrigin,
+  approachTo, isStillAimed, takeAim, aimAtPoint, aimAt, liftPoint, rectOf, originOfFrame, reveal, listDropPoint,
+  placeOf, selectsText, gripOf,
   scrolls, visibleArea, findScroller, scrollOnce,
-  findOptions, checkValue, isBulk, isListOpen, plainRow, planChoice, planFill, enterField, fire, setValue, chooseOption,
-  commitField, clipboardEvent, readBack, checkedOf, describeFocus,
+  findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead, planChoice, planFill,
+  enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, clipboardEvent, readBack,
+  checkedOf, describeFocus,
   acceptsDrop, ownFileInput, planUpload, hiddenFileInput,
   isRowOf, surroundingsOf, pricesIn, totalIn, fieldsAround, describeFields, factsOf, confirmationOf,
   refreshView, printOf, isHeldIntact, outlineHeld, markHeld, lapse, dropHeld, releaseHeld, letGoUnasked, inspect,
   notify, cancel, guardsVerdict, withhold, judgeEvent, guardPress, guardSubmission, onRealInput, onGuardedEvent,
-  kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onLoad, onNavigate, listen, isTapped, armUnseen, arm,
-  endPress, disarm,
-  controlKey, findChanges, revealingAnimations, redraw,
+  kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onLoad, onNavigate, listen,
+  isTapped, armUnseen, arm, endPress, disarm,
+  controlKey, linesOfView, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked,
+  findChanges, revealingAnimations, redraw,
   areasInUse, takeOver, handBack, showState, announce, concealOverlay,
 ];
 
@@ -5285,11 +6168,13 @@ export function pageLibrary(): string {
     if (value instanceof RegExp) return String(value);
     return `{${Object.entries(value).map(([key, entry]) => `${JSON.stringify(key)}:${literal(entry)}`)}}`;
   };
+  const shadowable = new RegExp(`(?<!\\.)\\.(${DOM_TABLES.shadowable.join("|")})\\b`, "g");
+  const code = [...PAGE_FUNCTIONS, overlaySource()].join("\n").replace(/^ +/gm, "").replace(shadowable, ".$1$$");
   return [
     `${LIBRARY} ??= (() => {`,
     ...Object.entries(PAGE_TABLES).map(([name, table]) => `const ${name} = ${literal(table)};`),
-    ...PAGE_FUNCTIONS.map((fn) => String(fn).replace(/^ +/gm, "")),
-    overlaySource(),
+    code,
+    "aliasProperties();",
     "const page = newPageState();",
     `return { ${PAGE_FUNCTIONS.map((fn) => fn.name)} };`,
     "})();",
@@ -5318,6 +6203,8 @@ interface Call {
   tab?: Tab;
   /** Keys that go into the answer, however the call ends. */
   notes: Result;
+  /** What its last look could not see, for the answer's hint. */
+  gaps: Set<string>;
   /** The values of secret fields that it has come across. */
   secrets: Set<string>;
 }
@@ -5330,6 +6217,8 @@ interface Intent {
   text?: string;
   key?: string;
   url?: string;
+  replace?: string;
+  paths?: string[];
   state?: "visible" | "hidden" | "attached" | "detached";
 }
 
@@ -5423,6 +6312,8 @@ interface NetworkEntry {
 interface OpenRequest {
   entry: NetworkEntry;
   frameId?: string;
+  /** When it began; never, for a worker's own script, whose end is reported to the worker. */
+  since: number;
   /** The same for the same address asked from the same place in the code. */
   signature: string;
   /** When a `no-store` answer last brought data. Chrome reports no end for one that the page never reads. */
@@ -5443,6 +6334,8 @@ interface Tab {
   pageContexts: Map<string, { contextId: number; cdp: CDPSession }>;
   /** A navigation that has not committed. Until it does, Chrome holds back every command to the page. */
   navigating?: boolean;
+  /** When the main document committed, until it is ready. */
+  parsingSince?: number;
   dialog?: Protocol.Page.JavascriptDialogOpeningEvent;
   fault?: "closed" | "crashed";
   /** Commands in flight, to be ended by a dialog or a fault. */
@@ -5521,6 +6414,8 @@ const session = {
 
   // Session:
   pause: undefined as Pause | undefined,
+  /** How many steps have been held. The buttons are explained at the first. */
+  pauses: 0,
   pauseWatchers: new Set<() => void>(),
   hold: undefined as Hold | undefined,
   /** Settles once a step that the guard has stopped has its pause. */
@@ -5559,9 +6454,15 @@ const session = {
   nextRef: 1,
   downloads: new Map<string, Download>(),
   /** What has happened that no result has told yet. */
-  news: {} as { alert?: Result; popup?: Tab; downloads?: Result[] },
+  news: {} as { alert?: Result; popup?: Tab; downloads?: Result[]; errors?: string[] },
+  /** The agent's tabs in the person's Chrome that a lost connection has left behind. */
+  orphans: [] as string[],
   /** The persistent profile's cookies. Chrome writes them out only twice a minute, and a crash would lose the rest. */
   cookies: undefined as Protocol.Network.Cookie[] | undefined,
+
+  // Pipeline:
+  /** The entries of sites' menus that the agent has been shown, each with the path on which it was. */
+  menus: new Map<string, string>(),
 
   // Extension:
   extensionIndexes: new Map<number, number>(),
@@ -5575,7 +6476,14 @@ const session = {
 // ─── Calls ───
 
 function beginCall(effect: Call["effect"]): Call {
-  const call: Call = { effect, abort: new AbortController(), intents: [], notes: {}, secrets: new Set() };
+  const call: Call = {
+    effect,
+    abort: new AbortController(),
+    intents: [],
+    notes: {},
+    gaps: new Set(),
+    secrets: new Set(),
+  };
   session.calls.add(call);
   return call;
 }
@@ -5654,6 +6562,7 @@ function pause(next: Pause, options: { all?: boolean; except?: Call } = {}): Pau
   if (session.hold !== next.hold) dropHold();
   session.pause = { ...next, reason: redact(next.reason, secretsOf(options.except)) };
   session.hold = next.hold;
+  if (next.hold) session.pauses++;
   session.answer = session.deed = undefined;
   const paused = new Paused(session.pause.reason);
   for (const call of session.calls) {
@@ -5775,7 +6684,10 @@ function pauseHint(): string {
   }
   const before = isRefused(hold) ? "The user has refused this step before, and only they can lift that. " : "";
   const unsent = hold.request ? "The request has not been sent, whatever the page shows. " : "";
-  return `${before}${unsent}Ask the user, then ${wait}. They may do it themselves, or press Allow once for you to repeat the step.${inChat}`;
+  const buttons = session.pauses > 1
+    ? ""
+    : " They may do it themselves, or press Allow once for you to repeat the step.";
+  return `${before}${unsent}Ask the user, then ${wait}.${buttons}${inChat}`;
 }
 
 /** What is known of a local file without handing it to the page. Links are resolved. */
@@ -5980,17 +6892,17 @@ async function openClosedRoots(call: Call, world: World): Promise<boolean> {
   const objectGroup = "closed-roots";
   const additionalParameters = { includeShadowTree: "all", maxNodeDepth: 0 };
   const options = { objectGroup, serializationOptions: { serialization: "deep", additionalParameters } } as const;
-  const hosts = await command(call, world.tab, () => evaluateIn(world, takeSuspects, [], options));
+  const hosts = await command(call, world.tab, () => evaluateIn(world, listSuspects, [], options));
   type Described = { value?: { shadowRoot?: { value?: { backendNodeId: number } } } };
-  const roots = (hosts.deepSerializedValue?.value as Described[]).flatMap(({ value }) =>
-    value?.shadowRoot?.value ?? []
-  );
+  const asked = hosts.deepSerializedValue?.value as Described[];
+  const roots = asked.flatMap(({ value }) => value?.shadowRoot?.value ?? []);
   await Promise.all(roots.map(async ({ backendNodeId }) => {
     const executionContextId = await world.context;
     const { object: { objectId } } = await send("DOM.resolveNode", { backendNodeId, executionContextId, objectGroup });
     const functionDeclaration = `function () { ${LIBRARY}.${adoptClosedRoot.name}(this) }`;
     await send("Runtime.callFunctionOn", { objectId, functionDeclaration });
   }));
+  await tellPage(world, clearSuspects, asked.length);
   world.cdp.send("Runtime.releaseObjectGroup", { objectGroup }).catch(ignore);
   return roots.length > 0;
 }
@@ -5999,6 +6911,8 @@ async function openClosedRoots(call: Call, world: World): Promise<boolean> {
 function isOffLimits(url: string): boolean {
   return addressEffects(url).some((file) => judge(file, session.settings) && !session.openedFiles.has(file.labels[1]));
 }
+
+const SILENT_FRAME = "A frame is too busy to answer, and was left out.";
 
 async function lookInto(call: Call, frame: Frame, purpose: Purpose): Promise<Frame[]> {
   const { world } = frame;
@@ -6018,7 +6932,7 @@ async function lookInto(call: Call, frame: Frame, purpose: Purpose): Promise<Fra
     throw new Failure("The tab shows a file that holds credentials.", "browser_open_url asks the person about it.");
   }
   const below = await Promise.all(
-    seen.frames.slice(0, 40).map((inner) => lookIntoFrame(call, frame, inner, purpose).catch(ifNavigated)),
+    seen.frames.map((inner) => lookIntoFrame(call, frame, inner, purpose).catch(ifNavigated)),
   );
   frame.children = below.flatMap((frames) => frames?.[0] ?? []);
   return [frame, ...below.flatMap((frames) => frames ?? [])];
@@ -6038,10 +6952,11 @@ async function lookIntoFrame(
     children.set(id, node.frameId);
   }
   const world = worldOf(tab, children.get(id), parent.world);
-  if (world.stuck) return [];
+  if (world.stuck) return call.gaps.add(SILENT_FRAME), [];
   const place = { parent, id, offscreen: parent.offscreen || offscreen, behind: parent.behind || behind };
   const frames = await atMost(2_000, lookInto(call, { world, url: "", children: [], ...place }, purpose));
   if (!frames) {
+    call.gaps.add(SILENT_FRAME);
     world.stuck = true;
     tellPage(world, ignore).then(() => world.stuck = false);
   }
@@ -6060,6 +6975,7 @@ async function lookAround<T>(
   purpose: Purpose = "fresh",
 ): Promise<T> {
   for (;; await delay(10)) {
+    call.gaps.delete(SILENT_FRAME);
     try {
       return await use(await lookInto(call, { world: worldOf(tab), url: "", children: [] }, purpose));
     } catch (error) {
@@ -6156,6 +7072,8 @@ function onNotice(tab: Tab, notice: Notice): void {
       return void (tab.onRefusal ? tab.onRefusal(notice) : letGo(tab, notice.frameId));
     case "secret":
       return rememberSecret(notice.value);
+    case "invalid":
+      return void tab.action?.errors.push(notice.value);
     case "download":
       return expect(tab, "download");
     default:
@@ -6241,6 +7159,7 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     if (session.deed) session.deed.hasNavigated = true;
     tab.url = frame.unreachableUrl ?? frame.url + (frame.urlFragment ?? "");
     tab.navigating = false;
+    tab.parsingSince = Date.now();
     if (tab.action) tab.action.navigated = tab.action.loadsPage = true;
     session.tabs.get(tab.openerId!)?.action?.wake();
     syncOverlay(tab);
@@ -6250,7 +7169,9 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     fulfil(tab, frameId);
   });
   cdp.on("Page.lifecycleEvent", ({ frameId, loaderId, name }) => {
-    if (name === "DOMContentLoaded") endLoad(tab, frameId, loaderId);
+    if (name !== "DOMContentLoaded") return;
+    if (frameId === tab.id) tab.parsingSince = undefined;
+    endLoad(tab, frameId, loaderId);
   });
   cdp.on("Page.frameStoppedLoading", ({ frameId }) => {
     if (frameId === tab.id) tab.navigating = false;
@@ -6291,7 +7212,7 @@ function onRequest(tab: Tab, event: Protocol.Network.RequestWillBeSentEvent): vo
   // A long number in an address is a time stamp or a cache breaker.
   const signature = `${method} ${head(url, 300).replace(/\d{6,}/g, "")} ${stack}`;
   remember(tab.networkLog, entry);
-  tab.requests.set(requestId, { entry, frameId, signature });
+  tab.requests.set(requestId, { entry, frameId, signature, since: loaderId ? Date.now() : 0 });
   const { action } = tab;
   if (tab.unprompted.size > 500) tab.unprompted.clear();
   if (!action || action.loadsPage || action.signatures.has(signature)) {
@@ -6669,7 +7590,7 @@ function followDownloads({ connection, launched }: Browser): Promise<unknown> {
       path = attempt(() => (Deno.renameSync(`${downloadDir}/${guid}`, named), named)) ?? `${downloadDir}/${guid}`;
     }
     if (download.isAgents && state === "completed") remember(session.news.downloads ??= [], { path, bytes });
-    else download.action?.errors.push(`The download of ${download.name} failed.`);
+    else if (download.isAgents) remember(session.news.errors ??= [], `The download of ${download.name} failed.`);
     fulfil(session.active, "download");
   });
   const behaviour = launched
@@ -6983,6 +7904,9 @@ function dropBrowser(browser: Browser, loss?: string): void {
   const tabs = [...session.tabs.values()];
   session.browser = session.active = undefined;
   session.loss = loss;
+  if (loss && !browser.launched) {
+    session.orphans.push(...tabs.filter(({ owner }) => owner !== "borrowed").map(({ id }) => id));
+  }
   session.news = {};
   lapseHold("page");
   if (!session.closedAt) returnMemory().catch(ignore);
@@ -7040,6 +7964,7 @@ async function startBrowser(): Promise<Browser> {
   await Promise.all([
     connection.send("Target.setDiscoverTargets", { discover: true, filter: [{ type: "page" }] }),
     followDownloads(browser),
+    ...session.orphans.splice(0).map((targetId) => connection.send("Target.closeTarget", { targetId }).catch(ignore)),
     cookies && connection.send("Storage.setCookies", { cookies }).catch(ignore),
     browser.launched && claimFirstTab(browser),
   ]);
@@ -7068,6 +7993,7 @@ function keepCookies(): void {
 /** Closes the agent's tabs, and a launched browser: by asking it, since a killed one loses its newest cookies. */
 async function closeBrowser(): Promise<void> {
   await atMost(LIMITS.targetMs, Promise.resolve(session.starting).catch(ignore));
+  if (session.orphans.length && !session.browser) await atMost(LIMITS.targetMs, startBrowser().catch(ignore));
   const { browser } = session;
   if (browser?.launched) browser.connection.send("Browser.close").catch(ignore);
   else await atMost(3_000, Promise.all([...session.tabs.values()].map(release)));
@@ -7142,6 +8068,7 @@ interface Found {
   /** For `xy=`, the point within the frame. */
   point?: Point;
   located?: Located;
+  row?: Row;
   /** How long it has been waited for. */
   waited: number;
 }
@@ -7150,15 +8077,19 @@ interface Found {
 interface Missing {
   hidden?: boolean;
   scoped?: boolean;
+  row?: Row;
 }
+
+/** A row under whose pointer the target may show. */
+type Row = Pick<Found, "frames" | "frame" | "id">;
 
 function queryOf({ selector_or_text, within }: TargetArgs, fieldsOnly = false): Query {
   return { target: parseTarget(selector_or_text), within: within ? parseTarget(within) : undefined, fieldsOnly };
 }
 
-function stale(target: Target): Failure {
+function stale(target: Target, why = "has gone, or is in another tab"): Failure {
   return new Failure(
-    `${target.raw} is stale: its element has gone, or is in another tab.`,
+    `${target.raw} is stale: its element ${why}.`,
     "Use words, or a new ref from browser_dom_summary.",
   );
 }
@@ -7236,9 +8167,13 @@ async function find(call: Call, frames: Frame[], query: Query, several = false):
     order(a) - order(b)
   );
   const [best, ...tied] = matching.filter((located) => order(located) === order(matching[0]));
+  const [row] = searches.flatMap(({ frame, row: id }) =>
+    id && (!best || best.frame === frame) ? { frames, frame, id } : []
+  );
+  if (best?.drift?.isReused) throw stale(target, `now shows "${best.drift.shows}", as its list reuses it`);
   if (!best) {
     const any = (key: keyof Missing): boolean => searches.some((search) => search[key]);
-    return { hidden: target.ref !== undefined || any("hidden"), scoped: any("scoped") };
+    return { hidden: target.ref !== undefined || any("hidden"), scoped: any("scoped"), row };
   }
   // Between frames, only an address can show that two matches do the same.
   const agree = best.outcome && tied.every(({ outcome }) => outcome === best.outcome && outcome!.startsWith("link"));
@@ -7249,6 +8184,7 @@ async function find(call: Call, frames: Frame[], query: Query, several = false):
     id: best.items[0].ref as number,
     strategy: best.strategy,
     located: best,
+    row,
     waited: 0,
   };
 }
@@ -7274,27 +8210,49 @@ function isObstacle(value: unknown): value is Obstacle {
   return isRecord(value) && "obstacle" in value;
 }
 
-/** Finds the target and hands it to `use`, again and again while it is missing or `use` meets an obstacle. */
+/** Whether the page still waits for a script that its controls may need. Another site's may never come. */
+function awaitsScripts(tab: Tab): boolean {
+  return tab.requests.values().some(({ entry: { type, url }, since, frameId }) =>
+    type === "Script" && frameId === tab.id && Date.now() - since < 4_000 &&
+    (tab.parsingSince !== undefined || originOf(url) === originOf(tab.url))
+  );
+}
+
+/**
+ * Finds the target and hands it to `use`, again and again while it is missing or `use` meets an obstacle. With
+ * `hoverOver`, the row in which it is hidden is tried once.
+ */
 async function withTarget<T>(
   call: Call,
   tab: Tab,
   query: Query,
   use: (found: Found) => Promise<T | Obstacle>,
+  hoverOver?: (row: Row) => Promise<unknown>,
 ): Promise<T> {
   let start: number | undefined;
   for (let round = 0;; round++) {
     const outcome = await lookAround(call, tab, async (frames) => {
       const isOld = frames.some((frame) => frame.reused);
-      const found = await find(call, frames, query).catch((error) => isOld ? {} : Promise.reject(error));
+      const found: Found | Missing = await find(call, frames, query).catch((error) =>
+        isOld ? {} : Promise.reject(error)
+      );
       start ??= Date.now();
+      if (found.row && hoverOver && !isOld) {
+        await hoverOver(found.row);
+        hoverOver = undefined;
+        return { missing: {} };
+      }
       if (!("frame" in found)) return { missing: found };
       // An earlier view is trusted only for a whole match in plain sight.
       const { layer = LAYER.front, rank = RANK.selector } = found.located ?? {};
       if (isOld && (layer !== LAYER.front || rank >= RANK.part)) return { missing: {} };
+      if (call.effect === "write" && awaitsScripts(tab) && Date.now() - start < 6_000) {
+        return { value: { obstacle: "is on a page whose scripts are still loading" }, waits: true };
+      }
       return { value: await use({ ...found, waited: Date.now() - start }) };
     }, round ? "fresh" : "locate");
     if (!outcome.missing && !isObstacle(outcome.value)) return outcome.value as T;
-    if (Date.now() - start! >= LIMITS.targetMs && round > 1) {
+    if (Date.now() - start! >= LIMITS.targetMs && round > 1 && !outcome.waits) {
       if (outcome.missing) throw await notFound(call, tab, query, outcome.missing);
       const { obstacle } = outcome.value as Obstacle;
       const hint = obstacle.includes("covered")
@@ -7306,9 +8264,9 @@ async function withTarget<T>(
   }
 }
 
-/** What a result says of how its target was found. After a match on a part, also what that was. */
+/** What a result says of how its target was found. After a match on a part, or a ref that has changed, also what it hit. */
 function foundBy({ strategy, located }: Found): Result {
-  return { strategy, matched: located && located.rank >= RANK.part ? located.items[0].name : undefined };
+  return { strategy, matched: located && located.rank >= RANK.part ? located.items[0].name : located?.drift?.shows };
 }
 
 // ─── Settling ───
@@ -7371,6 +8329,13 @@ async function awaitRedraw(action: Action, ms: number, quick: boolean): Promise<
   return answers?.some(Boolean) ?? false;
 }
 
+/** A document that is shown and goes on arriving, as a build log does, may never be ready. */
+function isStreaming(tab: Tab): boolean {
+  const open = [...tab.requests.values()].filter(({ frameId }) => frameId === tab.id).map(({ entry }) => entry.type);
+  return !tab.navigating && Date.now() - tab.parsingSince! > LIMITS.targetMs && open.includes("Document") &&
+    !open.some((type) => /Script|Stylesheet/.test(type));
+}
+
 /** Returns when what the action started has ended: its navigation, requests and timers, and the redraw after them. */
 async function settle(action: Action, quick = false): Promise<void> {
   const { call, tab } = action;
@@ -7379,6 +8344,10 @@ async function settle(action: Action, quick = false): Promise<void> {
   let cap = Date.now() + LIMITS.settleMs;
   // A ticker redraws for ever, so further frames are granted only a few times.
   for (let frames = 0;;) {
+    if (action.loading.has(tab.id) && isStreaming(tab)) {
+      endLoad(tab, tab.id);
+      return void (action.pending = "the document is still arriving");
+    }
     if (action.loading.has(tab.id)) {
       await news();
       cap = Date.now() + LIMITS.settleMs;
@@ -7590,6 +8559,7 @@ async function raiseGuard(
     effect: /^(click|type|choose|press)$/.test(verb)
       ? effects.find(({ kind }) => /^(button|link|field)$/.test(kind))
       : undefined,
+    fills: verb === "type" && input === "keys",
     lingers: verb === "script" &&
       /set(Timeout|Interval)|then|await|Observer|Listener|request[AI]|\.on\w+ *=/.test(reach.text ?? ""),
   };
@@ -7727,21 +8697,71 @@ function endAction({ tab, spies }: Action): void {
   keepCookies();
 }
 
-function offscreenLast(a: { offscreen?: boolean }, b: { offscreen?: boolean }): number {
-  return Number(a.offscreen ?? false) - Number(b.offscreen ?? false);
+/**
+ * Leaves out a site's menus and toolbars where the agent has seen them before, and notes the entries that it sees now.
+ * The room that this saves is spent only in part on lesser entries, and never on links out of view.
+ */
+function withoutOldMenus<T extends Ranked>(
+  kind: string,
+  entries: T[],
+  url: string,
+  choose: (ranked: T[], saved: number) => T[],
+): T[] {
+  const { menus } = session;
+  const { origin, pathname } = URL.parse(url) ?? { origin: "", pathname: url };
+  const keyOfEntry = ({ menuKey }: T): string => `${kind} ${origin} ${menuKey}`;
+  // A page that is opened again is shown whole, unless the agent comes to it from another page of its site.
+  const isOnward = menus.has(`${kind} ${origin}`) && menus.get(`${kind} ${origin}`) !== pathname;
+  const isOld = (path?: string): boolean =>
+    path !== undefined &&
+    (path !== pathname || (isOnward && kind === "control" && entries.length > LIMITS.changedControls));
+  const old = new Set(entries.filter((entry) => entry.menuKey && isOld(menus.get(keyOfEntry(entry)))));
+  const ranked = entries.toSorted((a, b) => a.rank - b.rank);
+  const saved = old.size > 3 ? choose(ranked, 0).filter((entry) => old.has(entry)).length : 0;
+  const isNews = (entry: T): boolean => !old.has(entry) && (kind === "line" || entry.rank <= CHANGE_RANK.offscreen);
+  const chosen = choose(old.size > 3 ? ranked.filter(isNews) : ranked, saved);
+  if (menus.size > 2_000) menus.clear();
+  for (const entry of chosen) if (entry.menuKey) menus.set(keyOfEntry(entry), pathname);
+  for (const entry of old) menus.set(keyOfEntry(entry), "several");
+  menus.set(`${kind} ${origin}`, pathname);
+  return chosen;
 }
 
-/** What has appeared since the numbered action began, on screen first; with 0, the top of the page. */
+/** What has appeared since the numbered action began, its own outcome first; with 0, the top of the page. */
 async function changesIn(call: Call, frames: Frame[], serial: number): Promise<Result | undefined> {
   const found = await inFrames(call, frames.filter((frame) => !frame.behind), findChanges, serial);
-  const lines = found.flatMap(({ frame, value }) =>
-    value.lines.map((line) => frame.offscreen ? { ...line, offscreen: true } : line)
+  const placed = <T extends Ranked>(frame: Frame, entry: T): T & { frame: Frame } => ({
+    ...entry,
+    frame,
+    rank: frame.offscreen ? entry.rank | CHANGE_RANK.offscreen : entry.rank,
+  });
+  const allLines = found.flatMap(({ frame, value }) => value.lines.map((line) => placed(frame, line)));
+  const allControls = found.flatMap(({ frame, value }) => value.controls.map((control) => placed(frame, control)));
+  const lines = withoutOldMenus("line", allLines, frames[0].url, (ranked) => {
+    let length = 0;
+    return ranked.filter(({ text }) => length < LIMITS.changedChars && (length += text.trim().length + 1));
+  });
+  const chosen = new Set(
+    withoutOldMenus(
+      "control",
+      allControls,
+      frames[0].url,
+      (ranked, saved) =>
+        ranked.filter(({ rank }, n) =>
+          rank < CHANGE_RANK.repeat && n < LIMITS.changedControls - (rank ? Math.min(saved, 10) : 0)
+        ),
+    ),
   );
-  const text = redact(lines.sort(offscreenLast).map((line) => line.text.trim()).join("\n"), secretsOf(call));
-  const controls = found.flatMap(({ frame, value }) => value.controls.map((item) => publish(frame, item)))
-    .sort(offscreenLast).slice(0, LIMITS.changedControls);
-  if (!text && !controls.length) return undefined;
-  return { text: cut(text, LIMITS.changedChars) || undefined, controls: nonEmpty(controls) };
+  const controls = allControls.filter((control) => chosen.has(control)).sort((a, b) => (a.rank >> 1) - (b.rank >> 1));
+  const shorten = (parts: string[], max: number): string | undefined =>
+    cut(redact(parts.filter(Boolean).join("\n"), secretsOf(call)), max) || undefined;
+  const changes = {
+    text: shorten(lines.map((line) => line.text.trim()), LIMITS.changedChars),
+    gone: shorten(found.map(({ value }) => value.gone), LIMITS.goneChars),
+    controls: nonEmpty(controls.map(({ frame, item }) => publish(frame, item))),
+    more: found.reduce((sum, { value }) => sum + value.total, -controls.length) || undefined,
+  };
+  return Object.values(changes).some(Boolean) ? changes : undefined;
 }
 
 /** Looks until a script has drawn the new page, or the cap is reached. */
@@ -7749,8 +8769,12 @@ async function onceDrawn<T>(action: Action, patient: boolean, use: (frames: Fram
   const { call, tab } = action;
   for (const cap = Date.now() + (action.pending ? 0 : LIMITS.settleMs);;) {
     const drawn = await lookAround(call, tab, async (frames) => {
-      const waits = action.navigated && Date.now() < cap && await inPage(call, frames[0].world, isUndrawn, patient);
-      return waits ? undefined : { value: await use(frames) };
+      const isBlank = action.navigated && await inPage(call, frames[0].world, isUndrawn, patient);
+      if (isBlank && Date.now() < cap) return undefined;
+      if (isBlank && !patient) {
+        action.pending ??= "the page has drawn nothing yet: it is still loading, or its script did not run";
+      }
+      return { value: await use(frames) };
     }, patient ? "read" : "report");
     if (drawn) return drawn.value;
     await settle(action);
@@ -7769,6 +8793,10 @@ async function describePage(action: Action, frames: Frame[]): Promise<Result> {
   return { title: cut(withoutMarker(title), 200), hint: obstacle && `${obstacle}. Call browser_request_human.` };
 }
 
+function firstFive(lines: string[]): string[] | undefined {
+  return nonEmpty(lines.length > 5 ? [...lines.slice(0, 4), `${lines[4]}, and ${lines.length - 5} more`] : lines);
+}
+
 function describeSent({ tab, sent }: Action): string[] | undefined {
   const lines = sent.map(({ method, url, status, error }) => {
     const { origin, host, pathname } = URL.parse(url) ?? { origin: "", host: "", pathname: url };
@@ -7776,18 +8804,19 @@ function describeSent({ tab, sent }: Action): string[] | undefined {
       status ?? (error ? "failed" : "pending")
     }`;
   });
-  return nonEmpty(lines.length > 5 ? [...lines.slice(0, 4), `${lines[4]}, and ${lines.length - 5} more`] : lines);
+  return firstFive(lines);
 }
 
 function takeNews({ tab, errors, pending, chooser }: Action): Result {
-  const { alert, popup, downloads } = session.news;
+  const { alert, popup, downloads, errors: late = [] } = session.news;
+  const problems = [...new Set([...late, ...errors])].map((error) => cut(redact(error, secretsOf()), 250));
   const dialog = tab.dialog ?? popup?.dialog;
   session.news = {};
   return {
     dialog: dialog ? { type: dialog.type, message: cut(dialog.message, 500) } : alert,
     newTab: popup && !popup.fault ? { index: indexOf(popup.id), url: popup.url } : undefined,
     downloads,
-    errors: nonEmpty([...new Set(errors)].slice(0, 5).map((error) => cut(redact(error, secretsOf()), 250))),
+    errors: firstFive(problems),
     pending,
     ...tab.fault === "closed" && { closed: true },
     ...chooser && { hint: "This opens a file picker. Use browser_upload_file." },
@@ -7971,7 +9000,12 @@ function mouse(
 
 async function aimAtFound(action: Action, found: Found, options: AimOptions): Promise<Shot | Obstacle> {
   const { call } = action;
-  const how = { byWords: found.located && found.located.rank >= RANK.exact, mayMove: found.waited > 2_000, ...options };
+  const how = {
+    words: found.located?.passage,
+    byWords: found.located && found.located.rank >= RANK.exact,
+    mayMove: found.waited > 2_000,
+    ...options,
+  };
   const first = found.point
     ? inPage(call, found.frame.world, aimAtPoint, found.point)
     : inPage(call, found.frame.world, aimAt, found.id, how);
@@ -8001,28 +9035,47 @@ async function aimAtFound(action: Action, found: Found, options: AimOptions): Pr
 interface Click {
   button?: Button;
   count?: number;
+  modifiers?: string[];
   /** The files that it is to get a picker for. */
   files?: string[];
 }
 
-async function pressAndRelease(
-  action: Action,
-  shot: Shot,
-  button: Button,
-  count: number,
-): Promise<Obstacle | undefined> {
-  const buttons = { left: 1, right: 2, middle: 4 }[button];
-  // Sent together, these take 2 ms rather than 17. The guard catches a page that shifts in between.
-  const events = [mouse(action, "mouseMoved", shot.point)];
-  for (let clickCount = 1; clickCount <= count; clickCount++) {
-    events.push(mouse(action, "mousePressed", shot.point, { button, buttons, clickCount, force: 0.5 }));
-    events.push(mouse(action, "mouseReleased", shot.point, { button, clickCount }));
+/** Brings the pointer to its target as a hand would, and looks whether the target is still there. */
+async function approach(action: Action, { aim, point, frame }: Shot): Promise<Obstacle | undefined> {
+  if (!aim.approach) return undefined;
+  for (const { x, y } of aim.approach) await mouse(action, "mouseMoved", { x: point.x + x, y: point.y + y });
+  await inPage(action.call, frame.world, nextFrame);
+  if (!await inPage(action.call, frame.world, isStillAimed, { x: aim.x, y: aim.y })) {
+    return { obstacle: "moves or changes under the pointer" };
   }
-  await Promise.all(events);
+}
+
+async function pressAndRelease(action: Action, shot: Shot, how: Click): Promise<Obstacle | undefined> {
+  const { button = "left", count = 1 } = how;
+  const held = (how.modifiers ?? []).map(namedKey);
+  const [buttons, modifiers] = [{ left: 1, right: 2, middle: 4 }[button], bitsOf(held)];
+  const obstacle = await approach(action, shot);
+  if (obstacle) return obstacle;
+  // Sent together, these take 2 ms rather than 17. The guard catches a page that shifts in between.
+  const events = [
+    ...held.map((key) => keyEvent(action, "keyDown", key, modifiers)),
+    mouse(action, "mouseMoved", shot.point, { modifiers }),
+  ];
+  for (let clickCount = 1; clickCount <= count; clickCount++) {
+    events.push(mouse(action, "mousePressed", shot.point, { button, buttons, clickCount, modifiers, force: 0.5 }));
+    events.push(mouse(action, "mouseReleased", shot.point, { button, clickCount, modifiers }));
+  }
+  await Promise.all([...events, ...held.map((key) => keyEvent(action, "keyUp", key, 0))]);
   const outcomes = (await inFrames(action.call, shot.frames, endPress)).map(({ value }) => value);
   if (outcomes.includes("slipped")) {
     const message = `"${shot.aim.name}" moved away between press and release, so it got no click.`;
     throw new Failure(message, "Look at the page; then click again.");
+  }
+  if (outcomes.includes("halved")) {
+    throw new Outcome(
+      `"${shot.aim.name}" got only the first click: that put another control under the pointer.`,
+      "Look at the page.",
+    );
   }
   if (outcomes.includes("missed")) {
     return { obstacle: "moves or changes under the pointer, so the click was cancelled" };
@@ -8030,7 +9083,7 @@ async function pressAndRelease(
 }
 
 async function clickFound(action: Action, found: Found, how: Click = {}): Promise<Shot | Obstacle> {
-  const { button = "left", count = 1, files } = how;
+  const { button = "left", count = 1, files, modifiers } = how;
   const shot = await aimAtFound(action, found, { needsEnabled: true });
   if ("obstacle" in shot) return shot;
   const { effect, name } = shot.aim;
@@ -8038,17 +9091,17 @@ async function clickFound(action: Action, found: Found, how: Click = {}): Promis
     verb: files ? "upload" : "click",
     label: `Click ${name}`,
     url: shot.frame.url,
-    detail: digest(button, count, files),
+    detail: digest(button, count, files, modifiers),
     effects: [effect, ...addressEffects(effect.href), ...files?.map(fileEffect) ?? []],
     input: "pointer",
   };
-  return await step(action, data, { ...shot, cursor: "click" }, () => pressAndRelease(action, shot, button, count)) ??
+  return await step(action, data, { ...shot, cursor: "click" }, () => pressAndRelease(action, shot, how)) ??
     shot;
 }
 
 function click(action: Action, args: TargetArgs & Click): Promise<Result> {
-  const { call, tab } = action;
-  return withTarget(call, tab, queryOf(args), async (found) => {
+  const { call } = action;
+  return withPointerTarget(action, args, async (found) => {
     const { frames, frame, id } = found;
     const [item] = found.located?.items ?? [];
     Object.assign(call.notes, foundBy(found));
@@ -8064,21 +9117,33 @@ function click(action: Action, args: TargetArgs & Click): Promise<Result> {
   });
 }
 
-function hover(action: Action, args: TargetArgs): Promise<Result> {
-  return withTarget(action.call, action.tab, queryOf(args), async (found) => {
-    const shot = await aimAtFound(action, found, {});
-    if ("obstacle" in shot) return shot;
-    const events = ["pointerover", "pointerenter", "pointermove", "mouseover", "mouseenter", "mousemove"];
-    const data: Step = {
-      verb: "hover",
-      label: `Hover over ${shot.aim.name}`,
-      url: shot.frame.url,
-      effects: [],
-      input: "none",
-    };
-    await step(action, data, { ...shot, events }, () => mouse(action, "mouseMoved", shot.point));
-    return foundBy(found);
+async function hoverFound(action: Action, found: Found, isOnTheWay = false): Promise<Obstacle | undefined> {
+  const shot = await aimAtFound(action, found, {});
+  if ("obstacle" in shot) return shot;
+  const events = ["pointerover", "pointerenter", "pointermove", "mouseover", "mouseenter", "mousemove"];
+  const label = `Hover over ${shot.aim.name}`;
+  const data: Step = { verb: "hover", label, url: shot.frame.url, effects: [], input: "none" };
+  return await step(action, data, { ...shot, events }, async () => {
+    await mouse(action, "mouseMoved", { ...shot.point, x: shot.point.x + (shot.aim.approach?.at(-1)?.x ?? 0) });
+    if (shot.aim.approach) await mouse(action, "mouseMoved", shot.point);
+    return isOnTheWay ? { obstacle: "has yet to get its own input" } : undefined;
   });
+}
+
+/** `withTarget` for the pointer, which also reaches a row's actions that show on hover. */
+function withPointerTarget<T>(
+  action: Action,
+  args: TargetArgs,
+  use: (found: Found) => Promise<T | Obstacle>,
+): Promise<T> {
+  return withTarget(action.call, action.tab, queryOf(args), use, async (row) => {
+    await hoverFound(action, { ...row, strategy: "", waited: Infinity }, true);
+    await awaitRedraw(action, 600, false);
+  });
+}
+
+function hover(action: Action, args: TargetArgs): Promise<Result> {
+  return withPointerTarget(action, args, async (found) => await hoverFound(action, found) ?? foundBy(found));
 }
 
 /** A drag under way. Once the page starts a native one, there is `data`, and Chrome leaves its events to the server. */
@@ -8087,6 +9152,9 @@ interface Drag {
   data?: Protocol.Input.DragData;
   hasEntered?: boolean;
 }
+
+/** A place on a drag's way. Asked again with the point that was reached, it may correct itself. */
+type Stop = (reached?: Point) => Promise<Point>;
 
 async function dragTo(action: Action, drag: Drag, to: Point): Promise<void> {
   const { call, tab } = action;
@@ -8101,7 +9169,22 @@ async function dragTo(action: Action, drag: Drag, to: Point): Promise<void> {
   await inPage(call, worldOf(tab), nextFrame);
 }
 
-async function dragAlong(action: Action, from: Point, destination: (reached?: Point) => Promise<Point>): Promise<void> {
+/** The point that lies `pixels` from one on the line to the other. */
+function toward(from: Point, to: Point, pixels: number): Point {
+  const share = pixels / (Math.hypot(to.x - from.x, to.y - from.y) || Infinity);
+  return { x: from.x + (to.x - from.x) * share, y: from.y + (to.y - from.y) * share };
+}
+
+async function dragStraight(action: Action, drag: Drag, to: Point): Promise<void> {
+  const from = drag.at;
+  await tellOverlay(action, "Drag", "click", to);
+  for (let n = 1; n <= 6; n++) {
+    await dragTo(action, drag, { x: from.x + (to.x - from.x) * n / 6, y: from.y + (to.y - from.y) * n / 6 });
+  }
+}
+
+/** `heading` is roughly where it goes first. The stops are asked for on the way, since reaching one may scroll. */
+async function dragAlong(action: Action, from: Point, heading: Point, stops: Stop[]): Promise<void> {
   const { call, tab, tab: { cdp } } = action;
   const drag: Drag = { at: from };
   const onNative = ({ data }: Protocol.Input.DragInterceptedEvent): unknown => drag.data = data;
@@ -8112,16 +9195,18 @@ async function dragAlong(action: Action, from: Point, destination: (reached?: Po
     await mouse(action, "mousePressed", from, { button: "left", buttons: 1, clickCount: 1, force: 0.5 });
     // Lists that tell a drag from a click wait for a short hold, or for a few pixels of travel.
     await awaitRedraw(action, 600, true);
-    for (const by of [3, 7]) await dragTo(action, drag, { x: from.x + by, y: from.y + by });
-    const { x, y } = drag.at;
-    let to = await destination();
-    await tellOverlay(action, "Drag", "click", to);
-    for (let n = 1; n <= 6; n++) await dragTo(action, drag, { x: x + (to.x - x) * n / 6, y: y + (to.y - y) * n / 6 });
-    to = await destination(to);
+    const distance = Math.hypot(heading.x - from.x, heading.y - from.y);
+    for (const by of [4, 10]) await dragTo(action, drag, toward(from, heading, Math.min(by, distance)));
+    let last = from;
+    for (const stop of stops) {
+      last = drag.at;
+      await dragStraight(action, drag, await stop());
+    }
+    const to = await stops.at(-1)!(drag.at);
     // A list ignores the pointer while its rows slide, and some look at it only now and then.
     for (const by of [1, 0, 1, 0]) {
       await awaitRedraw(action, 600, false);
-      await dragTo(action, drag, { x: to.x + by, y: to.y });
+      await dragTo(action, drag, toward(to, last, by));
     }
     if (drag.data) await sender(call, tab)("Input.dispatchDragEvent", { type: "drop", ...to, data: drag.data });
     drag.data = undefined;
@@ -8136,13 +9221,7 @@ async function dragAlong(action: Action, from: Point, destination: (reached?: Po
   }
 }
 
-/** Where a drag is to end. Asked again with the point that it has reached, it may correct itself. */
-async function planDrop(
-  action: Action,
-  source: Shot,
-  id: number,
-  goal: Found,
-): Promise<(reached?: Point) => Promise<Point>> {
+async function planDrop(action: Action, source: Shot, id: number, goal: Found): Promise<Stop> {
   const { world } = source.frame;
   const findSlot = async (): Promise<ReturnType<typeof listDropPoint>> =>
     world === goal.frame.world && !goal.point
@@ -8163,30 +9242,61 @@ async function planDrop(
   };
 }
 
-async function dragAndDrop(action: Action, from: string, to: string): Promise<Result> {
+/** The point of a target as it is now. Anything may cover it during a drag. */
+async function pointOf(action: Action, found: Found, edge?: AimOptions["edge"]): Promise<Point> {
+  const shot = await aimAtFound(action, { ...found, waited: Infinity }, { mayBeCovered: true, edge });
+  if ("obstacle" in shot) throw new Failure(`The place to drag to ${shot.obstacle}.`);
+  return shot.point;
+}
+
+async function dragAndDrop(
+  action: Action,
+  { from, to, via = [] }: { from: string; to: string; via?: string[] },
+): Promise<Result> {
   const { call, tab } = action;
-  const goal = await withTarget(call, tab, { target: parseTarget(to) }, async (found) => {
-    const shot = await aimAtFound(action, { ...found, waited: Infinity }, { mayBeCovered: true });
-    return "obstacle" in shot ? shot : { ...shot, found };
-  });
-  return await withTarget(call, tab, { target: parseTarget(from) }, async (found) => {
+  const places: (Shot & { found: Found })[] = [];
+  for (const place of [...via, to]) {
+    places.push(
+      await withTarget(call, tab, { target: parseTarget(place) }, async (found) => {
+        const shot = await aimAtFound(action, { ...found, waited: Infinity }, { mayBeCovered: true });
+        return "obstacle" in shot ? shot : { ...shot, found };
+      }),
+    );
+  }
+  const goal = places.at(-1)!;
+  setDeadline(call, LIMITS.callMs + 500 * via.length);
+  return await withPointerTarget(action, { selector_or_text: from }, async (found) => {
     const { world } = found.frame;
-    const id = found.point ? found.id : await inPage(call, world, gripOf, found.id) ?? found.id;
-    const shot = await aimAtFound(action, { ...found, id }, { needsEnabled: true });
+    const selects = Boolean(found.located?.passage ?? goal.found.located?.passage) && world === goal.frame.world &&
+      await inPage(call, world, selectsText, found.id, goal.found.id);
+    const id = found.point || selects ? found.id : await inPage(call, world, gripOf, found.id) ?? found.id;
+    const source = id === found.id ? found : { ...found, id, located: undefined };
+    const shot = await aimAtFound(action, source, { needsEnabled: true });
     if ("obstacle" in shot) return shot;
     const { aim, point } = shot;
+    // Rows that are put in another order are things, and their words no commands, unless those are grave.
+    const isSorted = world === goal.frame.world && await inPage(call, world, listDropPoint, id, goal.found.id);
+    const speaks = (effect: Effect): boolean =>
+      !isSorted || judge(effect, { ...currentRules(), ask: "basic" }) !== undefined;
     const data: Step = {
       verb: "drag",
       label: `Drag ${aim.name} to ${goal.aim.name}`,
       url: shot.frame.url,
-      detail: digest(to),
-      effects: [aim.effect, goal.aim.effect],
+      detail: digest(to, via),
+      effects: [aim.effect, goal.aim.effect].filter(speaks),
       input: "drag",
     };
-    const destination = await planDrop(action, shot, id, goal.found);
+    const isBackward = (goal.point.y - point.y || goal.point.x - point.x) < 0;
+    const start = selects ? await pointOf(action, found, isBackward ? "end" : "start") : point;
+    const stops: Stop[] = places.slice(0, -1).map((place) => () => pointOf(action, place.found));
+    stops.push(
+      selects
+        ? () => pointOf(action, goal.found, isBackward ? "start" : "end")
+        : await planDrop(action, shot, id, goal.found),
+    );
     const place = (): Promise<string> => inPage(call, world, placeOf, id).catch(() => "gone");
     const before = await place();
-    await step(action, data, { ...shot, cursor: "click" }, () => dragAlong(action, point, destination));
+    await step(action, data, { ...shot, cursor: "click" }, () => dragAlong(action, start, places[0].point, stops));
     await settle(action);
     return { ...foundBy(found), moved: await place() !== before };
   });
@@ -8280,35 +9390,40 @@ const EDITING_COMMANDS: Record<string, string> = {
   y: "redo",
 };
 
-function sendChord({ call, tab }: Action, chord: Key & { held?: Key[] }): Promise<unknown> {
+function bitsOf(modifiers: Key[]): number {
+  return modifiers.reduce((sum, { key }) => sum | MODIFIER_BITS[key], 0);
+}
+
+function keyEvent(
+  { call, tab }: Action,
+  type: "keyDown" | "keyUp",
+  { key, code, keyCode, text }: Key,
+  modifiers: number,
+  commands?: string[],
+): Promise<unknown> {
+  return sender(call, tab)("Input.dispatchKeyEvent", {
+    type: type === "keyDown" && !text ? "rawKeyDown" : type,
+    key,
+    code,
+    windowsVirtualKeyCode: keyCode,
+    text: type === "keyDown" ? text : undefined,
+    modifiers,
+    commands,
+  });
+}
+
+function sendChord(action: Action, chord: Key & { held?: Key[] }): Promise<unknown> {
   const { held = [] } = chord;
-  const send = sender(call, tab);
-  const bits = (keys: Key[]): number => keys.reduce((sum, { key }) => sum | MODIFIER_BITS[key], 0);
-  const event = (
-    type: "keyDown" | "keyUp",
-    { key, code, keyCode, text }: Key,
-    modifiers: number,
-    commands?: string[],
-  ): Promise<unknown> =>
-    send("Input.dispatchKeyEvent", {
-      type: type === "keyDown" && !text ? "rawKeyDown" : type,
-      key,
-      code,
-      windowsVirtualKeyCode: keyCode,
-      text: type === "keyDown" ? text : undefined,
-      modifiers,
-      commands,
-    });
   const isShortcut = held.some(({ key }) => key === "Control" || key === "Meta") &&
     !held.some(({ key }) => key === "Alt");
   const editing = isShortcut && Object.hasOwn(EDITING_COMMANDS, chord.key) ? [EDITING_COMMANDS[chord.key]] : undefined;
-  const modifiers = bits(held) | (/^[A-Z]$/.test(chord.key) ? MODIFIER_BITS.Shift : 0);
-  if (!(chord.key in MODIFIER_BITS)) owe(tab, "key");
+  const modifiers = bitsOf(held) | (/^[A-Z]$/.test(chord.key) ? MODIFIER_BITS.Shift : 0);
+  if (!(chord.key in MODIFIER_BITS)) owe(action.tab, "key");
   return Promise.all([
-    ...held.map((key, n) => event("keyDown", key, bits(held.slice(0, n + 1)))),
-    event("keyDown", chord, modifiers, editing),
-    event("keyUp", chord, modifiers),
-    ...held.map((key, n) => event("keyUp", key, bits(held.slice(n + 1)))),
+    ...held.map((key, n) => keyEvent(action, "keyDown", key, bitsOf(held.slice(0, n + 1)))),
+    keyEvent(action, "keyDown", chord, modifiers, editing),
+    keyEvent(action, "keyUp", chord, modifiers),
+    ...held.map((key, n) => keyEvent(action, "keyUp", key, bitsOf(held.slice(n + 1)))),
   ]);
 }
 
@@ -8414,24 +9529,18 @@ async function moveFocus(action: Action, key: "Tab" | "Shift+Tab", times: number
 const SELECT_ALL = "mod+a";
 
 /** Editors indent and close brackets as keys come in, but take a paste as it is. */
-async function fillEditor(action: Action, world: World, id: number, text: string): Promise<void> {
+async function fillEditor(action: Action, world: World, id: number, text: string, passage?: string): Promise<void> {
   const { call, tab } = action;
-  await sendChord(action, parseChord(SELECT_ALL));
+  if (!passage) await sendChord(action, parseChord(SELECT_ALL));
+  else if (!await inPage(call, world, selectPassage, id, passage)) {
+    throw new Outcome("The passage could not be selected, and nothing was typed.");
+  }
   // An editor learns of the selection from an event that comes a moment later.
   await inPage(call, world, nextFrame);
   if (!text) await sendChord(action, parseChord("Backspace"));
   else if (await inPage(call, world, clipboardEvent, "paste", text) !== undefined) return;
-  else if (isBulk(text)) await inPage(call, world, setValue, id, text);
+  else if (isBulk(text) && !passage) await inPage(call, world, setValue, id, text);
   else await sender(call, tab)("Input.insertText", { text });
-}
-
-/** An editor draws only some of its lines, and numbers them, so it is asked for a copy. */
-async function copyFromEditor(action: Action, world: World): Promise<string | undefined> {
-  await sendChord(action, parseChord(SELECT_ALL));
-  await inPage(action.call, world, nextFrame);
-  const copied = await inPage(action.call, world, clipboardEvent, "copy");
-  await sendChord(action, parseChord("ArrowRight"));
-  return copied;
 }
 
 /** Steps a script-made slider with the arrow keys, for as long as that brings it nearer. */
@@ -8459,10 +9568,24 @@ async function pickFromList(action: Action, found: Found, { name }: Filling, tex
     await settle(action);
   }
   const row = await lookAround(call, tab, () => inPage(call, found.frame.world, plainRow, found.id, text));
-  if (row) return await clickFound(action, { ...found, id: row }).then((shot) => "obstacle" in shot ? shot : {});
+  let chosen = text;
   try {
-    await withTarget(call, tab, query, (choice) => clickFound(action, choice));
-    return {};
+    const shot = row ? await clickFound(action, { ...found, id: row }) : await withTarget(
+      call,
+      tab,
+      query,
+      (choice) => (chosen = choice.located!.items[0].name, clickFound(action, choice)),
+    );
+    if ("obstacle" in shot) return shot;
+    await settle(action);
+    const value = await lookAround(
+      call,
+      tab,
+      () => inPage(call, found.frame.world, shownInstead, found.id, chosen).catch(ifNavigated),
+    );
+    return value === undefined
+      ? {}
+      : { value: cut(value, 300), hint: "The option was clicked, but the field does not show it." };
   } catch (error) {
     if (!(error instanceof Failure) || !/^Nothing matches|only what is hidden/.test(error.message)) throw error;
     const { items } = await inPage(call, found.frame.world, listControls, 20, "option");
@@ -8473,19 +9596,51 @@ async function pickFromList(action: Action, found: Found, { name }: Filling, tex
   }
 }
 
-/** Reads the field back, and says what it holds if that is something else. */
-async function confirmValue(action: Action, world: World, { by, id, secret }: Filling, text: string): Promise<Result> {
+/** An editor's whole text: from its model where the page keeps one, which changes nothing; else, if allowed, by a copy. */
+async function editorText(call: Call, world: World, id: number, mayCopy: boolean): Promise<string | undefined> {
+  const { contextId } = world.tab.pageContexts.get(world.frameId) ?? {};
+  const request = {
+    expression: `(${editorModel})()`,
+    contextId,
+    awaitPromise: true,
+    returnByValue: true,
+    silent: true,
+  };
+  const asking = contextId && world.cdp.send("Runtime.evaluate", request).catch(ignore);
+  await inPage(call, world, pointOut, id);
+  const model = asking && (await command(call, world.tab, () => atMost(1_000, asking)))?.result.value;
+  return typeof model === "string" ? model : mayCopy ? await inPage(call, world, copyFromEditor, id) : undefined;
+}
+
+/** Reads the field back, and says what it holds if that is something else. Undefined if the field has gone. */
+async function confirmValue(
+  action: Action,
+  field: Found,
+  { by, id, secret }: Filling,
+  text: string,
+): Promise<Result | undefined> {
+  const { call, tab } = action;
+  const { world } = field.frame;
   if (by === "click") {
-    const checked = await inPage(action.call, world, checkedOf, id);
+    const checked = await inPage(call, world, checkedOf, id);
     if (checked === undefined || checked === (parseBoolean(text) ?? true)) return {};
     return { value: String(checked), hint: "The page did not keep the change." };
   }
-  let read = by === "list" || by === "nothing" ? undefined : await inPage(action.call, world, readBack, id, text);
-  if (read && !read.same && by === "editor") {
-    const value = await copyFromEditor(action, world) ?? read.value;
+  let read = await inPage(call, world, readBack, id, text);
+  if (!read) return undefined;
+  if (read.suggests && text && !secret) {
+    await settle(action);
+    const option = await lookAround(call, tab, () => inPage(call, world, exactSuggestion, id, text).catch(ifNavigated));
+    if (option && !isObstacle(await clickFound(action, { ...field, id: option }))) {
+      return settle(action).then(() => ({}));
+    }
+    read = await inPage(call, world, readBack, id, text) ?? read;
+  }
+  if (!read.same && by === "editor" && await inPage(call, world, kindOfEditor, id) !== "rich") {
+    const value = await editorText(call, world, id, true) ?? read.value;
     read = { value, same: value.replaceAll("\r\n", "\n").trimEnd() === text.replaceAll("\r\n", "\n").trimEnd() };
   }
-  if (!read || read.same) return read?.isOpen ? { hint: "Its list is open: click an option to choose it." } : {};
+  if (read.same) return read.isOpen ? { hint: "Its list is open, and nothing is chosen: click an option." } : {};
   if (secret) rememberSecret(read.value);
   return {
     value: secret ? "[redacted]" : cut(read.value, 300),
@@ -8493,11 +9648,57 @@ async function confirmValue(action: Action, world: World, { by, id, secret }: Fi
   };
 }
 
+/** The same for a field that the page has drawn anew. One that has gone for good has taken its value. */
+function confirmRedrawn(action: Action, query: Query, plan: Filling, text: string): Promise<Result | undefined> {
+  const { call, tab } = action;
+  return lookAround(call, tab, async (frames) => {
+    const words = query.target.ref === undefined
+      ? query
+      : { target: { raw: plan.name, words: plan.name }, fieldsOnly: true };
+    const found = await find(call, frames, words).catch((error) =>
+      error instanceof Failure ? {} : Promise.reject(error)
+    );
+    const anew = "frame" in found && await inPage(call, found.frame.world, planFill, found.id, text);
+    return anew && "by" in anew && anew.by === plan.by ? await confirmValue(action, found, anew, text) : undefined;
+  });
+}
+
+/** Plans the change of one passage. Only a rich text has it typed alone; any other field gets its whole new text. */
+async function planReplacing(call: Call, world: World, plan: Filling, passage: string, text: string): Promise<Filling> {
+  if (!/keys|value|editor/.test(plan.by) || plan.secret || plan.choices) {
+    throw new Failure(`"${plan.name}" holds no text in which to replace a passage.`, "Leave out replace.");
+  }
+  const kind = await inPage(call, world, kindOfEditor, plan.id);
+  const old = kind === "code"
+    ? await editorText(call, world, plan.id, true)
+    : (await inPage(call, world, readBack, plan.id, ""))?.value;
+  if (old === undefined) {
+    throw new Failure(
+      `The whole text of "${plan.name}" cannot be read, so nothing was replaced.`,
+      "Give all of it, without replace.",
+    );
+  }
+  const parts = old.replaceAll("\u00a0", kind === "rich" ? " " : "\u00a0").split(passage.replaceAll("\r\n", "\n"));
+  if (parts.length !== 2) {
+    const hint = parts.length < 2
+      ? "Read the field with within, and copy the passage exactly."
+      : "Give more of the text around it.";
+    throw new Failure(`"${plan.name}" has "${cut(passage, 80)}" ${parts.length - 1} times, and was left alone.`, hint);
+  }
+  const whole = parts.join(text);
+  return {
+    ...plan,
+    by: plan.by === "keys" && isBulk(whole) ? "value" : plan.by,
+    whole,
+    passage: kind === "rich" ? passage : undefined,
+  };
+}
+
 /** Focuses the field and replaces what it holds. */
 async function enterText(action: Action, found: Found, plan: Filling, text: string): Promise<Obstacle | undefined> {
   const { call, tab } = action;
   const { frames, frame, frame: { world } } = found;
-  const { by, id, name } = plan;
+  const { by, id, name, whole = text, passage } = plan;
   const choices = plan.secret ? undefined : plan.choices;
   if (plan.secret) rememberSecret(text);
   const data: Step = {
@@ -8515,11 +9716,11 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
     { frames, frame, id, point, text: plan.secret ? undefined : text, cursor: "type" },
     async () => {
       if (!await inPage(call, world, enterField, id)) return { obstacle: "does not keep the focus" };
-      if (by === "editor") await fillEditor(action, world, id, text);
+      if (by === "editor") await fillEditor(action, world, id, passage ? text : whole, passage);
       if (by === "arrows") await stepTo(action, world, id, text);
-      if (by === "value") await inPage(call, world, setValue, id, text);
+      if (by === "value") await inPage(call, world, setValue, id, whole);
       if (by !== "keys") return undefined;
-      await (text ? sender(call, tab)("Input.insertText", { text }) : sendChord(action, parseChord("Delete")));
+      await (whole ? sender(call, tab)("Input.insertText", { text: whole }) : sendChord(action, parseChord("Delete")));
       tellPage(world, commitField, id);
     },
   );
@@ -8535,21 +9736,30 @@ function applyFilling(action: Action, field: Found, plan: Filling, text: string)
 }
 
 /** `quick` skips the wait for a frame, where another step follows at once. */
-async function fill(action: Action, args: TargetArgs & { text: string }, quick = false): Promise<Result> {
+async function fill(
+  action: Action,
+  args: TargetArgs & { text: string; replace?: string },
+  quick = false,
+): Promise<Result> {
   const { call, tab } = action;
-  const { text } = args;
-  const { world, plan } = await withTarget(call, tab, queryOf(args, true), async (target) => {
+  const { text, replace } = args;
+  const query = queryOf(args, true);
+  const { field, plan, outcome } = await withTarget(call, tab, query, async (target) => {
     const { world } = target.frame;
-    const plan = await inPage(call, world, planFill, target.id, text);
-    if ("obstacle" in plan) return plan;
-    if ("error" in plan) throw new Failure(plan.error, plan.hint);
+    const first = await inPage(call, world, planFill, target.id, text);
+    if ("obstacle" in first) return first;
+    if ("error" in first) throw new Failure(first.error, first.hint);
+    const plan = replace ? await planReplacing(call, world, first, replace, text) : first;
     Object.assign(call.notes, foundBy(target));
     const field = { ...target, id: plan.id, point: undefined, located: undefined };
     const outcome = await applyFilling(action, field, plan, text);
-    return isObstacle(outcome) ? outcome : { world, plan };
+    return isObstacle(outcome) ? outcome : { field, plan, outcome };
   });
+  if (plan.by === "list") return outcome as Result;
   await settle(action, quick);
-  return await confirmValue(action, world, plan, text).catch(ifNavigated) ?? {};
+  if (plan.by === "nothing") return {};
+  const kept = await confirmValue(action, field, plan, plan.whole ?? text).catch(ifNavigated);
+  return kept ?? (action.loadsPage ? {} : await confirmRedrawn(action, query, plan, plan.whole ?? text) ?? {});
 }
 
 // ─── Uploads ───
@@ -8752,7 +9962,8 @@ async function waitFor(call: Call, tab: Tab, args: TargetArgs, state: WaitState,
       : await lookAround(call, tab, (frames) => find(call, frames, query, true));
     const isVisible = "frame" in found && found.located?.layer !== LAYER.veiled;
     const isAttached = "frame" in found || Boolean(found.hidden);
-    if ({ visible: isVisible, hidden: !isVisible, attached: isAttached, detached: !isAttached }[state]) {
+    const isSure = isGone || !awaitsAbsence || !call.gaps.has(SILENT_FRAME);
+    if (isSure && { visible: isVisible, hidden: !isVisible, attached: isAttached, detached: !isAttached }[state]) {
       return "frame" in found ? foundBy(found) : {};
     }
     if (Date.now() >= end) {
@@ -8765,68 +9976,6 @@ async function waitFor(call: Call, tab: Tab, args: TargetArgs, state: WaitState,
     if (Date.now() - session.closedAt! > LIMITS.settleMs) throw new Failure("The server is shutting down.");
     await command(call, tab, () => delay(Math.min(round * 10, 100, end - Date.now())));
   }
-}
-
-// ─── Batches ───
-
-/** Checks an intent, so that a batch with a mistake in it does not begin. */
-function planIntent(intent: Intent, n: number, isLast: boolean): (action: Action) => Promise<Result | void> {
-  const need = (name: "selector_or_text" | "text" | "key" | "url"): string => {
-    if (intent[name] === undefined) throw new Failure(`steps[${n}].${name} is missing, which ${intent.action} needs.`);
-    return intent[name];
-  };
-  if (intent.action === "open_url") {
-    const url = parseAddress(need("url"));
-    return (action) => openAddress(action, url).then(ignore);
-  }
-  if (intent.action === "press") {
-    parseChord(need("key"));
-    return (action) => press(action, intent.key!).then(() => settle(action));
-  }
-  const args = { selector_or_text: need("selector_or_text"), within: intent.within };
-  queryOf(args);
-  if (intent.action === "wait_for") {
-    return ({ call, tab }) => waitFor(call, tab, args, intent.state ?? "visible", LIMITS.callMs);
-  }
-  if (intent.action === "type") {
-    const text = need("text");
-    return (action) => fill(action, { ...args, text }, !isLast);
-  }
-  return (action) => (intent.action === "click" ? click : hover)(action, args).then(() => settle(action));
-}
-
-/** Notes how far a batch got and what it changed on the way, and names the step in the error. */
-async function stopBatch(action: Action, steps: Intent[], n: number, error: unknown): Promise<never> {
-  const { call, tab } = action;
-  // A step that ends in a dialog, or in its tab's closing, is done, but no other can follow.
-  const isDone = call.delivered && (tab.dialog || tab.fault === "closed");
-  if (isDone) call.notes.done = n + 1;
-  if (isDone && n === steps.length - 1) throw error;
-  if (n) {
-    call.notes.changes = await lookAround(call, tab, (frames) => changesIn(call, frames, tab.serial)).catch(ignore);
-  }
-  if (!(error instanceof Failure)) throw error;
-
-  const details = { ...error.details, dialog: tab.dialog && takeNews(action).dialog };
-  throw new (isDone || error instanceof Outcome ? Outcome : Failure)(
-    `Stopped ${isDone ? "after" : "at"} steps[${n}] (${steps[n].action}): ${error.message}`,
-    error.hint,
-    details,
-  );
-}
-
-function batch(call: Call, steps: Intent[]): Promise<Result> {
-  const plans = steps.map((intent, n) => planIntent(intent, n, n === steps.length - 1));
-  const values: Result[] = [];
-  call.notes.done = 0;
-  return perform(call, async (action) => {
-    for (const [n, plan] of plans.entries()) {
-      beginIntent(call, steps[n]);
-      const { value } = await pursue(action, plan).catch((error) => stopBatch(action, steps, n, error)) ?? {};
-      if (value !== undefined) values.push({ step: n, value });
-      Object.assign(call.notes, { done: n + 1, values: nonEmpty(values), strategy: undefined, matched: undefined });
-    }
-  }, { isBatch: true, opens: steps[0].action === "open_url" });
 }
 
 // ─── Tabs ───
@@ -8969,7 +10118,11 @@ async function requestResume(call: Call): Promise<Result> {
     await (call.ask ? askInHost(call, asked) : atMost(1_000, summon(tab)));
     if (session.pause) throw new Paused(session.pause.reason);
   } else resume();
-  return { resumed: true, previousReason: asked.reason, answer: session.answer };
+  return {
+    resumed: true,
+    previousReason: asked.hold && !asked.note ? redact(asked.message, secretsOf()) : asked.reason,
+    answer: session.answer,
+  };
 }
 
 async function reportStatus(call: Call, waitMs: number): Promise<Result> {
@@ -9001,6 +10154,7 @@ interface ReadArgs {
   offset: number;
   format: Format;
   query?: string;
+  within?: string;
 }
 
 interface Reading {
@@ -9030,10 +10184,10 @@ function spliceFrames(sheet: Sheet, textOfFrame: (id: number) => string): string
 
 /** The passages around the matches of a phrase; failing that, around its words. */
 function passages(text: string, query: string): { text: string; matches: number } {
-  const words = squeeze(query).split(" ").map(escapeRegExp);
+  const words = squeeze(query).split(" ");
   const search = (pattern: string): RegExpExecArray[] => [...text.matchAll(new RegExp(pattern, "giu"))];
-  const found = nonEmpty(search(words.join("\\s+"))) ??
-    (words.length > 1 ? search(words.filter((word) => word.length > 2).join("|") || "(?!)") : []);
+  const found = nonEmpty(search(typesetPattern(query))) ??
+    (words.length > 1 ? search(words.filter((word) => word.length > 2).map(typesetPattern).join("|") || "(?!)") : []);
   const spans: [number, number][] = [];
   for (const { index, 0: { length } } of found) {
     const [from, to] = [Math.max(index - 150, 0), Math.min(index + length + 200, text.length)];
@@ -9077,15 +10231,46 @@ function readingOf(sheet: Sheet, text: string, wall?: Wall, status?: number): Re
     ? "Ask the person to get past it in their browser"
     : "Open it with browser_open_url and call browser_request_human";
   const comments = sheet.commentsLeftOut ? "Comments were left out; format markdown has the whole page." : undefined;
-  return { url: sheet.url, title: sheet.title, text, status, hint: obstacle ? `${obstacle}. ${next}.` : comments };
+  const hint = [obstacle ? `${obstacle}. ${next}.` : comments ?? [], sheet.gaps ?? []].flat().join(" ") || undefined;
+  return { url: sheet.url, title: sheet.title, text, status, hint };
 }
 
-async function readFrames(call: Call, frames: Frame[], format: Format, status?: number): Promise<Reading> {
+/** The frames that `within` reaches, each with its regions; one that lies inside a region has none, and counts whole. */
+type Scope = Map<Frame, Partial<ReturnType<typeof findRegions>>>;
+
+async function scopeOf(call: Call, frames: Frame[], within?: string): Promise<Scope> {
+  if (!within) return new Map(frames.map((frame) => [frame, {}]));
+  const target = parseTarget(within);
+  const { tab } = frames[0].world;
+  if (target.point) throw new Failure("within takes words, a selector or a ref, not a point.");
+  const found = await find(call, frames, { target }, true);
+  if (!("frame" in found)) throw await notFound(call, tab, { target }, found, " (given as within)");
+  const own = await inPage(call, found.frame.world, findRegions, {
+    ...target,
+    id: target.ref === undefined ? undefined : found.id,
+  });
+  const isInside = (frame: Frame): boolean =>
+    frame.parent === found.frame ? own.frames.includes(frame.id!) : Boolean(frame.parent && isInside(frame.parent));
+  return new Map([[found.frame, own], ...frames.filter(isInside).map((frame): [Frame, Result] => [frame, {}])]);
+}
+
+async function readFrames(
+  call: Call,
+  frames: Frame[],
+  format: Format,
+  status?: number,
+  within?: string,
+): Promise<Reading> {
   const [{ world }] = frames;
-  const [sheets, { wall }] = await Promise.all([
-    inFrames(call, frames, readSheet, format),
+  const scope = await scopeOf(call, frames, within);
+  const [[first, { editor }]] = scope;
+  const [sheets, { wall, title }, code] = await Promise.all([
+    fromFrames([...scope.keys()], (frame) => inPage(call, frame.world, readSheet, format, scope.get(frame)!.regions)),
     inPage(call, world, describeDocument),
+    editor ? editorText(call, first.world, editor, !session.pause && world.tab.owner !== "person") : undefined,
   ]);
+  if (!sheets.length) throw new Navigated("The frame has gone.");
+  const gaps = code === undefined ? [...new Set(sheets.flatMap(({ value }) => value.gaps ?? []))] : [];
   const textOfEach = ({ frame, value }: typeof sheets[number]): string =>
     spliceFrames(value, (id) => {
       const child = sheets.find((other) => other.frame === childFrame(frame, id));
@@ -9094,8 +10279,8 @@ async function readFrames(call: Call, frames: Frame[], format: Format, status?: 
   const { owner } = world.tab;
   // In the tab that it drives, the agent was told of a wall when it came there.
   const reading = readingOf(
-    sheets[0].value,
-    textOfEach(sheets[0]),
+    { ...sheets[0].value, url: frames[0].url, title, gaps },
+    code ?? textOfEach(sheets[0]),
     world.tab === session.active ? undefined : wall,
     status,
   );
@@ -9107,10 +10292,13 @@ async function readFrames(call: Call, frames: Frame[], format: Format, status?: 
   };
 }
 
+async function readingOfTab(call: Call, tab: Tab, format: Format, within?: string): Promise<Reading> {
+  if (!isStreaming(tab)) await inPage(call, worldOf(tab), domReady).catch(ifNavigated);
+  return await lookAround(call, tab, (frames) => readFrames(call, frames, format, undefined, within), "read");
+}
+
 async function readTab(call: Call, tab: Tab, args: ReadArgs): Promise<Result> {
-  await inPage(call, worldOf(tab), domReady).catch(ifNavigated);
-  const reading = await lookAround(call, tab, (frames) => readFrames(call, frames, args.format), "read");
-  return paginate(call, reading, args);
+  return paginate(call, await readingOfTab(call, tab, args.format, args.within), args);
 }
 
 /** Lends a tab for a read. One of the person's is attached to for that long, and nothing in it is changed. */
@@ -9155,20 +10343,36 @@ interface FileAnswer {
   text?: string;
 }
 
+/** By its byte order mark, else as declared, else as UTF-8 if it is that, else as windows-1252. */
+function decodeText(bytes: Uint8Array, declared?: string): string {
+  const [a, b, c, d] = bytes;
+  const marked = a === 0xff && b === 0xfe || (a && !b && c && d === 0)
+    ? "utf-16le"
+    : a === 0xfe && b === 0xff || (!a && b && !c && d)
+    ? "utf-16be"
+    : a === 0xef && b === 0xbb
+    ? "utf-8"
+    : undefined;
+  const as = (charset = "utf-8", fatal = false): string | undefined =>
+    attempt(() => new TextDecoder(charset, { fatal }).decode(bytes));
+  return ((marked ?? declared) && as(marked ?? declared, !marked)) ?? as("utf-8", true) ?? as("windows-1252")!;
+}
+
 /** Undefined for an answer that is to go on to the tab. */
 async function asFile({ cdp, id }: Tab, event: Protocol.Fetch.RequestPausedEvent): Promise<FileAnswer | undefined> {
   const { requestId, request: { url }, frameId, responseStatusCode: status = 0, responseHeaders = [] } = event;
   const header = (name: string): string => responseHeaders.find((h) => h.name.toLowerCase() === name)?.value ?? "";
   const type = header("content-type").split(";")[0].trim().toLowerCase();
-  const isPage = /^(|text\/(html|plain|xml)|application\/(xhtml\+xml|json|xml))$/.test(type) &&
+  const isPage = /^(|text\/(html|xml)|application\/(xhtml\+xml|xml))$/.test(type) &&
     !/attachment/i.test(header("content-disposition"));
-  if (isPage || frameId !== id || status < 200 || (status >= 300 && status < 400)) return undefined;
+  // A stream of text has no end to wait for, and Chrome shows it as it comes.
+  const mayStream = type === "text/plain" && !header("content-length") && !header("content-disposition");
+  if (isPage || mayStream || frameId !== id || status < 200 || (status >= 300 && status < 400)) return undefined;
   const isText = /^text\/|json|[/+]xml$|yaml|toml|javascript/.test(type);
   if (!isText || Number(header("content-length")) > LIMITS.lineBytes) return { type: type || "unknown", url, status };
   const { body, base64Encoded } = await cdp.send("Fetch.getResponseBody", { requestId });
   const charset = header("content-type").match(/charset="?([\w-]+)/i)?.[1];
-  const decoder = attempt(() => new TextDecoder(charset)) ?? new TextDecoder();
-  return { type, url, status, text: base64Encoded ? decoder.decode(Uint8Array.fromBase64(body)) : body };
+  return { type, url, status, text: base64Encoded ? decodeText(Uint8Array.fromBase64(body), charset) : body };
 }
 
 /** Sees a reader's answers before Chrome does, so that a read never leaves a download behind. */
@@ -9208,18 +10412,43 @@ async function readInBackground(call: Call, url: string, args: ReadArgs): Promis
   }
 }
 
-async function summarize(call: Call, args: { max_items: number; offset: number; query?: string }): Promise<Result> {
+function offscreenLast(a: { offscreen?: boolean }, b: { offscreen?: boolean }): number {
+  return Number(a.offscreen ?? false) - Number(b.offscreen ?? false);
+}
+
+/** Marks the elements that only a listener makes controls of. Asking for those costs too much for every look. */
+async function findListeners(call: Call, tab: Tab): Promise<void> {
+  await lookAround(call, tab, (frames) =>
+    fromFrames(frames, async ({ world }) => {
+      const { contextId } = tab.pageContexts.get(world.frameId) ?? {};
+      const request = { expression: `(${tellOfListeners})()`, contextId, includeCommandLineAPI: true, silent: true };
+      await inPage(call, world, noteHoverCursors);
+      if (contextId) await sender(call, tab, world.cdp)("Runtime.evaluate", request);
+    }), "locate");
+}
+
+async function summarize(
+  call: Call,
+  args: { max_items: number; offset: number; query?: string; within?: string },
+): Promise<Result> {
   const end = args.offset + args.max_items;
-  return await lookAround(call, await activeTab(call), async (frames) => {
-    const inFront = frames.filter((frame) => !frame.behind);
-    const lists = await inFrames(call, inFront, listControls, args.max_items, args.query, args.offset);
+  const tab = await activeTab(call);
+  await findListeners(call, tab);
+  return await lookAround(call, tab, async (frames) => {
+    const scope = await scopeOf(call, frames, args.within);
+    const lists = await fromFrames(
+      [...scope.keys()].filter((frame) => !frame.behind),
+      (frame) =>
+        inPage(call, frame.world, listControls, args.max_items, args.query, args.offset, scope.get(frame)!.regions),
+    );
     const total = lists.reduce((sum, { value }) => sum + value.total, 0);
     const all = lists.flatMap(({ frame, value }) => value.items.map((item) => publish(frame, item)));
     const items = (total > args.max_items ? all.sort(offscreenLast) : all).slice(args.offset, end);
+    lists.forEach(({ value }) => value.gaps.forEach((gap) => call.gaps.add(gap)));
     return {
       count: items.length,
       total,
-      modal: lists[0].value.modal || undefined,
+      modal: lists[0]?.value.modal || undefined,
       nextOffset: end < total ? end : undefined,
       items,
     };
@@ -9300,6 +10529,100 @@ async function screenshot(call: Call, { selector_or_text, full_page, format }: S
   return { ok: true, url: tab.url, scale: scale < 1 ? Number(scale.toFixed(3)) : undefined, image };
 }
 
+// ═══ Sequences ═══════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// Several intents in one call. Each passes the gate as it would alone, and none of their warnings is lost.
+
+/** Checks an intent, so that a batch with a mistake in it does not begin. */
+function planIntent(intent: Intent, n: number, isLast: boolean): (action: Action) => Promise<Result | void> {
+  const need = <K extends keyof Intent>(name: K): NonNullable<Intent[K]> => {
+    if (intent[name] === undefined) throw new Failure(`steps[${n}].${name} is missing, which ${intent.action} needs.`);
+    return intent[name];
+  };
+  if (intent.action === "open_url") {
+    const url = parseAddress(need("url"));
+    return (action) => openAddress(action, url).then(ignore);
+  }
+  if (intent.action === "press") {
+    parseChord(need("key"));
+    return (action) => press(action, intent.key!).then(() => settle(action));
+  }
+  if (intent.action === "read") {
+    const within = intent.within ?? intent.selector_or_text;
+    if (within) parseTarget(within);
+    return async ({ call, tab }) => {
+      const { text, hint } = await readingOfTab(call, tab, "text", within);
+      return { read: redact(text, secretsOf(call)), hint };
+    };
+  }
+  const args = { ...intent, selector_or_text: need("selector_or_text") };
+  queryOf(args);
+  if (intent.action === "wait_for") {
+    return ({ call, tab }) => waitFor(call, tab, args, intent.state ?? "visible", LIMITS.callMs);
+  }
+  if (intent.action === "type") {
+    const text = need("text");
+    return (action) => fill(action, { ...args, text }, !isLast);
+  }
+  const files = intent.action === "upload" && checkUploads(need("paths"));
+  return async (action) => {
+    const result =
+      await (files
+        ? upload(action, args, files)
+        : intent.action === "click"
+        ? click(action, args)
+        : hover(action, args));
+    await settle(action);
+    return result;
+  };
+}
+
+/** Notes how far a batch got and what it changed on the way, and names the step in the error. */
+async function stopBatch(action: Action, steps: Intent[], n: number, error: unknown): Promise<never> {
+  const { call, tab } = action;
+  // A step that ends in a dialog, or in its tab's closing, is done, but no other can follow.
+  const isDone = call.delivered && (tab.dialog || tab.fault === "closed");
+  if (isDone) call.notes.done = n + 1;
+  if (isDone && n === steps.length - 1) throw error;
+  if (n) {
+    call.notes.changes = await lookAround(call, tab, (frames) => changesIn(call, frames, tab.serial)).catch(ignore);
+  }
+  call.notes.errors = firstFive([...new Set(action.errors)].map((text) => cut(text, 250)));
+  if (!(error instanceof Failure)) throw error;
+  const details = { ...error.details, dialog: tab.dialog && takeNews(action).dialog };
+  throw new (isDone || error instanceof Outcome ? Outcome : Failure)(
+    `Stopped ${isDone ? "after" : "at"} steps[${n}] (${steps[n].action}): ${error.message}`,
+    error.hint,
+    details,
+  );
+}
+
+/** Adds what a step has to tell to the batch's answer. */
+function noteOutcome({ notes }: Call, n: number, { value, hint, read }: Result): void {
+  const add = (key: string, entry: unknown): unknown => notes[key] = [...notes[key] as unknown[] ?? [], entry];
+  const room = LIMITS.readChars - (notes.reads as string[] ?? []).join("").length;
+  const drift = notes.strategy === "ref" && notes.matched;
+  if (value !== undefined) add("values", { step: n, value });
+  if (typeof read === "string") add("reads", head(read, room));
+  if (typeof read === "string" && read.length > room) {
+    add("warnings", `steps[${n}]: The text was cut, as a batch reads 20,000 characters in all.`);
+  }
+  if (hint) add("warnings", `steps[${n}]: ${hint}`);
+  if (drift) add("warnings", `steps[${n}]: The ref now shows "${drift}".`);
+  Object.assign(notes, { done: n + 1, strategy: undefined, matched: undefined });
+}
+
+function batch(call: Call, steps: Intent[]): Promise<Result> {
+  const plans = steps.map((intent, n) => planIntent(intent, n, !/type|click|press/.test(steps[n + 1]?.action)));
+  call.notes.done = 0;
+  return perform(call, async (action) => {
+    for (const [n, plan] of plans.entries()) {
+      beginIntent(call, steps[n]);
+      noteOutcome(call, n, await pursue(action, plan).catch((error) => stopBatch(action, steps, n, error)) ?? {});
+    }
+  }, { isBatch: true, opens: steps[0].action === "open_url" });
+}
+
 // ═══ Extension ═══════════════════════════════════════════════════════════════════════════════════════════════════════
 //
 // Reading through the everyday Chrome, with no debugging port. Nothing here can click or type.
@@ -9373,7 +10696,7 @@ async function workerRead(tabId: number, format: Format): Promise<FrameSheet[]> 
   const frames: { frameId: number }[] = main.sheet.frames.length
     ? await chrome.webNavigation.getAllFrames({ tabId })
     : [];
-  const inner = frames.filter(({ frameId }) => frameId).slice(0, 40).map(({ frameId }) =>
+  const inner = frames.filter(({ frameId }) => frameId).map(({ frameId }) =>
     atMost(1_500, readFrame(frameId)).catch(ignore)
   );
   return [main, ...(await Promise.all(inner)).flatMap((frame) => frame ?? [])];
@@ -9471,7 +10794,7 @@ function workerRules(tabId: number): { id: number }[] {
   const text = ["text/*", "*json*", "*+xml*", "*yaml*", "*javascript*"];
   const typed = (values: string[]): unknown[] => [{ header: "content-type", values }];
   const inline = { header: "content-disposition", operation: "remove" };
-  const plain = { header: "content-type", operation: "set", value: "text/plain; charset=utf-8" };
+  const plain = { header: "content-type", operation: "set", value: "text/plain; charset=windows-1252" };
   const rules = [
     [{ type: "block" }, {
       responseHeaders: [{ header: "content-type" }],
@@ -9751,6 +11074,7 @@ async function readThroughExtension(call: Call, question: Question, args: ReadAr
   const textOfFrame = ({ sheet, path, children }: FrameSheet): string =>
     spliceFrames(sheet, (id) => {
       const child = [...unused].find((frame) => frame.path === `${path}/${children[id]}`);
+      if (!child) call.gaps.add("A frame could not be read, and was left out.");
       return child && unused.delete(child) ? textOfFrame(child) : "";
     });
   frames.forEach(({ secrets }) => secrets.forEach((secret) => call.secrets.add(secret)));
@@ -9811,6 +11135,12 @@ const target = string("Words, @ref or selector");
 const scope = optional(string("Its row, card or section"));
 const confirm = optional(boolean());
 const tabIndex = integer(0);
+const modifierKey: Field<string> = {
+  ...oneOf(...Object.keys(MODIFIER_BITS)),
+  parse: (value) =>
+    Object.keys(MODIFIER_BITS).find((name) => name === attempt(() => namedKey(String(value).trim()).key)),
+};
+
 const waitState = oneOf("visible", "hidden", "attached", "detached");
 
 function readingArgs(format: Format, maxChars: number) {
@@ -9837,7 +11167,7 @@ export const TOOLS: Record<string, Tool> = {
     effect: "read",
     description:
       "Read the visible text of the agent's tab, frames included. Format article is the main content as Markdown. To go on, pass nextOffset as offset.",
-    args: readingArgs("text", 4_000),
+    args: { ...readingArgs("text", 4_000), within: optional(string("Only this region; a code editor's whole text")) },
     run: async (args, call) => readTab(call, await activeTab(call), args),
   }),
   browser_dom_summary: tool({
@@ -9847,6 +11177,7 @@ export const TOOLS: Record<string, Tool> = {
     args: {
       max_items: withDefault(integer(1, LIMITS.items), 80),
       query: optional(string("Only controls with these words")),
+      within: optional(string("Only this region")),
       offset: withDefault(integer(0), 0),
     },
     run: (args, call) => summarize(call, args),
@@ -9863,6 +11194,7 @@ export const TOOLS: Record<string, Tool> = {
       within: optional(string("Words, ref or selector of the row, card or section that it is in")),
       button: optional(oneOf("left", "right", "middle")),
       count: optional(integer(1, 3)),
+      modifiers: optional(listOf(modifierKey, 4)),
       confirm: optional(boolean("Lets one sensitive step through. Only if the user approved this very step")),
     },
     run: (args, call) => act(call, (action) => click(action, args)),
@@ -9872,7 +11204,13 @@ export const TOOLS: Record<string, Tool> = {
     description:
       "Replace the value of any field, found by its label: text, editor, select (option label), checkbox or radio " +
       "(true/false), date (YYYY-MM-DD). Does not press Enter. Returns `value` if the field kept something else.",
-    args: { selector_or_text: target, text: verbatim(), within: scope, confirm },
+    args: {
+      selector_or_text: target,
+      text: verbatim(),
+      within: scope,
+      replace: optional(string("Replace only this passage")),
+      confirm,
+    },
     run: (args, call) => perform(call, (action) => fill(action, args)),
   }),
   browser_press: tool({
@@ -10003,8 +11341,13 @@ export const TOOLS: Record<string, Tool> = {
     effect: "write",
     description:
       "Drag one element onto another. In a list it takes the other's place. `moved` says if it ended up elsewhere.",
-    args: { from: target, to: target, confirm },
-    run: (args, call) => perform(call, (action) => dragAndDrop(action, args.from, args.to)),
+    args: {
+      from: target,
+      to: target,
+      via: optional(listOf(string(), LIMITS.steps, "Targets to pass on the way")),
+      confirm,
+    },
+    run: (args, call) => perform(call, (action) => dragAndDrop(action, args)),
   }),
   browser_scroll: tool({
     effect: "write",
@@ -10052,17 +11395,19 @@ export const TOOLS: Record<string, Tool> = {
     effect: "write",
     description:
       "Do several steps in one call, such as a whole form. Each takes the arguments of the tool of its name. Stops at " +
-      "the first failure or pause; `done` counts the finished steps.",
+      "the first failure or pause; `done` counts the finished steps. read takes within, and fills `reads`.",
     args: {
       steps: listOf(
         record({
-          action: oneOf("open_url", "click", "type", "press", "hover", "wait_for"),
+          action: oneOf("open_url", "click", "type", "press", "hover", "wait_for", "read", "upload"),
           selector_or_text: optional(string()),
           within: optional(string()),
           text: optional(verbatim()),
           key: optional(string()),
           url: optional(string()),
           state: optional(waitState),
+          replace: optional(string()),
+          paths: optional(listOf(string(), LIMITS.files)),
         }),
         LIMITS.steps,
       ),
@@ -10169,6 +11514,7 @@ function publicAddress(url: string, secrets: string[]): string {
 /** The one way out: every string is well-formed, holds no secret, and no address floods the context. */
 function toContent(call: Call, { image, ...body }: Result, isError?: boolean): Result {
   const secrets = secretsOf(call);
+  if (call.gaps.size) body.hint = [body.hint ?? [], ...call.gaps].flat().join(" ");
   body.warning ??= session.warning;
   session.warning = undefined;
   const text = JSON.stringify(body, (key, value) => {
@@ -10176,6 +11522,20 @@ function toContent(call: Call, { image, ...body }: Result, isError?: boolean): R
     return (/^(url|activeUrl)$/.test(key) ? publicAddress(value, secrets) : redact(value, secrets)).toWellFormed();
   });
   return { content: [{ type: "text", text }, ...image ? [{ type: "image", ...image as Result }] : []], isError };
+}
+
+/** Other servers take a tab with each call. Ignoring that here would send the input to another tab than was meant. */
+function refuseOtherTab(ignored: string[], given: unknown): void {
+  const name = ignored.find((key) => /(^|\.)(index|tab|tab_?(id|index)|page_?(id|idx|index))$/i.test(key));
+  if (
+    !name ||
+    (session.active && /^(tab_?)?index$/i.test(name) &&
+      String((given as Result)[name]) === String(indexOf(session.active.id)))
+  ) return;
+  throw new Failure(
+    `This tool takes no ${name}, and nothing was done.`,
+    "It works on the active tab: choose that with browser_set_active_tab, or read another with browser_read_tab.",
+  );
 }
 
 /** Runs a call whose turn has come. It always ends in a result. */
@@ -10186,6 +11546,7 @@ async function runTool(call: Call, name: string, given: unknown): Promise<Result
     if (session.broken) throw session.broken;
     if (entry.effect === "write" && session.pause) throw new Paused(session.pause.reason);
     const { args, ignored } = parseArguments(entry.args, given);
+    if (entry.effect !== "control") refuseOtherTab(ignored, unquoted(given));
     call.notes.ignored = nonEmpty(ignored);
     call.confirm = args.confirm === true;
     setDeadline(call, LIMITS.callMs);

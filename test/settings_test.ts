@@ -16,6 +16,7 @@ Deno.test("settings: the defaults, also for empty values", () => {
     cdpUrl: "http://localhost:9222/",
     marker: "[mc]",
     humanConfirms: false,
+    ask: "basic",
     trustedOrigins: [],
     phrases: [],
     chromeArgs: [],

@@ -8,13 +8,13 @@
 //   Arguments         field builders, each a JSON Schema fragment and its parser; targets, keys, addresses
 //   Policy            is this described action sensitive? Pure, so that it also runs in the page
 //   In the page       functions that run in an isolated world: walk, name, locate, read, aim, fill, guard, watch
-//   Session           the global object, calls and their deadlines, the pause and its answers
+//   Session           the global object, calls and their deadlines, secrets, the journal, the pause and its answers
 //   Tabs and frames   worlds, looking, events, attaching, downloads
 //   Lifecycle         launching, connecting, repairing, shutting down
 //   Pipeline          locate, settle, `step` with its gate, report
 //   Verbs             open, click, drag, type, upload, scripts, tabs, the handoff
 //   Reading           text, controls, logs, screenshots
-//   Sequences         batches
+//   Sequences         batches and flows
 //   Extension         its worker, the native host, the socket
 //   Tools             one table
 //   JSON-RPC          framing, revisions, queue, cancellation
@@ -83,6 +83,9 @@ const LIMITS = {
   logEntries: 200,
   imageSide: 2_000,
   parallelReads: 6,
+  flowSteps: 500,
+  journalBytes: 20_000_000,
+  journalDays: 30,
 };
 
 type Result = Record<string, unknown>;
@@ -156,12 +159,33 @@ function attempt<T>(run: () => T): T | undefined {
   }
 }
 
+/** By its byte order mark, else as declared, else as UTF-8 if it is that, else as windows-1252. */
+function decodeText(bytes: Uint8Array, declared?: string): string {
+  const [a, b, c, d] = bytes;
+  const marked = a === 0xff && b === 0xfe || (a && !b && c && d === 0)
+    ? "utf-16le"
+    : a === 0xfe && b === 0xff || (!a && b && !c && d)
+    ? "utf-16be"
+    : a === 0xef && b === 0xbb
+    ? "utf-8"
+    : undefined;
+  const as = (charset = "utf-8", fatal = false): string | undefined =>
+    attempt(() => new TextDecoder(charset, { fatal }).decode(bytes));
+  return ((marked ?? declared) && as(marked ?? declared, !marked)) ?? as("utf-8", true) ?? as("windows-1252")!;
+}
+
 // ─── The environment ───
 
 const MODES = ["ephemeral", "persistent", "cdp", "extension"] as const;
 
 const LEVELS = ["basic", "careful", "writes"] as const;
 type Level = typeof LEVELS[number];
+
+/** A host with its subdomains; without a port, on any. */
+interface Site {
+  host: string;
+  port?: string;
+}
 
 export interface Settings {
   mode: typeof MODES[number];
@@ -179,6 +203,10 @@ export interface Settings {
   trustedOrigins: string[];
   phrases: string[];
   chromeArgs: string[];
+  allowedSites: Site[];
+  blockedSites: Site[];
+  secretsFile: string;
+  keepsJournal: boolean;
 }
 
 type Env = (name: string) => string | undefined;
@@ -239,6 +267,13 @@ function parseOrigin(entry: string): string {
   wrongSetting("MINI_COMET_TRUSTED_ORIGINS", entry, "origins such as http://localhost:3000, without wildcards");
 }
 
+function parseSite(name: string, entry: string): Site {
+  const bare = entry.replace(/^\w+:\/\//, "").replace(/^\*?\./, "").replace(/\/\*?$/, "");
+  const url = /^[^\s/*@?#]+$/.test(bare) ? URL.parse(`http://${bare}`) : null;
+  if (!url) wrongSetting(name, entry, "hosts such as example.com or localhost:3000, without a path");
+  return { host: url.hostname.replace(/\.$/, ""), port: bare.match(/:(\d+)$/)?.[1] };
+}
+
 function parseCdpUrl(value: string): string {
   if (value.toLowerCase() === "auto") return "auto";
   const address = /^\d+$/.test(value) ? `localhost:${value}` : value;
@@ -256,16 +291,28 @@ function parseChromeArgs(line: string): string[] {
   wrongSetting("MINI_COMET_CHROME_ARGS", line, `flags such as --lang=de, with quotes around spaces (see "${stray}")`);
 }
 
+/** Entries between commas, semicolons or lines, each perhaps in quotes, and all perhaps in brackets or quotes. */
+function parseList(value: string): string[] {
+  const inner = value.trim().replace(/^\[(?![\da-f:]+\])(.*)\]$/is, "$1").replace(/^(["'])([^"']*)\1$/, "$2");
+  return inner.split(/[,;，；\n]|(?<=["'”])\s+(?=["'“])/).map((entry) =>
+    entry.trim().replace(/^["'“](.*)["'”]$/, "$1").trim()
+  ).filter(Boolean);
+}
+
 export function parseSettings(env: Env): Settings {
   const get = (name: string, fallback = ""): string => variable(env, `MINI_COMET_${name}`) || fallback;
-  const entries = (name: string): string[] => get(name).split(/[,，\n]/).map((entry) => entry.trim()).filter(Boolean);
+  const entries = (name: string): string[] => parseList(env(`MINI_COMET_${name}`) ?? "");
+  const flag = (name: string, fallback: string): boolean =>
+    parseBoolean(get(name, fallback)) ?? wrongSetting(`MINI_COMET_${name}`, get(name), "1 or 0");
+  const sites = (name: string): Site[] =>
+    entries(name).flatMap((entry) => entry.split(/\s+/)).map((entry) => parseSite(`MINI_COMET_${name}`, entry));
   const among = <T extends string>(name: string, values: readonly T[], fallback = values[0]): T =>
     values.find((value) => value === get(name, fallback).toLowerCase()) ??
       wrongSetting(`MINI_COMET_${name}`, get(name), values.join(", "));
   const dataDir = `${homeDir(env)}/.minicomet`;
   const settings: Settings = {
     mode: among("MODE", MODES),
-    headless: parseBoolean(get("HEADLESS", "0")) ?? wrongSetting("MINI_COMET_HEADLESS", get("HEADLESS"), "1 or 0"),
+    headless: flag("HEADLESS", "0"),
     dataDir,
     profileDir: absolutePath(get("PROFILE_DIR", `${dataDir}/profile`), env),
     downloadDir: absolutePath(get("DOWNLOAD_DIR", `${dataDir}/downloads`), env),
@@ -276,6 +323,10 @@ export function parseSettings(env: Env): Settings {
     trustedOrigins: entries("TRUSTED_ORIGINS").map(parseOrigin),
     phrases: entries("SENSITIVE"),
     chromeArgs: parseChromeArgs(env("MINI_COMET_CHROME_ARGS") ?? ""),
+    allowedSites: sites("ALLOWED_SITES"),
+    blockedSites: sites("BLOCKED_SITES"),
+    secretsFile: absolutePath(get("SECRETS", `${dataDir}/secrets.json`), env),
+    keepsJournal: flag("JOURNAL", "1"),
   };
   settings.headless ||= settings.chromeArgs.some((flag) => /^--headless\b/.test(flag));
   if (settings.humanConfirms && settings.headless && launchesBrowser(settings)) {
@@ -289,6 +340,22 @@ export function parseSettings(env: Env): Settings {
 
 function launchesBrowser({ mode }: Settings): boolean {
   return mode === "ephemeral" || mode === "persistent";
+}
+
+/** A JSON file as people save it. The parser's own message would quote the file, which may hold secrets. */
+function readJsonFile(path: string, fix: string): unknown {
+  let text: string;
+  try {
+    text = decodeText(Deno.readFileSync(path));
+  } catch (error) {
+    throw new Failure(`${path} cannot be read: ${messageOf(error).replace(/ \(os error.*/s, "")}.`, fix);
+  }
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    const place = messageOf(error).match(/\((line \d+ column \d+)\)$/)?.[1];
+    throw new Failure(`${path} is not valid JSON${place ? ` at ${place}` : text.trim() ? "" : ": it is empty"}.`, fix);
+  }
 }
 
 /** With piped input Deno throws where it would prompt, so this is asked before anything is touched. */
@@ -1338,7 +1405,7 @@ const WORDING_AIDS = {
     /^https?:\/\/[^?#]*(\/recaptcha\/|hcaptcha\.com|challenges\.cloudflare\.com|arkoselabs\.com|captcha-delivery\.com)/,
   captchaWords: /\b(i ?[' ’]?a?m not a robot|(verify|confirm|prove) (that )?you( a|['’])re (a )?human|i am human)\b/i,
   credentialPath:
-    /\/(\.(ssh|aws|gnupg|azure|kube|mozilla|password-store)|\.config\/(gcloud|gh|google-chrome[^/]*|chromium|microsoft-edge)|\.minicomet\/profile|bravesoftware|google\/chrome|user data|firefox\/profiles|keychains)(\/|$)|\/(\.env[^/]*|[._]netrc|\.(npmrc|pypirc|pgpass|git-credentials|htpasswd)|\.docker\/config\.json|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|credentials(\.json)?|login data|logins\.json|cookies\.sqlite|key4\.db|[^/]+\.(pem|key|p12|pfx|ppk|jks|keystore|kdbx|env))$/i,
+    /\/(\.(ssh|aws|gnupg|azure|kube|mozilla|password-store)|\.config\/(gcloud|gh|google-chrome[^/]*|chromium|microsoft-edge)|\.minicomet\/(profile|secrets\.json)|bravesoftware|google\/chrome|user data|firefox\/profiles|keychains)(\/|$)|\/(\.env[^/]*|[._]netrc|\.(npmrc|pypirc|pgpass|git-credentials|htpasswd)|\.docker\/config\.json|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|credentials(\.json)?|login data|logins\.json|cookies\.sqlite|key4\.db|[^/]+\.(pem|key|p12|pfx|ppk|jks|keystore|kdbx|env))$/i,
 };
 
 /** Lower case, one width, no accents, nothing invisible. */
@@ -1759,18 +1826,80 @@ export function judge(effect: Effect, rules: Rules): string | undefined {
   return verdictOf(effect, rules)?.reason;
 }
 
+/** A pattern for the addresses on a site. The extension's rules use it too, so it is plain enough for RE2. */
+function sitePattern({ host, port }: Site): string {
+  const scheme = port === "80" ? "http" : port === "443" ? "https" : "https?";
+  const ports = !port ? "(:\\d+)?" : scheme === "https?" ? `:${port}` : "";
+  return `^${scheme}://([^/]*[.@])?${escapeRegExp(host)}\\.?${ports}/`;
+}
+
+/** Why the agent is kept from an address, or undefined. */
+function siteRefusal(address: string, { allowedSites, blockedSites }: Settings): string | undefined {
+  if (!allowedSites.length && !blockedSites.length) return undefined;
+  const url = URL.parse(address.replace(/^(blob|view-source|filesystem):/, ""));
+  if (!url || /^(about|chrome-error):/.test(url.href)) return undefined;
+  const isOn = (site: Site): boolean => new RegExp(sitePattern(site)).test(url.href);
+  if (blockedSites.some(isOn)) return "is on a site in MINI_COMET_BLOCKED_SITES";
+  return allowedSites.length && !allowedSites.some(isOn) ? "is outside MINI_COMET_ALLOWED_SITES" : undefined;
+}
+
+/** A short code or a plain word would be found in text that has nothing to do with it. */
+function isHunted(secret: string): boolean {
+  return secret.length >= 6 && !/^(\d{1,8}|\p{Lu}?\p{Ll}{1,11})$/u.test(secret);
+}
+
+function formsOfSecret(secret: string): string[] {
+  const submitted = new URLSearchParams({ s: secret }).toString().slice(2);
+  return [
+    ...new Set([secret, encodeURIComponent(secret.toWellFormed()), submitted, JSON.stringify(secret).slice(1, -1)]),
+  ];
+}
+
+/** Replaces what is left of a secret at which a text was cut, before or after it. */
+function redactCut(text: string, secret: string): string {
+  if (secret.length < 8) return text;
+  for (let at = text.indexOf(secret.slice(0, 5)); at >= 0; at = text.indexOf(secret.slice(0, 5), at + 1)) {
+    let end = at;
+    while (end < text.length && text[end] === secret[end - at]) end++;
+    if (text[end] === "…" || (end === text.length && end - at >= 12)) {
+      text = `${text.slice(0, at)}[redacted]${text.slice(end)}`;
+    }
+  }
+  const tail = text.slice(0, secret.length).indexOf(secret.slice(-8));
+  return tail >= 0 && secret.endsWith(text.slice(0, tail + 8)) ? `[redacted]${text.slice(tail + 8)}` : text;
+}
+
 /** Replaces each secret. A short one counts only as a word of its own, or it would eat into unrelated text. */
 export function redact(text: string, secrets: Iterable<string>): string {
   for (const secret of secrets) {
     if (secret.length < 3) continue;
     const digits = /^[\d -]{12,}$/.test(secret) && secret.match(/\d/g)?.join("[ -]?");
-    const encoded = encodeURIComponent(secret.toWellFormed());
-    const submitted = new URLSearchParams({ s: secret }).toString().slice(2);
-    const forms = [secret, encoded, submitted, JSON.stringify(secret).slice(1, -1)].map(escapeRegExp).join("|");
-    const pattern = secret.length < 8 ? `(?<![\\p{L}\\d])(?:${forms})(?![\\p{L}\\d])` : digits || forms;
-    text = text.replace(new RegExp(pattern, "gu"), "[redacted]");
+    const forms = /^[\w.-]+$/.test(secret) ? [secret] : formsOfSecret(secret);
+    if (digits || forms.some((form) => text.includes(form))) {
+      const any = forms.map(escapeRegExp).join("|");
+      const pattern = secret.length < 8 ? `(?<![\\p{L}\\d])(?:${any})(?![\\p{L}\\d])` : digits || any;
+      text = text.replace(new RegExp(pattern, "gu"), "[redacted]");
+    }
+    text = forms.reduce(redactCut, text);
   }
   return text;
+}
+
+/** Masks the values of the usual secret parameters in addresses and forms; `inData`, also in JSON and logged objects. */
+function maskTokens(text: string, inData = false): string {
+  const names = "(?:access|id|refresh)[_-]?token|client[_-]?secret|api[_-]?key|password";
+  const lead = inData ? "(?<![a-z])" : "(?<=[?&#;]|%3F|%26)";
+  const masked = text.replace(
+    new RegExp(`${lead}(${names})((?:%5D|\\])?(?:=|%3D))[^\\s&#"'<>)]+`, "gi"),
+    "$1$2[redacted]",
+  );
+  if (!inData) return masked;
+  return masked.replace(
+    new RegExp(`((?:${names})\\\\?["']?\\s*:\\s*)(\\\\?"(?:[^"\\\\]|\\\\[^"])*(?:\\\\?")?|[^\\s,}]+)`, "gi"),
+    '$1"[redacted]"',
+  )
+    .replace(new RegExp(`(name="(?:${names})"\\s+)[^\\r\\n]+`, "gi"), "$1[redacted]")
+    .replace(/\b(Bearer )[\w.~+/=-]{12,}/g, "$1[redacted]");
 }
 
 // ═══ In the page ═════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -1850,6 +1979,7 @@ interface Card {
 interface Overlay {
   show(state: { card?: Card }): void;
   announce(label: string, kind: string, point?: Point): void;
+  list(steps: string[]): void;
   conceal(hidden: boolean): void;
   isShowing(): boolean;
   host: Element;
@@ -1870,8 +2000,10 @@ interface PageState {
   /** Elements to be asked for a closed shadow root, and the size at which each was last asked. */
   suspects: Element[];
   asked: WeakMap<Element, string>;
-  /** Once secret, always secret: "show password" changes the type. */
-  secretFields: WeakSet<Element>;
+  /** Once secret, always secret: "show password" changes the type. A "key" is redacted, but sending it is no login. */
+  secretFields: WeakMap<Element, "login" | "key" | "no">;
+  /** What covers the secrets during a screenshot. */
+  masks: Animation[];
   /** The page has put a closed shadow root on a built-in element, so any element may have one. */
   hidesRoots?: boolean;
   /** Elements that only a listener or a cursor under the pointer marks as controls. */
@@ -1937,6 +2069,10 @@ const DOM_TABLES = {
     "input:is([type=checkbox], [type=radio], [type=file], [type=range], [type=submit]), select:not([tabindex='-1'])",
   shadowHost: /-|^(div|span|p|section|article|aside|header|footer|main|nav|blockquote|body|h[1-6])$/,
   secretAutocomplete: /(^|\s)(cc-(number|csc|exp\S*)|one-time-code|(current|new)-password)(\s|$)/i,
+  /** These two match the whole of a field's label or name, as plain words. */
+  loginName:
+    /^((your|new|old|current|confirm|repeat|enter|user|account|login|card) )*(pass ?(word|wd|code|phrase|wort)|pwd|pin|kennwort|mot de passe|contrasena|senha|wachtwoord|пароль|密码|パスワード|비밀번호|cv[cv]2?( cv[cv])?|csc|(security|verification|authentication|sms|2fa|mfa|otp|recovery) code|one time (code|password)|t?otp|((credit|debit) )?(card|cc) ?(number|num|no)|kartennummer|numero de (carte|tarjeta))( \d| again| confirmation)?$/,
+  keyName: /(^| )((api|secret|private|access) ?key|(access|api|auth|refresh|bearer) ?token|secret)$|^token$/,
   /** The library reaches these by a second name, which no field of a form has. */
   shadowable:
     ("firstChild nextSibling childNodes childElementCount firstElementChild previousElementSibling parentNode " +
@@ -1986,7 +2122,8 @@ function newPageState(): Omit<PageState, "view"> {
     shownAs: new WeakMap(),
     restless: new WeakMap(),
     asked: new WeakMap(),
-    secretFields: new WeakSet(),
+    secretFields: new WeakMap(),
+    masks: [],
   };
 }
 
@@ -2490,11 +2627,13 @@ function adoptClosedRoot(root: ShadowRoot): void {
 
 interface Look {
   url: string;
+  origin: string;
   reused: boolean;
   frames: { id: number; offscreen: boolean; behind: boolean }[];
   suspects: number;
-  /** The values in its secret fields, also empty ones, so that the server can keep them out of every result. */
+  /** The values in its secret fields, so that the server can keep them out of every result. */
   secrets: string[];
+  hasCredential: boolean;
 }
 
 /**
@@ -2533,6 +2672,7 @@ function walkDocument(withValues: boolean): void {
   page.view = view;
   if (document.documentElement) visit(walk, document.documentElement);
   view.text = walk.parts.join("");
+  view.labels = undefined;
   view.controls = [...view.controls.filter(isRealControl), ...labelledStandIns(view)].sort((a, b) => a.index - b.index);
   view.modal = findModal();
   page.suspects = page.suspects.concat(findSuspects());
@@ -2545,8 +2685,10 @@ function look(purpose: Purpose): Look {
   const reused = Boolean(page.view) &&
     (purpose === "locate" ? page.since !== "changed" : purpose === "report" && page.since === "nothing");
   if (!reused) walkDocument(purpose === "read");
+  const secretFields = queryAll("input").filter(isSecret);
   return {
     url: location.href,
+    origin,
     reused,
     frames: page.view.frames.map((box) => ({
       id: idOf(box.el),
@@ -2554,7 +2696,8 @@ function look(purpose: Purpose): Look {
       behind: isBehindModal(box),
     })),
     suspects: page.suspects.length,
-    secrets: queryAll("input").filter(isSecret).map((el) => (el as HTMLInputElement).value),
+    secrets: secretFields.map((el) => (el as HTMLInputElement).value),
+    hasCredential: secretFields.some(isCredential),
   };
 }
 
@@ -2579,17 +2722,48 @@ function roleOf(el: Element): string {
   return Object.hasOwn(DOM_TABLES.tagRoles, tag) ? DOM_TABLES.tagRoles[tag] : "";
 }
 
-function isSecret(el: Element): boolean {
-  // On a combobox, "new-password" only keeps the browser's own suggestions away.
-  const purpose = el.matches("[role=combobox][autocomplete=new-password]") ? "" : el.getAttribute("autocomplete") ?? "";
-  if (el.matches("input[type=password]") || DOM_TABLES.secretAutocomplete.test(purpose)) {
-    page.secretFields.add(el);
-  }
-  return page.secretFields.has(el);
+function isCardNumber(text: string): boolean {
+  const digits = text.length < 24 ? text.replace(/[ -]/g, "") : "";
+  if (!/^(3[47]\d{13}|(2[2-7]|35|4\d|5[1-5]|6\d)\d{14})$/.test(digits)) return false;
+  const doubled = (digit: string, n: number): number => n % 2 ? Number("0246813579"[Number(digit)]) : Number(digit);
+  return [...digits].reverse().map(doubled).reduce((sum, part) => sum + part) % 10 === 0;
 }
 
-function markSecret(id: number): void {
-  page.secretFields.add(elementOf(id) ?? document.head);
+function secretByName(el: HTMLInputElement): "login" | "key" | "no" {
+  const labels = el.getRootNode() === document ? labelsOf(el) : [...el.labels ?? []];
+  const names = [
+    ...["name", "id", "aria-label", "placeholder"].map((name) => el.getAttribute(name)),
+    labels[0]?.textContent,
+  ]
+    .map((name) =>
+      name && name.length < 80 ? plainWords(name.replace(/([a-z])([A-Z])/g, "$1 $2").replace(/\(.*\)/, "")) : ""
+    );
+  if (names.some((name) => DOM_TABLES.loginName.test(name))) return "login";
+  return names.some((name) => DOM_TABLES.keyName.test(name)) ? "key" : "no";
+}
+
+function isSecret(el: Element): boolean {
+  const { secretFields } = page;
+  // On a combobox, "new-password" only keeps the browser's own suggestions away.
+  const purpose = el.matches("[role=combobox][autocomplete=new-password]") ? "" : el.getAttribute("autocomplete") ?? "";
+  const isTyped = el instanceof HTMLInputElement && /^(text|tel|number)$/.test(el.type);
+  if (
+    el.matches("input[type=password]") || DOM_TABLES.secretAutocomplete.test(purpose) ||
+    (isTyped && isCardNumber(el.value))
+  ) {
+    secretFields.set(el, "login");
+  } else if (isTyped && !secretFields.has(el)) secretFields.set(el, secretByName(el));
+  return (secretFields.get(el) ?? "no") !== "no";
+}
+
+/** A password, a card number or a one-time code. */
+function isCredential(el: Element): boolean {
+  return isSecret(el) && page.secretFields.get(el) === "login";
+}
+
+function markSecret(id: number, as: "login" | "key" = "login"): void {
+  const el = elementOf(id) ?? document.head;
+  if (!isCredential(el)) page.secretFields.set(el, as);
 }
 
 /** From one pass over the labels: `el.labels` searches the whole document for each field. */
@@ -3367,6 +3541,91 @@ function nearMatches(words: string, fieldsOnly: boolean): { score: number; item:
     .map(({ box, score }) => ({ score, item: itemOf(box) }));
 }
 
+// ─── Words for a ref ───
+
+/** A target in words that outlast a change of ids and order; and `alone`, for a tool that takes no `within`. */
+interface Wording {
+  words: string;
+  within?: string;
+  alone: string;
+}
+
+function cssPathOf(el: Element): string {
+  const steps = lineage(el).filter((outer) => outer.getRootNode() === el.getRootNode()).map((outer) => {
+    const place = [...outer.parentElement?.children ?? []].indexOf(outer) + 1;
+    return CSS.escape(outer.localName) + (place ? `:nth-child(${place})` : "");
+  });
+  return `css=${steps.reverse().join(" > ")}`;
+}
+
+/** Ways to name an element, the most lasting first. A count in a name changes, and so does a generated id. */
+function namesForElement(box: Box): string[] {
+  const { el } = box;
+  const name = head(box.role ? nameOf(box) || (isField(box) ? "" : textOf(box)) : textOf(box), 120);
+  const marks = ["data-testid", "name", "title", "placeholder", "data-value", "id"]
+    .flatMap((key) =>
+      /^[^"\\]+$/.test(el.getAttribute(key) ?? "") && (key !== "id" || !/\d/.test(el.getAttribute(key)!))
+        ? `css=[${key}="${el.getAttribute(key)}"]`
+        : []
+    );
+  const classes = el.getAttribute("class")?.split(/\s+/).filter((word) =>
+    /^[a-z][a-z_-]+$/i.test(word) && !/active|selected|focus|hover|visible|open/.test(word)
+  ).join(".");
+  const caption = !name && page.view.text.slice(Math.max(0, box.start - 60), box.start).trim().split("\n").at(-1);
+  const typed = name && box.role && !box.scripted && `role=${box.role}[name=${JSON.stringify(name)}]`;
+  return [
+    ...new Set([
+      name.replace(/ \(?\d+\)?$/, ""),
+      name,
+      typed,
+      caption,
+      ...marks,
+      classes && `css=${el.localName}.${classes}`,
+    ]),
+  ]
+    .filter((words): words is string => Boolean(words));
+}
+
+/** Each candidate is tried, and counts only if it finds this very element and no other. */
+function wordingOf(id: number, fieldsOnly: boolean): Wording | undefined {
+  const box = boxFor(elementOf(id) ?? document.head);
+  if (!box) return undefined;
+  const parse = (raw: string): Target => {
+    const [, role, name] = raw.match(/^role=(\w+)\[name=(.*)\]$/) ?? [];
+    return role
+      ? { raw, role, name: JSON.parse(name) }
+      : raw.startsWith("css=")
+      ? { raw, css: raw.slice(4) }
+      : { raw, words: raw };
+  };
+  const finds = (words: string, within?: string): boolean => {
+    const { best } = locate({ target: parse(words), within: within ? parse(within) : undefined, fieldsOnly });
+    const hit = best?.outcome ? boxFor(elementOf(best.items[0].ref as number)!) : undefined;
+    return Boolean(hit && outcomeOf(hit) === outcomeOf(box));
+  };
+  const row = boxesFor(lineage(box.el)).slice(1).find((outer) => isRowOf(outer, box));
+  const pieces = (row ? [row, ...descendants(row)] : []).flatMap((part) => part.kids)
+    .flatMap((kid) => "text" in kid && !contains(box, kid.box) ? head(squeeze(kid.text), 80) : []).filter((text) =>
+      /[\p{L}\d]{2}/u.test(text)
+    );
+  const isLasting = (text: string): number => Number(/\p{L}{3}/u.test(text) && !/\bago\b|\d:\d\d|^now$/.test(text));
+  const scopes = [
+    ...pieces.sort((a, b) => isLasting(b) - isLasting(a)).slice(0, 5),
+    headingOver(box)?.replace(/…$/, "") ?? [],
+  ].flat();
+  const names = namesForElement(box).slice(0, 6);
+  const alone = names.find((words) => finds(words));
+  // A row's button may have twins next time, even if it has none now.
+  if (alone && !(row && /^(button|checkbox)$/.test(box.role))) {
+    if (!alone.startsWith("css=") || !row) return { words: alone, alone };
+  }
+  for (const words of names.slice(0, 3)) {
+    const within = scopes.find((scope) => finds(words, scope));
+    if (within) return { words, within, alone: alone ?? cssPathOf(box.el) };
+  }
+  return { words: alone ?? cssPathOf(box.el), alone: alone ?? cssPathOf(box.el) };
+}
+
 // ─── Regions ───
 
 /** A stretch of the view that a read is limited to: its boxes, and its text. */
@@ -4076,18 +4335,18 @@ function fieldsOfForm(form: Element): Element[] {
 /** A frame counts as filled in, since what it holds cannot be seen from here. */
 function holdsSecret(form: Element): boolean {
   return fieldsOfForm(form).some((el) =>
-    isSecret(el) && ((el as HTMLInputElement).value !== "" || el.matches(":autofill"))
+    isCredential(el) && ((el as HTMLInputElement).value !== "" || el.matches(":autofill"))
   );
 }
 
 /** An empty secret field counts too, if it is among the fields nearest to the button. */
 function submitsSecret(form: Element, button?: Element): boolean {
   if (holdsSecret(form)) return true;
-  if (!fieldsOfForm(form).some(isSecret)) return false;
+  if (!fieldsOfForm(form).some(isCredential)) return false;
   const nearest = boxesFor(lineage(button ?? form)).map(fieldsIn).find((fields) =>
     fields.some(({ role }) => role !== "checkbox")
   );
-  return !nearest || nearest.some(({ el }) => isSecret(el));
+  return !nearest || nearest.some(({ el }) => isCredential(el));
 }
 
 /** What a form would send. Only the values that name an action are kept, so that it holds no secret. */
@@ -4590,6 +4849,8 @@ interface Filling {
   id: number;
   name: string;
   secret?: boolean;
+  /** Its text is from the secrets file. */
+  isStored?: boolean;
   /** The options that it chooses. */
   choices?: string[];
   point?: Point;
@@ -4828,6 +5089,12 @@ function commitField(id: number): void {
   if (el.form && isEnterFree(el)) return;
   fire(el, "change");
   page.filled = { el, value: el.value };
+}
+
+/** Sent as input, a secret would go to whatever document has the focus by then. This reaches one field, or none. */
+function insertSecret(id: number, text: string): void {
+  if (focusedElement() === elementOf(id) && document.execCommand("insertText", false, text)) return;
+  if (elementOf(id)) setValue(id, text);
 }
 
 /** Sends a clipboard event without touching the clipboard. Undefined unless an editor handled it. */
@@ -5239,7 +5506,7 @@ interface Refusal {
 
 /** What the page tells the server. Only this world has the binding. */
 type Notice =
-  | { type: "stop" | "resume" | "allow" | "refuse" | "trust" | "download" }
+  | { type: "stop" | "resume" | "allow" | "refuse" | "trust" | "download" | "steps" }
   | { type: "input"; by: "key" | "pointer" }
   | { type: "lapsed"; by: "page" | "person" }
   | { type: "secret" | "invalid"; value: string }
@@ -5297,7 +5564,7 @@ function guardPress(event: MouseEvent, guard: Guard): void {
   // After a label's click comes its control's, and after a click that worked the page may look any way.
   if (guard.press === "clicked" && event.type === "click" && event.detail < 2) return;
   if (!isHit && control && aimed!.surfaces[0].isConnected) {
-    if (event.type === "mousedown" && event.detail > 1) guard.press = "halved";
+    if (event.type === "pointerdown" && guard.press === "clicked") guard.press = "halved";
     return cancel(event);
   }
   if (!isUnchanged && hit && control) judgeEvent(event, guard, effect ?? effectOf(hit), hit);
@@ -5307,6 +5574,9 @@ function guardPress(event: MouseEvent, guard: Guard): void {
 function guardSubmission(event: Event, guard: Guard, form: HTMLFormElement): void {
   const { submitter } = event as SubmitEvent;
   const button = submitter ?? (guard.input === "script" ? fieldsOfForm(form).find(submittedForm) : undefined);
+  for (const el of fieldsOfForm(form).filter(isSecret)) {
+    notify({ type: "secret", value: (el as HTMLInputElement).value ?? "" });
+  }
   const request = requestOfForm(form, submitter);
   const effect: Effect = button ? effectOf(button) : guard.effect ?? { kind: "button", labels: [] };
   const gist = (of?: Effect): string => JSON.stringify([of?.labels, of?.request, of?.submitsSecret]);
@@ -5821,6 +6091,25 @@ function concealOverlay(hidden: boolean): void {
   page.overlay?.conceal(hidden);
 }
 
+function textOfView(): string {
+  return page.view.text;
+}
+
+/** Greys out the secret fields, and the elements at these places of the view's text. Without places, ends that. */
+function maskSecrets(places?: number[]): void {
+  page.masks.splice(0).forEach((mask) => mask.cancel());
+  if (!places) return;
+  const fields = queryAll("input").filter((el) => isSecret(el) && (el as HTMLInputElement).value);
+  const style = { filter: "contrast(0)", color: "transparent", backgroundColor: "#888", caretColor: "transparent" };
+  page.masks = [...fields, ...places.map((at) => boxAt(at).el)].map((el) =>
+    el.animate([style, style], { fill: "forwards" })
+  );
+}
+
+function showSteps(steps: string[]): void {
+  page.overlay?.list(steps);
+}
+
 // ─── In the page's own world ───
 //
 // These use nothing but their arguments, since they run beside the page's scripts.
@@ -6128,13 +6417,14 @@ const PAGE_FUNCTIONS = [
   takesClicks, visit, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop,
   findUndeclaredModal, findModal, isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot,
   adoptClosedRoot, markChanged, onMutations, observeChanges, walkDocument, look,
-  isEditingHost, roleOf, isSecret, markSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf,
-  isDisabled, checkedState, editableText, valueOf, contextOf, identityOf, driftOf, itemOf, headingOver, twinItems,
-  usableControls, onScreenFirst, listControls, onListener, noteHoverCursors,
+  isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, labelsOf, spokenText,
+  nativeName, labelOf, placeholderOf, nameOf, isDisabled, checkedState, editableText, valueOf, contextOf, identityOf,
+  driftOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, listControls, onListener, noteHoverCursors,
   loosely, typesetPattern, wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf, adjoins,
   fieldBefore, fieldAfter, fieldsByText, boxFor, boxesFor, wordMatches, selectElements, targetMatches, layerOf,
   isShutOut, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches,
   findAnchors, locate, nearMatches,
+  cssPathOf, namesForElement, wordingOf,
   isInRegions, regionAround, findRegions,
   isCodeEditor, editorBox, copyFromEditor, pointOut,
   protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown,
@@ -6149,8 +6439,8 @@ const PAGE_FUNCTIONS = [
   placeOf, selectsText, gripOf,
   scrolls, visibleArea, findScroller, scrollOnce,
   findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead, planChoice, planFill,
-  enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, clipboardEvent, readBack,
-  checkedOf, describeFocus,
+  enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, insertSecret, clipboardEvent,
+  readBack, checkedOf, describeFocus,
   acceptsDrop, ownFileInput, planUpload, hiddenFileInput,
   isRowOf, surroundingsOf, pricesIn, totalIn, fieldsAround, describeFields, factsOf, confirmationOf,
   refreshView, printOf, isHeldIntact, outlineHeld, markHeld, lapse, dropHeld, releaseHeld, letGoUnasked, inspect,
@@ -6159,7 +6449,7 @@ const PAGE_FUNCTIONS = [
   isTapped, armUnseen, arm, endPress, disarm,
   controlKey, linesOfView, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked,
   findChanges, revealingAnimations, redraw,
-  areasInUse, takeOver, handBack, showState, announce, concealOverlay,
+  areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -6183,7 +6473,7 @@ export function pageLibrary(): string {
 
 // ═══ Session ═════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
-// The one global object, the calls in flight, and the pause with its answers. Nothing here talks to a browser. While
+// The one global object, the calls in flight, secrets, the journal and the pause. Nothing here talks to a browser. While
 // there is a pause, no write runs.
 
 /** One `tools/call`, from its arrival to its answer. */
@@ -6203,6 +6493,10 @@ interface Call {
   tab?: Tab;
   /** Keys that go into the answer, however the call ends. */
   notes: Result;
+  /** The labels of the steps that it has taken. */
+  steps: string[];
+  /** What stands in a flow for the secret that the present intent has typed. */
+  placeholder?: string;
   /** What its last look could not see, for the answer's hint. */
   gaps: Set<string>;
   /** The values of secret fields that it has come across. */
@@ -6349,6 +6643,12 @@ interface Tab {
   /** The method by which the main document is being asked for, and that by which the present one came. */
   nextMethod?: string;
   method?: string;
+
+  frameIds: Set<string>;
+  /** The page, and not the address bar, has asked for the present navigation. */
+  isPageLed?: boolean;
+  /** The person has used it since the agent last did. */
+  isInTheirHands?: boolean;
   /** The server is closing it. */
   isClosing?: boolean;
   /** The number of its latest action, under which each document notes what was there before. */
@@ -6383,6 +6683,8 @@ interface Action {
   /** Its requests that may have changed something. */
   sent: NetworkEntry[];
   pending?: string;
+  /** Why it was kept from the page that it led to. */
+  offSite?: Failure;
   /** What the present verb would add to the result, should its step be held midway and let go later. */
   finish?: Hold["finish"];
   /** The handles of its spies. */
@@ -6431,6 +6733,12 @@ const session = {
   deed: undefined as Deed | undefined,
   /** What was entered into secret fields, newest last. It is never written anywhere. */
   secrets: new Set<string>(),
+  /** The secrets file by origin and name, as it was at that time of change. */
+  vault: { changed: "", origins: new Map<string, Map<string, string>>(), problem: undefined as Failure | undefined },
+  /** This run's journal, once it is open; null where there is none to be had. */
+  journal: undefined as { file: Deno.FsFile; bytes: number } | null | undefined,
+  /** The last steps, for the overlay. */
+  recent: [] as string[],
   /** Credential files whose opening was approved. */
   openedFiles: new Set<string>(),
   salt: crypto.getRandomValues(new Int32Array(2)),
@@ -6464,6 +6772,13 @@ const session = {
   /** The entries of sites' menus that the agent has been shown, each with the path on which it was. */
   menus: new Map<string, string>(),
 
+  /** What refs have stood for. */
+  wordings: new Map<string, Wording>(),
+
+  // Sequences:
+  /** The intents that have succeeded since a flow was last saved. */
+  recorded: [] as Result[],
+
   // Extension:
   extensionIndexes: new Map<number, number>(),
 
@@ -6481,6 +6796,7 @@ function beginCall(effect: Call["effect"]): Call {
     abort: new AbortController(),
     intents: [],
     notes: {},
+    steps: [],
     gaps: new Set(),
     secrets: new Set(),
   };
@@ -6532,14 +6848,173 @@ function digest(...values: unknown[]): string {
 }
 
 function rememberSecret(value: string): void {
+  if (!value) return;
+  // While the person types, each look sees a little more of the same one.
+  for (const known of session.secrets) if (value.startsWith(known) && known.length < 8) session.secrets.delete(known);
   session.secrets.delete(value);
   session.secrets.add(value);
-  if (session.secrets.size > 50) session.secrets.delete(session.secrets.values().next().value!);
+  if (session.secrets.size > 200) session.secrets.delete(session.secrets.values().next().value!);
 }
 
 /** The longest first, so that a secret inside another does not leave the rest of that one standing. */
+function allSecrets(call?: Call): string[] {
+  const stored = [...session.vault.origins.values()].flatMap((named) => [...named.values()]);
+  return [...new Set([...session.secrets, ...stored, ...call?.secrets ?? []])].sort((a, b) => b.length - a.length);
+}
+
+/** The secrets to look for in a page's own text. */
 function secretsOf(call?: Call): string[] {
-  return [...session.secrets, ...call?.secrets ?? []].sort((a, b) => b.length - a.length);
+  return allSecrets(call).filter(isHunted);
+}
+
+/** For what a page logs, sends or copies, where even a short secret is most likely just that. */
+function cleanData(text: string, call?: Call): string {
+  return maskTokens(redact(text, allSecrets(call)), true);
+}
+
+/** A password such as "admin" is not what a path of that name gives away. */
+function publicAddress(url: string, call?: Call): string {
+  if (session.settings && siteRefusal(url, session.settings)) return "[a site that is closed to the agent]";
+  const [, path, rest] = url.replace(/^(\w+:\/\/)[^/@]*@/, "$1").match(/^([^?#]*)(.*)$/s)!;
+  const clean = redact(path, secretsOf(call)) + maskTokens(redact(rest, allSecrets(call)));
+  return cut(clean, url.startsWith("data:") ? 100 : 1_000);
+}
+
+// ─── The secrets file ───
+
+const PLACEHOLDER = /\{\{\s*secret:\s*([^{}]*?)\s*\}\}/gi;
+
+function parseVault(path: string): typeof session.vault.origins {
+  const fix = 'Write it as {"https://example.com": {"password": "…"}}.';
+  const stored = readJsonFile(path, fix);
+  if (!isRecord(stored)) throw new Failure(`${path} is not an object of origins.`, fix);
+  const origins: typeof session.vault.origins = new Map();
+  for (const [n, [key, named]] of Object.entries(stored).entries()) {
+    const url = URL.parse(withScheme(key.trim()));
+    if (key === "version" && named === 1) continue;
+    if (key === "version") {
+      throw new Failure(`${path} is from a newer version of MeteorDroid.`, "Update meteordroid.ts.");
+    }
+    if (
+      !url || !/^https?:$/.test(url.protocol) || url.href !== `${url.origin}/` || key.includes("*") || !isRecord(named)
+    ) {
+      throw new Failure(`Entry ${n + 1} of ${path} is not an origin, without a path, with an object of secrets.`, fix);
+    }
+    const values = Object.entries(named).map(([name, value]): [string, string] => {
+      if (/string|number/.test(typeof value)) return [name, String(value)];
+      throw new Failure(`A secret of ${url.origin} in ${path} is not a string.`, fix);
+    });
+    origins.set(url.origin, new Map([...origins.get(url.origin) ?? [], ...values]));
+  }
+  return origins;
+}
+
+/** Follows the file as it is edited. A fault in it matters only once a secret is asked for. */
+function refreshVault(): void {
+  const { secretsFile } = session.settings;
+  const info = attempt(() => Deno.statSync(secretsFile));
+  const changed = info ? `${info.mtime?.getTime()} ${info.size}` : "";
+  if (changed === session.vault.changed) return;
+  try {
+    session.vault = { changed, origins: info ? parseVault(secretsFile) : new Map(), problem: undefined };
+  } catch (error) {
+    Object.assign(session.vault, { changed, problem: error });
+  }
+}
+
+/** The text with each placeholder's value, for a document of this origin. */
+function withSecrets(text: string, origin = "null"): string {
+  return text.replace(PLACEHOLDER, (_, name: string) => {
+    const { origins, problem } = session.vault;
+    if (problem) throw problem;
+    const value = origins.get(origin)?.get(name);
+    if (value !== undefined) return value;
+    const known = [...origins.get(origin)?.keys() ?? []].join(", ");
+    throw new Failure(
+      `There is no secret "${cut(name, 60)}" for the origin ${origin}, and nothing was typed.${
+        known && ` It has: ${known}.`
+      }`,
+      `A secret is typed only on its own origin. The user can add one to ${session.settings.secretsFile}.`,
+    );
+  });
+}
+
+/** What a flow keeps in place of a value that was typed into a secret field. */
+function placeholderFor(value: string, origin: string | undefined, fieldName: string): string {
+  const [name] = session.vault.origins.get(origin!)?.entries().find(([, stored]) => stored === value) ??
+    [head(plainWords(fieldName), 40).replaceAll(" ", "_") || "password"];
+  return `{{secret:${name}}}`;
+}
+
+// ─── The journal ───
+//
+// One file for each run, and one JSON object a line. The first has `version`. Each of the others has `time` and `event`:
+// "call", "pass" (a held step was let through), "pause", "answer" or "full". Keys may be added, but none changed.
+
+const JOURNAL_VERSION = 1;
+
+function journalDir(): string {
+  return `${session.settings.dataDir}/journal`;
+}
+
+function openJournal(): NonNullable<typeof session.journal> {
+  const { dataDir, mode, ask } = session.settings;
+  [dataDir, journalDir()].forEach(makePrivateDir);
+  for (const { name } of Deno.readDirSync(journalDir())) {
+    const path = `${journalDir()}/${name}`;
+    const age = Date.now() - Number(attempt(() => Deno.statSync(path).mtime));
+    if (name.endsWith(".jsonl") && age > LIMITS.journalDays * 86_400_000) attempt(() => Deno.removeSync(path));
+  }
+  const started = new Date().toISOString();
+  const path = `${journalDir()}/${started.replace(/[:.]/g, "-")}-${Deno.pid}.jsonl`;
+  const file = Deno.openSync(path, { append: true, createNew: true, mode: 0o600 });
+  const first = { version: JOURNAL_VERSION, meteordroid: VERSION, started, mode, ask, folder: attempt(Deno.cwd) };
+  return { file, bytes: file.writeSync(new TextEncoder().encode(`${JSON.stringify(first)}\n`)) };
+}
+
+/** Written at once, so that it survives a kill. It never fails a call. */
+function writeJournal(event: string, entry: Result, call?: Call): void {
+  if (!session.settings?.keepsJournal || session.journal === null) return;
+  try {
+    const journal = session.journal ??= openJournal();
+    const secrets = secretsOf(call);
+    const clean = (key: string, value: unknown): unknown =>
+      typeof value !== "string"
+        ? value
+        : key === "url"
+        ? cut(publicAddress(value, call), 300)
+        : cut(maskTokens(redact(value, secrets)), 300);
+    const isFull = journal.bytes > LIMITS.journalBytes - 100_000;
+    const time = new Date().toISOString();
+    const line = JSON.stringify(isFull ? { time, event: "full" } : { time, event, ...entry }, clean);
+    journal.bytes += journal.file.writeSync(new TextEncoder().encode(`${line}\n`));
+    if (isFull) throw new Error(session.warning = "This run's journal has reached 20 MB, and takes no more.");
+  } catch (error) {
+    session.journal = null;
+    log(`the journal has stopped: ${messageOf(error)}`);
+  }
+}
+
+function noteRecent(line: string): void {
+  const time = new Date().toTimeString().slice(0, 5);
+  if (session.recent.push(`${time}  ${cut(squeeze(redact(line, secretsOf())), 120)}`.toWellFormed()) > 10) {
+    session.recent.shift();
+  }
+}
+
+// ─── Sites ───
+
+/** The error for an address that the agent is kept from. It does not name one that is the person's own business. */
+function offSite(url: string, subject = URL.parse(url)?.host || cut(url, 60)): Failure | undefined {
+  const why = siteRefusal(url, session.settings);
+  return why
+    ? new Outcome(`${subject} ${why}.`, "Only the user can change that, in the host's config; confirm does not.")
+    : undefined;
+}
+
+function checkSite(url: string, subject?: string): void {
+  const failure = offSite(url, subject);
+  if (failure) throw failure;
 }
 
 // ─── The pause ───
@@ -6564,6 +7039,9 @@ function pause(next: Pause, options: { all?: boolean; except?: Call } = {}): Pau
   session.hold = next.hold;
   if (next.hold) session.pauses++;
   session.answer = session.deed = undefined;
+  const facts = next.hold && { url: next.hold.url, step: next.hold.step.label, amount: next.hold.facts.amount };
+  writeJournal("pause", { reason: next.hold ? next.message : next.reason, ...facts }, options.except);
+  noteRecent(`Paused: ${next.message}`);
   const paused = new Paused(session.pause.reason);
   for (const call of session.calls) {
     const ends = call.effect === "write" || (options.all && call.effect === "read");
@@ -6623,6 +7101,10 @@ function resume(button?: "allow" | "refuse" | "resume" | "trust"): void {
       dropHold();
     }
   }
+  writeJournal("answer", {
+    by: button ? "person" : "agent",
+    answer: button === "trust" ? "trusted the site" : session.answer ?? "resumed",
+  });
   session.pause = undefined;
   announcePause();
 }
@@ -6693,7 +7175,7 @@ function pauseHint(): string {
 /** What is known of a local file without handing it to the page. Links are resolved. */
 function fileEffect(path: string): Effect {
   const real = attempt(() => Deno.realPathSync(path)) ?? path;
-  let holdsCredentials = false;
+  let holdsCredentials = real === attempt(() => Deno.realPathSync(session.settings.secretsFile));
   for (let folder = real; folder; folder = parentDir(folder)) {
     holdsCredentials ||= exists(`${folder}/Local State`) || exists(`${folder}/key4.db`);
   }
@@ -6735,7 +7217,8 @@ function faultOf(tab: Tab): Failure | undefined {
     );
   }
   if (!tab.dialog) return undefined;
-  const { type, message } = tab.dialog;
+  const { type, url } = tab.dialog;
+  const message = offSite(url) ? "" : tab.dialog.message;
   const next = session.pause ? "It is the person's while paused; after that, call" : "Call";
   return new Failure(`A ${type} dialog is open: "${cut(message, 200)}"`, `${next} browser_handle_dialog.`);
 }
@@ -6876,6 +7359,8 @@ function publish({ world, offscreen }: Frame, item: Item): Item {
 interface Frame {
   world: World;
   url: string;
+  /** "null" for a sandboxed one, whatever its address. */
+  origin?: string;
   /** Its view is from an earlier look. */
   reused?: boolean;
   parent?: Frame;
@@ -6920,11 +7405,20 @@ async function lookInto(call: Call, frame: Frame, purpose: Purpose): Promise<Fra
   for (let depth = 0; depth < 10 && seen.suspects && await openClosedRoots(call, world); depth++) {
     seen = await inPage(call, world, look, purpose === "read" ? purpose : "fresh");
   }
+  const refusal = offSite(
+    seen.url.startsWith("about:") ? seen.origin : seen.url,
+    frame.parent ? "A frame was left out that" : "The tab's page",
+  );
+  if (refusal && !frame.parent) throw refusal;
+  if (refusal) return call.gaps.add(refusal.message), [];
   frame.url = seen.url;
+  frame.origin = seen.origin;
   frame.reused = seen.reused;
-  seen.secrets.filter(Boolean).forEach((secret) => call.secrets.add(secret));
+  seen.secrets.filter(Boolean).forEach((secret) =>
+    isHunted(secret) ? rememberSecret(secret) : call.secrets.add(secret)
+  );
   // A card form keeps its number in a frame, which then counts as a field of the form around it.
-  for (let inner = frame; seen.secrets.length && inner.parent; inner = inner.parent) {
+  for (let inner = frame; seen.hasCredential && inner.parent; inner = inner.parent) {
     await inPage(call, inner.parent.world, markSecret, inner.id!);
   }
   if (isOffLimits(seen.url)) {
@@ -7053,6 +7547,7 @@ function owe({ owed }: Tab, by: "key" | "pointer"): void {
 function onInput(tab: Tab, by: "key" | "pointer"): void {
   if (tab.owed[by] > 0 && (Date.now() - tab.owed.at < LIMITS.targetMs || tab.action)) return void tab.owed[by]--;
   tab.onRefusal = session.deed = undefined;
+  tab.isInTheirHands = true;
   if (!tab.action || session.pause || tab.owner === "reader") return;
   const what = by === "key" ? "pressed a key" : "clicked";
   pause({ reason: `The person ${what} in the page.`, message: `You ${what} in the page, so the agent has stopped.` });
@@ -7072,6 +7567,8 @@ function onNotice(tab: Tab, notice: Notice): void {
       return void (tab.onRefusal ? tab.onRefusal(notice) : letGo(tab, notice.frameId));
     case "secret":
       return rememberSecret(notice.value);
+    case "steps":
+      return void tellPage(worldOf(tab), showSteps, session.recent);
     case "invalid":
       return void tab.action?.errors.push(notice.value);
     case "download":
@@ -7143,10 +7640,12 @@ function dropDocument(tab: Tab, frameId: string): void {
 
 function followNavigation(tab: Tab, cdp: CDPSession): void {
   cdp.on("Page.frameRequestedNavigation", ({ frameId, disposition, url }) => {
+    if (frameId === tab.id && disposition === "currentTab") tab.isPageLed = true;
     if (/^(https?|file|blob|data|about):/.test(url)) {
       expect(tab, disposition === "currentTab" ? frameId : disposition === "download" ? "download" : "popup");
     }
   });
+  cdp.on("Page.frameAttached", ({ frameId }) => tab.frameIds.add(frameId));
   cdp.on("Page.windowOpen", () => expect(tab, "popup"));
   cdp.on("Page.frameStartedNavigating", ({ frameId, loaderId, navigationType }) => {
     if (!/sameDocument/i.test(navigationType)) beginLoad(tab, frameId, loaderId);
@@ -7174,13 +7673,14 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     endLoad(tab, frameId, loaderId);
   });
   cdp.on("Page.frameStoppedLoading", ({ frameId }) => {
-    if (frameId === tab.id) tab.navigating = false;
+    if (frameId === tab.id) tab.navigating = tab.isPageLed = false;
     endLoad(tab, frameId);
   });
   cdp.on("Page.frameDetached", ({ frameId, reason }) => {
     dropDocument(tab, frameId);
     if (reason === "swap") return;
     tab.pageContexts.delete(frameId);
+    tab.frameIds.delete(frameId);
     endLoad(tab, frameId);
   });
   cdp.on("Runtime.executionContextCreated", ({ context: { id, auxData } }) => {
@@ -7211,7 +7711,7 @@ function onRequest(tab: Tab, event: Protocol.Network.RequestWillBeSentEvent): vo
   const stack = initiator.stack?.callFrames.slice(0, 8).map((frame) => `${frame.lineNumber}:${frame.columnNumber}`);
   // A long number in an address is a time stamp or a cache breaker.
   const signature = `${method} ${head(url, 300).replace(/\d{6,}/g, "")} ${stack}`;
-  remember(tab.networkLog, entry);
+  if (!offSite(type === "Document" ? url : tab.url)) remember(tab.networkLog, entry);
   tab.requests.set(requestId, { entry, frameId, signature, since: loaderId ? Date.now() : 0 });
   const { action } = tab;
   if (tab.unprompted.size > 500) tab.unprompted.clear();
@@ -7250,7 +7750,9 @@ function onRequestEnd(tab: Tab, cdp: CDPSession, requestId: string, error?: stri
     if (entry.status === 200 && !session.downloads.size && !session.news.downloads) expect(tab, "download");
     if (frameId === tab.id) tab.navigating = false;
     endLoad(tab, frameId!, requestId);
-  } else if (error && error !== "net::ERR_ABORTED" && tab.action?.requests.has(requestId) && !entry.status) {
+  } else if (
+    error && !/ERR_ABORTED|BLOCKED_BY_CLIENT/.test(error) && tab.action?.requests.has(requestId) && !entry.status
+  ) {
     tab.action.errors.push(`${entry.method} ${entry.url} failed: ${error}`);
   }
   tab.action?.wake();
@@ -7290,9 +7792,11 @@ function describeLogged({ value, description, preview, subtype, type }: Protocol
 
 function followConsole(tab: Tab, cdp: CDPSession): void {
   cdp.on("Runtime.consoleAPICalled", ({ type, args }) => {
+    if (offSite(tab.url)) return;
     remember(tab.consoleLog, { level: type, text: cut(args.map(describeLogged).join(" "), 2_000) });
   });
   cdp.on("Runtime.exceptionThrown", ({ exceptionDetails }) => {
+    if (offSite(tab.url)) return;
     const { url, lineNumber } = exceptionDetails.stackTrace?.callFrames[0] ?? exceptionDetails;
     const text = cut(describeException(exceptionDetails), 2_000);
     remember(tab.consoleLog, { level: "exception", text: url ? `${text} (${cut(url, 200)}:${lineNumber + 1})` : text });
@@ -7398,6 +7902,7 @@ async function attach({ connection }: Browser, id: string, owner: Tab["owner"], 
     pageContexts: new Map(),
     waiters: new Set(),
     armed: new Set(),
+    frameIds: new Set([id]),
     owed: { key: 0, pointer: 0, at: 0 },
     serial: 0,
     requests: new Map(),
@@ -7551,6 +8056,51 @@ async function onNewPage(browser: Browser, info: Protocol.Target.TargetInfo): Pr
     session.arriving.delete(targetId);
     fulfil(opener, "popup");
   }
+}
+
+// ─── Keeping to the sites ───
+
+/** The agent's tab that has asked for a document, for itself or for a popup; undefined where it is the person's doing. */
+async function agentsTab(
+  { connection }: Browser,
+  frameId: string,
+): Promise<{ tab: Tab; isPopup: boolean } | undefined> {
+  const { targetInfo } = await connection.send("Target.getTargetInfo", { targetId: frameId }).catch(ignore) ?? {};
+  const tabs = [...session.tabs.values()];
+  const own = tabs.find((tab) => tab.frameIds.has(frameId) || tab.pageContexts.has(frameId));
+  const isPopup = targetInfo?.type === "page" &&
+    (!own || (Boolean(own.openerId) && own.url === "about:blank") || session.arriving.has(frameId));
+  const opener = isPopup
+    ? session.tabs.get(own?.openerId ?? targetInfo.openerId!) ?? tabs.find((tab) => tab.action?.expected.has("popup"))
+    : undefined;
+  const tab = opener ?? own;
+  if (!tab) return undefined;
+  const isTyped = frameId === tab.id && !tab.isPageLed && !tab.openerId;
+  const isTheirs = !tab.action && (session.pause || tab.isInTheirHands || isTyped || offSite(tab.url));
+  return isTheirs ? undefined : { tab, isPopup: Boolean(opener) };
+}
+
+/** Only the browser's own session sees every document in time: of popups, of frames in other processes, of redirects. */
+function keepToSites(browser: Browser): Promise<unknown> | undefined {
+  const { connection } = browser;
+  const { allowedSites, blockedSites } = session.settings;
+  if (!allowedSites.length && !blockedSites.length) return undefined;
+  connection.on("Fetch.requestPaused", async ({ requestId, frameId, request: { url } }) => {
+    const failure = /^(https?|file):/.test(url) && offSite(url);
+    const { tab, isPopup } = failure && await agentsTab(browser, frameId) || {};
+    if (!failure || !tab) return void connection.send("Fetch.continueRequest", { requestId }).catch(ignore);
+    const isPage = isPopup || frameId === tab.id;
+    if (isPage && tab.action) tab.action.offSite = failure;
+    else if (tab.action) tab.action.call.gaps.add(`A frame was not loaded: ${failure.message}`);
+    else remember(session.news.errors ??= [], `The page was kept from loading another: ${failure.message}`);
+    await connection.send("Fetch.failRequest", { requestId, errorReason: isPage ? "Aborted" : "BlockedByClient" })
+      .catch(ignore);
+    const popup = isPopup && session.tabs.get(frameId);
+    if (isPopup) {
+      await (popup ? closeTab(popup) : connection.send("Target.closeTarget", { targetId: frameId }).catch(ignore));
+    }
+  });
+  return connection.send("Fetch.enable", { patterns: [{ resourceType: "Document" }] });
 }
 
 // ─── Downloads ───
@@ -7964,6 +8514,7 @@ async function startBrowser(): Promise<Browser> {
   await Promise.all([
     connection.send("Target.setDiscoverTargets", { discover: true, filter: [{ type: "page" }] }),
     followDownloads(browser),
+    keepToSites(browser),
     ...session.orphans.splice(0).map((targetId) => connection.send("Target.closeTarget", { targetId }).catch(ignore)),
     cookies && connection.send("Storage.setCookies", { cookies }).catch(ignore),
     browser.launched && claimFirstTab(browser),
@@ -8210,6 +8761,22 @@ function isObstacle(value: unknown): value is Obstacle {
   return isRecord(value) && "obstacle" in value;
 }
 
+function wordingKey(target: unknown, within?: unknown): string {
+  return JSON.stringify([target, within].map((part) => String(part ?? "").trim()));
+}
+
+/** A ref means nothing to a later run, so its words are taken while its element is there. */
+async function noteWording(
+  call: Call,
+  { target, within, fieldsOnly = false }: Query,
+  { frame, id }: Found,
+): Promise<void> {
+  if ((target.ref ?? within?.ref) === undefined || target.point) return;
+  const wording = await inPage(call, frame.world, wordingOf, id, fieldsOnly);
+  if (session.wordings.size > 200) session.wordings.clear();
+  if (wording) session.wordings.set(wordingKey(target.raw, within?.raw), wording);
+}
+
 /** Whether the page still waits for a script that its controls may need. Another site's may never come. */
 function awaitsScripts(tab: Tab): boolean {
   return tab.requests.values().some(({ entry: { type, url }, since, frameId }) =>
@@ -8249,6 +8816,7 @@ async function withTarget<T>(
       if (call.effect === "write" && awaitsScripts(tab) && Date.now() - start < 6_000) {
         return { value: { obstacle: "is on a page whose scripts are still loading" }, waits: true };
       }
+      await noteWording(call, query, found);
       return { value: await use({ ...found, waited: Date.now() - start }) };
     }, round ? "fresh" : "locate");
     if (!outcome.missing && !isObstacle(outcome.value)) return outcome.value as T;
@@ -8353,6 +8921,7 @@ async function settle(action: Action, quick = false): Promise<void> {
       cap = Date.now() + LIMITS.settleMs;
       continue;
     }
+    if (action.offSite) throw action.offSite;
     action.pending = unfinished(action);
     if (Date.now() >= cap) return;
     if (action.pending) {
@@ -8596,6 +9165,17 @@ async function releaseWithheld(call: Call, hold: Hold): Promise<undefined> {
   Object.assign(call.notes, await hold.finish?.(call));
 }
 
+const PASS_WORDS = {
+  person: "allowed by you",
+  agent: "on the agent's word that you approved",
+  earlier: "as part of the step approved before it",
+};
+
+function noteStep(call: Call, label: string, pass?: Pass): void {
+  if (call.steps.length < LIMITS.steps) call.steps.push(label);
+  noteRecent(pass ? `${label} (${PASS_WORDS[pass]})` : label);
+}
+
 /**
  * Every input to a page passes here: it is gated, the guard is raised, and `send` delivers it. From then on, a page
  * that goes away is a consequence and no reason to retry. `send` gives an obstacle only if the page has got nothing,
@@ -8603,7 +9183,11 @@ async function releaseWithheld(call: Call, hold: Hold): Promise<undefined> {
  */
 async function step<T>(by: Action | Call, data: Step, reach: Reach, send: () => Promise<T>): Promise<T | undefined> {
   const [call, action] = "call" in by ? [by.call, by] : [by];
+  if (data.verb === "open") checkSite(data.url);
+  // A link to a site that is closed may yet be handled in the page, but one to a file is not requested at all.
+  for (const { href } of data.effects) if (href?.startsWith("file:") && data.verb === "click") checkSite(href);
   const { pass, hold, stake } = await gate(call, data, reach);
+  if (pass && (stake || pass === "earlier")) writeJournal("pass", { by: pass, step: data.label, url: data.url }, call);
   if (pass && data.verb !== "upload") {
     for (const { kind, labels } of data.effects) if (kind === "file") session.openedFiles.add(labels[1]);
   }
@@ -8623,6 +9207,7 @@ async function step<T>(by: Action | Call, data: Step, reach: Reach, send: () => 
     if (hold && session.hold === hold && !isObstacle(outcome)) dropHold();
     // An address can be opened again without harm, unless the old page has asked whether to leave it.
     if (isObstacle(outcome) || (data.verb === "open" && !action?.tab.dialog)) call.delivered = wasDelivered;
+    if (!isObstacle(outcome)) noteStep(call, data.label, stake && pass);
     if (action && !reach.frames) tellOverlay(action, data.label);
   }
 }
@@ -8632,6 +9217,7 @@ function beginIntent(call: Call, intent: Intent): void {
   const given = Object.entries(intent).filter(([name, value]) => value !== undefined && name !== "confirm");
   call.intents.push(digest(given.sort(([a], [b]) => a.localeCompare(b))));
   call.delivered = false;
+  call.placeholder = undefined;
   session.answer = undefined;
   setDeadline(call, LIMITS.callMs);
 }
@@ -8664,6 +9250,7 @@ function beginAction(call: Call, tab: Tab): Action {
   // A native file picker would wait for a person who was not asked.
   interceptChoosers(tab, true);
   keepDrawing(tab, true);
+  tab.isInTheirHands = false;
   // What follows a dialog is compared with the page from before it.
   if (!tab.dialog) tab.serial++;
   return tab.action = {
@@ -8790,7 +9377,12 @@ function wallOf(wall: Wall | undefined, status?: number): string | undefined {
 async function describePage(action: Action, frames: Frame[]): Promise<Result> {
   const { title, wall } = await inPage(action.call, frames[0].world, describeDocument);
   const obstacle = wallOf(wall, action.status);
-  return { title: cut(withoutMarker(title), 200), hint: obstacle && `${obstacle}. Call browser_request_human.` };
+  const { problem, origins } = session.vault;
+  const names = wall === "login" ? frames.flatMap(({ origin }) => [...origins.get(origin!)?.keys() ?? []]) : [];
+  const next = names.length
+    ? `browser_type can enter ${[...new Set(names)].map((name) => `{{secret:${name}}}`).join(", ")} here; else call`
+    : `${wall === "login" && problem ? `${problem.message} ` : ""}Call`;
+  return { title: cut(withoutMarker(title), 200), hint: obstacle && `${obstacle}. ${next} browser_request_human.` };
 }
 
 function firstFive(lines: string[]): string[] | undefined {
@@ -8809,7 +9401,7 @@ function describeSent({ tab, sent }: Action): string[] | undefined {
 
 function takeNews({ tab, errors, pending, chooser }: Action): Result {
   const { alert, popup, downloads, errors: late = [] } = session.news;
-  const problems = [...new Set([...late, ...errors])].map((error) => cut(redact(error, secretsOf()), 250));
+  const problems = [...new Set([...late, ...errors])].map((error) => cut(cleanData(error), 250));
   const dialog = tab.dialog ?? popup?.dialog;
   session.news = {};
   return {
@@ -8856,6 +9448,7 @@ async function perform(
       });
     });
     await command(call, tab, () => Promise.resolve());
+    if (action.offSite) throw action.offSite;
   } catch (error) {
     // A dialog, or a tab that closes itself, is what came of the input.
     const isOutcome = call.delivered &&
@@ -8891,6 +9484,7 @@ async function navigate(action: Action, url: string, timeoutMs = LIMITS.navigati
   setDeadline(call, timeoutMs, "Loading the page");
 
   const { errorText, isDownload, loaderId } = await sender(call, tab)("Page.navigate", { url });
+  if (action.offSite) throw action.offSite;
   if (isDownload && !session.downloads.size && !session.news.downloads) expect(tab, "download");
   // Chrome draws a page of its own for an error status with no body, and stays where it is on "no content".
   if (errorText && !isDownload && !(action.status && /RESPONSE_CODE|ABORTED|AUTH_CREDENTIALS/.test(errorText))) {
@@ -8933,6 +9527,7 @@ async function travel(action: Action, where: "back" | "forward" | "reload"): Pro
   const { currentIndex, entries } = await send("Page.getNavigationHistory");
   const entry = entries[currentIndex + { back: -1, forward: 1, reload: 0 }[where]];
   if (!entry) throw new Failure(`There is no page to go ${where} to.`);
+  checkSite(entry.url, "That page");
   const label = where === "reload" ? "Reload" : `Go ${where}`;
   // Going back to a form's answer sends nothing: Chrome shows it from the cache, or not at all.
   const resends = where === "reload" && (tab.method ? tab.method === "POST" : entry.transitionType === "form_submit");
@@ -8949,6 +9544,7 @@ async function answerDialog(action: Action, accept: boolean, text?: string): Pro
   const { call, tab } = action;
   if (!tab.dialog) throw new Failure("No dialog is open.", "For a dialog drawn by the page itself, use browser_click.");
   const { type, message, url, defaultPrompt } = tab.dialog;
+  checkSite(url, "The dialog's page");
   const effects: Effect[] = accept && type !== "alert" ? [{ kind: "dialog", labels: [message], url }] : [];
   const label = accept ? "Accept the dialog" : "Dismiss the dialog";
   await step(action, { verb: "answer", label, url, detail: digest(text), effects, input: "none" }, {}, () => {
@@ -9466,7 +10062,11 @@ function sendKeys(
       effects,
       input: "keys",
     };
-    if (focus.secret && how.needsFocus) rememberSecret(beforeTab.map(({ key }) => key.length > 2 ? "" : key).join(""));
+    const entered = beforeTab.map(({ key }) => key.length > 2 ? "" : key).join("");
+    if (focus.secret && how.needsFocus) rememberSecret(entered);
+    if (focus.secret && keys.some(({ key, text }) => text && key !== "Enter")) {
+      call.placeholder = placeholderFor(entered, frame.origin, focus.item!.name);
+    }
     setDeadline(call, LIMITS.callMs + keys.length * ((how.delayMs ?? 0) + 20));
     const typed = how.needsFocus && !focus.secret
       ? keys.map((key) => key.text ?? "\t").join("").replaceAll("\r", "\n")
@@ -9507,6 +10107,12 @@ function press(action: Action, key: string): Promise<void> {
 }
 
 async function typeKeys(action: Action, text: string, delayMs: number): Promise<Result> {
+  if (text.match(PLACEHOLDER)) {
+    // Keystrokes follow the focus wherever it goes, which a secret must not.
+    const { item } = await lookAround(action.call, action.tab, ([main]) => focusIn(action.call, main));
+    if (!item) throw new Failure("Nothing has the focus, so the text would be lost.", "Use browser_type.");
+    return { ...await fill(action, { selector_or_text: String(item.ref), text }), ...await reportFocus(action) };
+  }
   const keys = [...text.replaceAll("\r\n", "\n")].map(characterKey);
   if (keys.length > 5_000 || keys.length * delayMs > LIMITS.waitMs) {
     throw new Failure(
@@ -9700,7 +10306,11 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
   const { frames, frame, frame: { world } } = found;
   const { by, id, name, whole = text, passage } = plan;
   const choices = plan.secret ? undefined : plan.choices;
-  if (plan.secret) rememberSecret(text);
+  if (plan.isStored) await inPage(call, world, markSecret, id, "key");
+  else if (plan.secret && text) {
+    rememberSecret(text);
+    call.placeholder = placeholderFor(text, frame.origin, name);
+  }
   const data: Step = {
     verb: "type",
     label: `Type into ${name}`,
@@ -9716,6 +10326,9 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
     { frames, frame, id, point, text: plan.secret ? undefined : text, cursor: "type" },
     async () => {
       if (!await inPage(call, world, enterField, id)) return { obstacle: "does not keep the focus" };
+      if (plan.isStored) {
+        return void await inPage(call, world, insertSecret, id, text).then(() => tellPage(world, commitField, id));
+      }
       if (by === "editor") await fillEditor(action, world, id, passage ? text : whole, passage);
       if (by === "arrows") await stepTo(action, world, id, text);
       if (by === "value") await inPage(call, world, setValue, id, whole);
@@ -9742,13 +10355,21 @@ async function fill(
   quick = false,
 ): Promise<Result> {
   const { call, tab } = action;
-  const { text, replace } = args;
+  const { replace } = args;
+  let { text } = args;
   const query = queryOf(args, true);
   const { field, plan, outcome } = await withTarget(call, tab, query, async (target) => {
     const { world } = target.frame;
+    text = withSecrets(args.text, target.frame.origin);
     const first = await inPage(call, world, planFill, target.id, text);
     if ("obstacle" in first) return first;
     if ("error" in first) throw new Failure(first.error, first.hint);
+    if (text !== args.text) {
+      if (!/keys|value/.test(first.by) || first.choices) {
+        throw new Failure(`"${first.name}" is no plain text field, so no secret is typed into it.`);
+      }
+      Object.assign(first, { secret: true, isStored: true });
+    }
     const plan = replace ? await planReplacing(call, world, first, replace, text) : first;
     Object.assign(call.notes, foundBy(target));
     const field = { ...target, id: plan.id, point: undefined, located: undefined };
@@ -9899,7 +10520,7 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Pro
     if (!answer.exceptionDetails) return { json: answer.result.value };
     const problem = describeException(answer.exceptionDetails);
     if (pure && /side.effect/i.test(problem)) return { obstacle: "has side effects" };
-    throw new Outcome(`The script threw ${cut(redact(problem, secretsOf(call)), 500)}`);
+    throw new Outcome(`The script threw ${cut(cleanData(problem, call), 500)}`);
   } finally {
     tab.cdp.send("Runtime.releaseObjectGroup", { objectGroup: "script" }).catch(ignore);
   }
@@ -9907,11 +10528,13 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Pro
 
 function scriptResult(call: Call, json: string | undefined): Result {
   if (json === undefined) return { result: null };
-  const secrets = secretsOf(call);
+  const [secrets, all] = [secretsOf(call), allSecrets(call)];
   const result = JSON.parse(json, (_, value) => {
     if (typeof value !== "string" && typeof value !== "number") return value;
-    if (secrets.includes(String(value)) && (typeof value === "string" ? value : value > 99)) return "[redacted]";
-    return typeof value === "string" ? withoutMarker(redact(value, secrets)) : value;
+    if (all.includes(String(value)) && (typeof value === "string" ? value : value > 99)) return "[redacted]";
+    return typeof value === "string"
+      ? withoutMarker(maskTokens(redact(value, value.length < 200 ? all : secrets)))
+      : value;
   });
   const text = typeof result === "string" ? result : JSON.stringify(result);
   return text.length <= LIMITS.resultChars ? { result } : { result: head(text, LIMITS.resultChars), truncated: true };
@@ -9964,6 +10587,7 @@ async function waitFor(call: Call, tab: Tab, args: TargetArgs, state: WaitState,
     const isAttached = "frame" in found || Boolean(found.hidden);
     const isSure = isGone || !awaitsAbsence || !call.gaps.has(SILENT_FRAME);
     if (isSure && { visible: isVisible, hidden: !isVisible, attached: isAttached, detached: !isAttached }[state]) {
+      if ("frame" in found) await noteWording(call, query, found).catch(ifNavigated);
       return "frame" in found ? foundBy(found) : {};
     }
     if (Date.now() >= end) {
@@ -10001,14 +10625,19 @@ async function tabAt(call: Call, index: number): Promise<Protocol.Target.TargetI
   return info;
 }
 
+/** A tab on a site that is closed to the agent is listed without its title and address. */
+function listedAs(title: string, url: string): Result {
+  const refusal = offSite(url, "It");
+  return refusal ? { closed: refusal.message } : { title: cut(title, 100), url };
+}
+
 async function listTabs(call: Call): Promise<Result> {
   const tabs = (await indexedTabs(call)).map(({ targetId, title, url }) => {
     const isAgent = session.tabs.get(targetId)?.owner === "agent";
     const isActive = session.active?.id === targetId;
     return {
       index: indexOf(targetId),
-      title: cut(withoutMarker(title, isAgent ? undefined : ""), 100),
-      url,
+      ...listedAs(withoutMarker(title, isAgent ? undefined : ""), url),
       isActive,
       isAgent,
     };
@@ -10018,6 +10647,7 @@ async function listTabs(call: Call): Promise<Result> {
 
 async function switchTab(call: Call, index: number): Promise<Result> {
   const { targetId, url, title } = await tabAt(call, index);
+  checkSite(url, `Tab ${index}`);
   const browser = await needBrowser(call);
   const { active } = session;
   const tab = session.tabs.get(targetId);
@@ -10204,7 +10834,7 @@ function passages(text: string, query: string): { text: string; matches: number 
 }
 
 function paginate(call: Call, { url, title, status, hint, ...reading }: Reading, args: ReadArgs): Result {
-  const whole = redact(reading.text, secretsOf(call));
+  const whole = maskTokens(redact(reading.text, secretsOf(call)));
   const { text, matches } = args.query?.trim() ? passages(whole, args.query) : { text: whole, matches: undefined };
   const start = /[\udc00-\udfff]/.test(text[args.offset] ?? "") ? args.offset + 1 : args.offset;
   // One character at least, or a reader who asks for a single unit would never get past an emoji.
@@ -10303,6 +10933,7 @@ async function readTab(call: Call, tab: Tab, args: ReadArgs): Promise<Result> {
 
 /** Lends a tab for a read. One of the person's is attached to for that long, and nothing in it is changed. */
 async function withTab<T>(call: Call, info: Protocol.Target.TargetInfo, use: (tab: Tab) => Promise<T>): Promise<T> {
+  checkSite(info.url, "The tab");
   const driven = session.tabs.get(info.targetId);
   if (driven) return await use(call.tab = driven);
   const tab = await attach(await needBrowser(call), info.targetId, "person", info.url);
@@ -10341,21 +10972,6 @@ interface FileAnswer {
   url: string;
   status: number;
   text?: string;
-}
-
-/** By its byte order mark, else as declared, else as UTF-8 if it is that, else as windows-1252. */
-function decodeText(bytes: Uint8Array, declared?: string): string {
-  const [a, b, c, d] = bytes;
-  const marked = a === 0xff && b === 0xfe || (a && !b && c && d === 0)
-    ? "utf-16le"
-    : a === 0xfe && b === 0xff || (!a && b && !c && d)
-    ? "utf-16be"
-    : a === 0xef && b === 0xbb
-    ? "utf-8"
-    : undefined;
-  const as = (charset = "utf-8", fatal = false): string | undefined =>
-    attempt(() => new TextDecoder(charset, { fatal }).decode(bytes));
-  return ((marked ?? declared) && as(marked ?? declared, !marked)) ?? as("utf-8", true) ?? as("windows-1252")!;
 }
 
 /** Undefined for an answer that is to go on to the tab. */
@@ -10457,10 +11073,11 @@ async function summarize(
 
 async function readLogs(call: Call, kind: "console" | "network", query = ""): Promise<Result> {
   const tab = await activeTab(call);
+  checkSite(tab.url, "The tab's page");
   // The look finds what the secret fields hold now, which the page may have logged.
   if (!faultOf(tab) && !tab.navigating) await atMost(1_000, lookAround(call, tab, ignore).catch(ignore));
   const shorten = (text: string | undefined, max: number): string | undefined =>
-    text && cut(redact(text, secretsOf(call)), max);
+    text && cut(cleanData(text, call), max);
   const entries = kind === "console"
     ? tab.consoleLog.map(({ level, text }) => ({ level, text: shorten(text, 500) }))
     : tab.networkLog.map((entry) => ({
@@ -10491,15 +11108,31 @@ async function areaOf(call: Call, { frame, id, located }: Found): Promise<Area |
   return area;
 }
 
-async function capture(call: Call, tab: Tab, request: Protocol.Page.CaptureScreenshotRequest): Promise<string> {
-  try {
-    await inPage(call, worldOf(tab), concealOverlay, true);
-    keepDrawing(tab, true);
-    return (await sender(call, tab)("Page.captureScreenshot", request)).data;
-  } finally {
-    keepDrawing(tab, false);
-    tellPage(worldOf(tab), concealOverlay, false);
-  }
+/** Greys out secret fields, and text in which a secret stands. The secrets themselves are not sent into any page. */
+async function maskFrames(call: Call, frames: Frame[]): Promise<void> {
+  const secrets = secretsOf(call);
+  await fromFrames(frames, async ({ world }) => {
+    const text = secrets.length ? await inPage(call, world, textOfView) : "";
+    const places = secrets.flatMap((secret) =>
+      text.includes(secret) ? [...text.matchAll(new RegExp(escapeRegExp(secret), "g"))] : []
+    );
+    await inPage(call, world, maskSecrets, places.map(({ index }) => index));
+  });
+}
+
+/** Takes a picture of the tab without the overlay and without secrets. */
+function capture(call: Call, tab: Tab, take: () => Promise<{ data: string }>): Promise<string> {
+  return lookAround(call, tab, async (frames) => {
+    try {
+      await Promise.all([maskFrames(call, frames), inPage(call, worldOf(tab), concealOverlay, true)]);
+      keepDrawing(tab, true);
+      return (await take()).data;
+    } finally {
+      keepDrawing(tab, false);
+      tellPage(worldOf(tab), concealOverlay, false);
+      frames.forEach(({ world }) => tellPage(world, maskSecrets));
+    }
+  }, "read");
 }
 
 interface ScreenshotArgs {
@@ -10510,8 +11143,7 @@ interface ScreenshotArgs {
 
 async function screenshot(call: Call, { selector_or_text, full_page, format }: ScreenshotArgs): Promise<Result> {
   const tab = await activeTab(call);
-  // A look refuses a file that holds credentials.
-  if (tab.url.startsWith("file:")) await lookAround(call, tab, ignore);
+
   const query = selector_or_text && queryOf({ selector_or_text });
   const element = query && await withTarget(call, tab, query, (found) => areaOf(call, found));
   const metrics = await sender(call, tab)("Page.getLayoutMetrics");
@@ -10524,14 +11156,21 @@ async function screenshot(call: Call, { selector_or_text, full_page, format }: S
   const scale = Math.min(1, LIMITS.imageSide / Math.max(width, height));
   const clip = { x, y, width, height, scale: scale * clientWidth / metrics.visualViewport.clientWidth };
   const quality = format === "jpeg" ? 80 : undefined;
-  const data = await capture(call, tab, { format, quality, clip, captureBeyondViewport: !fits });
+  const data = await capture(
+    call,
+    tab,
+    () => sender(call, tab)("Page.captureScreenshot", { format, quality, clip, captureBeyondViewport: !fits }),
+  );
   const image = { data, mimeType: `image/${format}` };
   return { ok: true, url: tab.url, scale: scale < 1 ? Number(scale.toFixed(3)) : undefined, image };
 }
 
 // ═══ Sequences ═══════════════════════════════════════════════════════════════════════════════════════════════════════
 //
-// Several intents in one call. Each passes the gate as it would alone, and none of their warnings is lost.
+// Several intents in one call: a batch as the agent lists it, or a flow as it was once done. Each intent passes the gate
+// as it would alone, and none of their warnings is lost. A flow holds no ref, no secret and no approval.
+
+// ─── Batches ───
 
 /** Checks an intent, so that a batch with a mistake in it does not begin. */
 function planIntent(intent: Intent, n: number, isLast: boolean): (action: Action) => Promise<Result | void> {
@@ -10619,8 +11258,194 @@ function batch(call: Call, steps: Intent[]): Promise<Result> {
     for (const [n, plan] of plans.entries()) {
       beginIntent(call, steps[n]);
       noteOutcome(call, n, await pursue(action, plan).catch((error) => stopBatch(action, steps, n, error)) ?? {});
+      recordIntent(call, { ...steps[n] });
     }
   }, { isBatch: true, opens: steps[0].action === "open_url" });
+}
+
+// ─── Flows ───
+//
+// A flow is `{version, start, steps}`. A step is a tool's arguments with its name as `action`, as in a batch. `start` is
+// the page on which it began, and `newest` counts the agent's tabs from the last one opened, in place of an index.
+
+const FLOW_VERSION = 1;
+
+interface Flow {
+  start?: string;
+  steps: Result[];
+}
+
+/** Runs one step of a flow as its tool would. */
+type StepRunner = (intent: Result, call: Call) => Promise<Result>;
+
+function agentsTabs(): number[] {
+  return [...session.tabs.values()].filter(({ owner }) => owner === "agent").map(({ id }) => indexOf(id)).sort((a, b) =>
+    b - a
+  );
+}
+
+/** Keeps an intent that has succeeded, for the next flow. `url` and `tabs` are from before it. */
+function recordIntent(call: Call, given: Result, url = call.tab?.url, tabs: number[] = []): void {
+  const { confirm: _, index, save_as: __, ...intent } = given;
+  if (/^(read|flow|close|open_and_read_url)$/.test(String(intent.action))) return;
+  const alone = (raw: unknown): unknown => session.wordings.get(wordingKey(raw))?.alone ?? raw;
+  const wording = session.wordings.get(wordingKey(intent.selector_or_text, intent.within));
+  if (wording && /^(click|type|hover)$/.test(String(intent.action))) {
+    Object.assign(intent, { selector_or_text: wording.words, within: wording.within });
+  } else if (wording) intent.selector_or_text = wording.alone;
+  if (intent.action === "drag") {
+    Object.assign(intent, {
+      from: alone(intent.from),
+      to: alone(intent.to),
+      via: (intent.via as string[])?.map(alone),
+    });
+  }
+  if (index !== undefined) intent.newest = tabs.indexOf(index as number);
+  if (call.placeholder) {
+    Object.assign(intent, intent.key ? { action: "type_into_focused", key: undefined } : {}, {
+      text: call.placeholder,
+    });
+  }
+  const last = session.recorded.at(-1)?.intent as Result | undefined;
+  // A secret that is entered key by key is one step.
+  if (call.placeholder && given.key && last?.text === intent.text) return;
+  if (session.recorded.push({ intent: { action: intent.action, ...intent }, url }) > LIMITS.flowSteps + 1) {
+    session.recorded.shift();
+  }
+}
+
+function flowsDir(): string {
+  return `${session.settings.dataDir}/flows`;
+}
+
+function flowPath(name: string): string {
+  const bare = name.trim().replace(/\.json$/, "");
+  if (/^[\p{L}\d][\p{L}\d _.-]{0,79}$/u.test(bare)) return `${flowsDir()}/${bare}.json`;
+  throw new Failure(
+    `"${cut(name, 80)}" is no name for a flow.`,
+    "Use up to 80 letters, digits, spaces, dots and dashes.",
+  );
+}
+
+function saveFlow(call: Call, name: string, last = Infinity): Result {
+  const path = flowPath(name);
+  const kept = session.recorded.slice(-last);
+  if (!kept.length) throw new Failure("No step has succeeded since the last save.", "Do the job first, then save it.");
+  if (kept.length > LIMITS.flowSteps) {
+    throw new Failure(`A flow has at most ${LIMITS.flowSteps} steps, and more were taken.`, "Give last.");
+  }
+  const steps = kept.map(({ intent }) => intent as Result);
+  const lost = steps.findIndex(({ newest, text: _, ...rest }) =>
+    newest === -1 || /"(@|ref=@?)e\d+"/.test(JSON.stringify(rest))
+  );
+  if (lost >= 0) {
+    throw new Failure(
+      `Step ${lost + 1} names a tab of the user's or an element that had gone, which no later run could find.`,
+      `Give last: ${steps.length - lost - 1} or fewer, or do it again with words.`,
+    );
+  }
+  const secrets = secretsOf(call);
+  const clean = (key: string, value: unknown): unknown => {
+    if (typeof value !== "string") return value;
+    if (key !== "text") return maskTokens(redact(value, secrets));
+    return secrets.reduce(
+      (text, secret) => text.replaceAll(secret, () => placeholderFor(secret, undefined, "secret")),
+      value,
+    );
+  };
+  const start = /open_url|new_tab/.test(String(steps[0].action)) ? undefined : kept[0].url;
+  const text = JSON.stringify({ version: FLOW_VERSION, start, steps }, clean, 2);
+  const replaced = exists(path);
+  try {
+    [session.settings.dataDir, flowsDir()].forEach(makePrivateDir);
+    if (replaced) Deno.copyFileSync(path, `${path}.bak`);
+    Deno.writeTextFileSync(path, `${text}\n`, { mode: 0o600 });
+  } catch (error) {
+    throw new Failure(
+      `${path} could not be written: ${messageOf(error)}`,
+      "The steps are kept: mend that, and save again.",
+    );
+  }
+  session.recorded = [];
+  const names = [...new Set(text.match(PLACEHOLDER))];
+  const hints = [
+    names.length ? `It needs ${names.join(", ")} in ${session.settings.secretsFile}.` : [],
+    text.includes("[redacted]") ? "A secret in an address or a script was left out, so that step needs editing." : [],
+    text.includes(":nth-child(") ? "A target has no words of its own, and goes by its place in the page." : [],
+    replaced ? `The earlier flow of that name is now ${path}.bak.` : [],
+  ];
+  return { ok: true, path, steps: steps.length, hint: hints.flat().join(" ") || undefined };
+}
+
+/** `check` throws for a step that its tool would refuse, so that a flow with a mistake in it does not begin. */
+function loadFlow(path: string, checkStep: (intent: Result) => unknown): Flow {
+  if (!exists(path)) {
+    const names = attempt(() => [...Deno.readDirSync(flowsDir())])?.flatMap(({ name }) =>
+      name.match(/^(.*)\.json$/)?.[1] ?? []
+    );
+    throw new Failure(`There is no flow ${path}.`, `Saved are: ${cut(names?.sort().join(", ") || "none", 400)}.`);
+  }
+  const fix = "Correct the file, or save the flow anew.";
+  const stored = readJsonFile(path, fix);
+  const { version, start, steps } = isRecord(stored) ? stored : {} as Result;
+  if (Number(version) > FLOW_VERSION) {
+    throw new Failure(`${path} has version ${Number(version)}, from a newer MeteorDroid.`, "Update meteordroid.ts.");
+  }
+  if (version !== FLOW_VERSION || !Array.isArray(steps) || !steps.length || steps.length > LIMITS.flowSteps) {
+    throw new Failure(
+      `${path} is no flow: it needs "version": ${FLOW_VERSION}, and 1 to ${LIMITS.flowSteps} "steps".`,
+      fix,
+    );
+  }
+  for (const [n, intent] of steps.entries()) {
+    try {
+      checkStep(isRecord(intent) ? intent : {});
+    } catch (error) {
+      throw new Failure(`steps[${n}] of ${path} is wrong: ${messageOf(error).replace(/, not .*/s, ".")}`, fix);
+    }
+  }
+  return { start: typeof start === "string" ? start : undefined, steps };
+}
+
+/** The step that leads to where a flow began, unless the agent's tab is on that site already. */
+function openingOf({ start }: Flow): Result | undefined {
+  const isThere = !start || start === "about:blank" || originOf(session.active?.url ?? "") === originOf(start);
+  return isThere ? undefined : { action: "open_url", url: start };
+}
+
+/** The call's `confirm` is for the first step that runs. */
+async function runFlow(call: Call, flow: Flow, from: number, run: StepRunner): Promise<Result> {
+  const { steps } = flow;
+  if (from >= steps.length) throw new Failure(`from is ${from}, but the flow has only ${steps.length} steps.`);
+  const [opening, { confirm }] = [from ? undefined : openingOf(flow), call];
+  const merged: Result = {};
+  call.notes.done = from;
+  call.confirm = false;
+  if (opening) await run(opening, call);
+  for (let n = from; n < steps.length; n++) {
+    call.confirm = confirm && n === from;
+    const sent = call.notes.sent as string[] ?? [];
+    call.notes.sent = undefined;
+    const result = await run(steps[n], call).catch((error) => {
+      call.notes.changes = merged.changes;
+      if (!(error instanceof Failure)) throw error;
+      throw new (error instanceof Outcome ? Outcome : Failure)(
+        `Stopped at steps[${n}] (${steps[n].action}): ${error.message}`,
+        error.hint,
+        error.details,
+      );
+    }).finally(() => call.notes.sent = nonEmpty([...sent, ...call.notes.sent as string[] ?? []].slice(-5)));
+    noteOutcome(call, n, {
+      value: result.value,
+      hint: /open_url|new_tab/.test(String(steps[n].action)) || result.dialog ? undefined : result.hint,
+    });
+    for (const key of ["errors", "downloads"]) {
+      merged[key] = nonEmpty([merged[key] ?? [], result[key] ?? []].flat().slice(-5));
+    }
+    const { url, changes = merged.changes, dialog, newTab: popup, pending } = result;
+    Object.assign(merged, { url, changes, dialog, newTab: popup, pending });
+  }
+  return { ok: true, ...merged };
 }
 
 // ═══ Extension ═══════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -10637,6 +11462,8 @@ type Question = { ask: "tabs" } | { ask: "read"; tabId?: number; format: Format 
   ask: "open";
   url: string;
   format: Format;
+  /** Patterns for the documents that the tab may and may not request. */
+  sites?: { allowed: string[]; blocked: string[] };
 };
 
 interface ExtensionTab {
@@ -10652,6 +11479,10 @@ interface Answer {
   build?: string;
   error?: string;
   unreadable?: string;
+  /** The document that a rule has blocked. */
+  blockedUrl?: string;
+  /** The person has stopped all reading with the toolbar button. */
+  stopped?: boolean;
   tabs?: ExtensionTab[];
   /** The main frame first. */
   frames?: FrameSheet[];
@@ -10720,6 +11551,7 @@ interface Loading {
   status?: number;
   type?: string;
   error?: string;
+  errorUrl?: string;
   readyAt?: number;
   stop(): void;
 }
@@ -10769,10 +11601,11 @@ function workerWatch(tabId: number): Loading {
   on(webRequest.onErrorOccurred, ({ requestId }) => loading.requests.delete(requestId), filter);
   on(webNavigation.onCommitted, ({ frameId }) => frameId || workerFrame(tabId));
   on(webNavigation.onDOMContentLoaded, ({ frameId }) => frameId || (loading.readyAt = Date.now()));
-  on(
-    webNavigation.onErrorOccurred,
-    ({ frameId, error }) => frameId || (error.includes("ABORTED") && loading.status !== 204) || (loading.error = error),
-  );
+  on(webNavigation.onErrorOccurred, ({ frameId, error, url }) => {
+    if (!frameId && (!error.includes("ABORTED") || loading.status === 204)) {
+      Object.assign(loading, { error, errorUrl: url });
+    }
+  });
   return loading;
 }
 
@@ -10781,8 +11614,11 @@ function workerFrame(tabId: number): Promise<unknown> {
   return atMost(500, chrome.scripting.executeScript(script)).catch(ignore);
 }
 
-/** Rules for one tab, so that it shows text rather than saving it, and saves nothing else either. */
-function workerRules(tabId: number): { id: number }[] {
+/** Rules for one tab, so that it shows text rather than saving it, saves nothing else, and keeps to the sites. */
+function workerRules(
+  tabId: number,
+  { allowed, blocked } = { allowed: [] as string[], blocked: [] as string[] },
+): { id: number }[] {
   const shown = [
     "text/html*",
     "text/plain*",
@@ -10806,25 +11642,38 @@ function workerRules(tabId: number): { id: number }[] {
       excludedResponseHeaders: typed(shown),
     }],
   ];
-  return rules.map(([action, condition], n) => ({
-    id: tabId % 1e8 * 3 + n + 1,
-    action,
-    condition: { ...condition, tabIds: [tabId], resourceTypes: ["main_frame"] },
-  }));
+  const site = (type: string, priority: number) => (regexFilter: string): Result => ({
+    priority,
+    action: { type },
+    condition: { regexFilter, tabIds: [tabId], resourceTypes: ["main_frame", "sub_frame"] },
+  });
+  return [
+    ...rules.map(([action, condition]) => ({
+      priority: 4,
+      action,
+      condition: { ...condition, tabIds: [tabId], resourceTypes: ["main_frame"] },
+    })),
+    ...(allowed.length ? ["^http"] : []).map(site("block", 1)),
+    ...allowed.map(site("allow", 2)),
+    ...blocked.map(site("block", 3)),
+  ].map((rule, n) => ({ ...rule, id: tabId % 1e6 * 1_000 + n + 1 }));
 }
 
-async function workerOpen(url: string, format: Format, isWanted: () => boolean): Promise<Partial<Answer>> {
+async function workerOpen(
+  { url, format, sites }: Extract<Question, { ask: "open" }>,
+  isWanted: () => boolean,
+): Promise<Partial<Answer>> {
   if (!/^https?:/.test(url)) throw new Error("only http(s) is opened");
   const { id } = await chrome.tabs.create({ url: "about:blank", active: false });
-  const addRules = workerRules(id);
+  const addRules = workerRules(id, sites);
   const removeRuleIds = addRules.map((rule) => rule.id);
   const loading = workerWatch(id);
   try {
     await chrome.declarativeNetRequest.updateSessionRules({ removeRuleIds, addRules });
     await chrome.tabs.update(id, { url });
     for (let quiet = 0; isWanted(); await delay(40)) {
-      if (loading.error?.includes("BLOCKED_BY_CLIENT") && loading.status) {
-        return { unreadable: loading.type ?? "unknown" };
+      if (loading.error?.includes("BLOCKED_BY_CLIENT") && (loading.status || sites)) {
+        return { unreadable: loading.type ?? "unknown", blockedUrl: loading.errorUrl };
       }
       if (loading.error) throw new Error(loading.error + (loading.status ? ` (status ${loading.status})` : ""));
       // This also keeps the worker awake, and throws once the person has closed the tab.
@@ -10848,11 +11697,40 @@ async function workerOpen(url: string, format: Format, isWanted: () => boolean):
 
 async function workerAnswer(question: Question, isWanted: () => boolean): Promise<Partial<Answer>> {
   if (question.ask === "tabs") return { tabs: await workerTabs() };
-  if (question.ask === "open") return await workerOpen(question.url, question.format, isWanted);
+  if (question.ask === "open") return await workerOpen(question, isWanted);
   if (question.ask !== "read") throw new Error("the extension does not know this question");
   const tabId = question.tabId ?? (await workerTabs()).find((tab) => tab.isActive)?.id;
   if (tabId === undefined) throw new Error("no tab is open");
   return { frames: await workerRead(tabId, question.format) };
+}
+
+/** The toolbar button says what was read last, or that reading is stopped. That outlasts the worker and the browser. */
+async function workerButton(change: { read?: string; toggle?: boolean } = {}): Promise<boolean> {
+  const { action, storage } = chrome;
+  const isStopped = Boolean((await storage.local.get("stopped")).stopped) !== Boolean(change.toggle);
+  if (change.toggle) await storage.local.set({ stopped: isStopped });
+  if (!isStopped && !change.toggle && !change.read) return false;
+  const read = change.read && `read ${change.read} at ${new Date().toLocaleTimeString()}`;
+  const title = isStopped
+    ? "is stopped. Click to let it read again."
+    : `${read ?? "may read your tabs"}. Click to stop it.`;
+  await action.setTitle({ title: `MeteorDroid ${title}` });
+  await action.setBadgeBackgroundColor({ color: isStopped ? "#dc2626" : "#2563eb" });
+  await action.setBadgeText({ text: isStopped ? "off" : read ? "read" : "" });
+  return isStopped;
+}
+
+/** A stop also ends a read that is under way, and keeps back its answer. */
+async function workerServe(question: Question, isWanted: () => boolean): Promise<Partial<Answer>> {
+  let isStopped = await workerButton();
+  const onChange = ({ stopped }: { stopped?: { newValue: boolean } }): unknown =>
+    isStopped ||= Boolean(stopped?.newValue);
+  chrome.storage.onChanged.addListener(onChange);
+  const answer: Partial<Answer> = isStopped ? {} : await workerAnswer(question, () => isWanted() && !isStopped)
+    .catch((error) => ({ error: String(error.message) }));
+  chrome.storage.onChanged.removeListener(onChange);
+  if (answer.frames) await workerButton({ read: new URL(answer.frames[0].sheet.url).host });
+  return isStopped ? { stopped: true, error: "reading is stopped" } : answer;
 }
 
 /** An open port keeps the worker alive. The alarm wakes one that Chrome has stopped all the same. */
@@ -10868,9 +11746,7 @@ function workerMain(hostName: string): void {
     own.onMessage.addListener(async ({ id, question }: { id: number; question?: Question }) => {
       if (!question) return void wanted.delete(id);
       wanted.add(id);
-      const answer = await workerAnswer(question, () => wanted.has(id)).catch((error) => ({
-        error: String(error.message),
-      }));
+      const answer = await workerServe(question, () => wanted.has(id));
       if (wanted.delete(id)) own.postMessage({ id, answer: { ...answer, version, build } });
     });
     own.onDisconnect.addListener(() => {
@@ -10882,6 +11758,8 @@ function workerMain(hostName: string): void {
       setTimeout(connect, Math.min(100 * 2 ** failures, 20_000));
     });
   };
+  chrome.action.onClicked.addListener(() => workerButton({ toggle: true }));
+  workerButton();
   chrome.alarms.create("reconnect", { periodInMinutes: 0.5 });
   for (const event of [chrome.alarms.onAlarm, chrome.runtime.onStartup]) event.addListener(connect);
   connect();
@@ -10899,6 +11777,8 @@ export function extensionFiles(): { "worker.js": string; "reader.js": string; "m
       workerRules,
       workerOpen,
       workerAnswer,
+      workerButton,
+      workerServe,
       workerMain,
     ],
   ];
@@ -10922,6 +11802,7 @@ export function extensionFiles(): { "worker.js": string; "reader.js": string; "m
     version_name: `${VERSION} (${checksum.toString(36)})`,
     key: EXTENSION.key,
     minimum_chrome_version: "128",
+    action: { default_title: "MeteorDroid may read your tabs. Click to stop it." },
     background: { service_worker: "worker.js" },
     permissions: [
       "nativeMessaging",
@@ -10931,6 +11812,7 @@ export function extensionFiles(): { "worker.js": string; "reader.js": string; "m
       "webRequest",
       "declarativeNetRequestWithHostAccess",
       "alarms",
+      "storage",
     ],
     host_permissions: ["http://*/*", "https://*/*"],
   };
@@ -11051,6 +11933,13 @@ async function askExtension(call: Call, question: Question): Promise<Answer> {
   const answer: Answer = JSON.parse(line);
   const outdated = refreshHint(answer);
   call.notes.warning = outdated;
+  if (answer.stopped) {
+    throw new Failure(
+      "The person has stopped all reading with the extension's toolbar button.",
+      "Ask them. A click on that button starts it again.",
+    );
+  }
+  if (answer.blockedUrl) checkSite(answer.blockedUrl);
   if (answer.unreadable) throw unreadable(answer.unreadable);
   if (answer.error) {
     throw new Failure(
@@ -11062,6 +11951,16 @@ async function askExtension(call: Call, question: Question): Promise<Answer> {
 }
 
 async function readThroughExtension(call: Call, question: Question, args: ReadArgs): Promise<Result> {
+  const { allowedSites, blockedSites } = session.settings;
+  if ((allowedSites.length || blockedSites.length) && question.ask === "open") {
+    checkSite(question.url);
+    question.sites = { allowed: allowedSites.map(sitePattern), blocked: blockedSites.map(sitePattern) };
+  } else if ((allowedSites.length || blockedSites.length) && question.ask === "read") {
+    const tab = (await extensionTabs(call)).find(({ id, isActive }) =>
+      question.tabId === undefined ? isActive : id === question.tabId
+    );
+    checkSite(tab?.url ?? "", "The tab");
+  }
   const acts = question.ask === "open" && judge({ kind: "address", labels: [], href: question.url }, session.settings);
   if (acts) {
     throw new Failure(
@@ -11070,7 +11969,8 @@ async function readThroughExtension(call: Call, question: Question, args: ReadAr
     );
   }
   const { frames = [], status } = await askExtension(call, question);
-  const unused = new Set(frames.slice(1));
+  checkSite(frames[0].sheet.url, "The page");
+  const unused = new Set(frames.slice(1).filter(({ sheet }) => !offSite(sheet.url)));
   const textOfFrame = ({ sheet, path, children }: FrameSheet): string =>
     spliceFrames(sheet, (id) => {
       const child = [...unused].find((frame) => frame.path === `${path}/${children[id]}`);
@@ -11093,8 +11993,7 @@ async function listExtensionTabs(call: Call): Promise<Result> {
   return {
     tabs: tabs.map(({ index, title, url, isActive }) => ({
       index,
-      title: cut(title, 100),
-      url,
+      ...listedAs(title, url),
       isActive,
       isAgent: false,
     })),
@@ -11203,7 +12102,7 @@ export const TOOLS: Record<string, Tool> = {
     effect: "write",
     description:
       "Replace the value of any field, found by its label: text, editor, select (option label), checkbox or radio " +
-      "(true/false), date (YYYY-MM-DD). Does not press Enter. Returns `value` if the field kept something else.",
+      "(true/false), date (YYYY-MM-DD). {{secret:NAME}} enters a stored secret. Does not press Enter. Returns `value` if the field kept something else.",
     args: {
       selector_or_text: target,
       text: verbatim(),
@@ -11414,6 +12313,22 @@ export const TOOLS: Record<string, Tool> = {
     },
     run: (args, call) => batch(call, args.steps),
   }),
+  browser_flow: tool({
+    effect: "write",
+    description:
+      "save keeps the steps that succeeded since the last save (or the `last` few) as a named flow. run repeats one in a single call, skipping `from` steps.",
+    args: {
+      action: oneOf("save", "run"),
+      name: string(),
+      last: optional(integer(1)),
+      from: withDefault(integer(0), 0),
+      confirm,
+    },
+    run: async (args, call) =>
+      args.action === "save"
+        ? saveFlow(call, args.name, args.last)
+        : await runFlow(call, loadFlow(flowPath(args.name), parseFlowStep), args.from, runFlowStep),
+  }),
   read_active_tab: tool({
     effect: "read",
     description: "Read the tab that the user is looking at.",
@@ -11444,6 +12359,52 @@ function isExtensionMode(): boolean {
 
 function offeredTools(): Map<string, Tool> {
   return new Map(Object.entries(TOOLS).filter(([, entry]) => !isExtensionMode() || entry.runInExtension));
+}
+
+// ─── Tools as intents ───
+
+/** A call as a batch or a flow lists it. */
+function intentOf(name: string, args: Result): Intent & Result {
+  const action = name === "browser_history" ? String(args.action) : name.replace(/^browser_|_file$/g, "");
+  return { ...args, action };
+}
+
+/** The tool and the arguments for a step of a flow. An approval in the file counts for nothing. */
+function callOfStep({ action, newest, confirm: _, ...given }: Result): [string, Result] {
+  if (/^(back|forward|reload)$/.test(String(action))) return ["browser_history", { action }];
+  const name = `browser_${action === "upload" ? "upload_file" : action}`;
+  if (
+    !Object.hasOwn(TOOLS, name) || /^(flow|batch|close|history)$/.test(String(action)) ||
+    (TOOLS[name].effect !== "write" && action !== "wait_for")
+  ) {
+    throw new Failure("Its action is none that a flow can take.");
+  }
+  return [
+    name,
+    newest === undefined ? given : { ...given, index: agentsTabs()[Number(newest)] ?? Number.MAX_SAFE_INTEGER },
+  ];
+}
+
+function parseFlowStep(intent: Result): [string, Result] {
+  const [name, given] = callOfStep(intent);
+  return [name, parseArguments(TOOLS[name].args, given).args];
+}
+
+/** Runs a tool whose arguments are parsed, and keeps what succeeded for a flow. A batch and a flow do both for each step. */
+async function runIntent(call: Call, name: string, args: Result): Promise<Result> {
+  const entry = TOOLS[name];
+  if (isExtensionMode()) return await entry.runInExtension!(args, call);
+  const isStep = !/batch|flow/.test(name) && (entry.effect === "write" || name === "browser_wait_for");
+  const [intent, url, tabs] = [intentOf(name, args), session.active?.url, agentsTabs()];
+  if (isStep && entry.effect === "write") beginIntent(call, intent);
+  const result = await entry.run(args, call);
+  if (isStep) recordIntent(call, intent, url, tabs);
+  return result;
+}
+
+function runFlowStep(intent: Result, call: Call): Promise<Result> {
+  call.abort.signal.throwIfAborted();
+  return runIntent(call, ...parseFlowStep(intent));
 }
 
 function listTools(): Result[] {
@@ -11504,22 +12465,17 @@ async function explain(call: Call, error: unknown): Promise<{ body: Result; isEr
 /** Keys whose values are the server's own words, and so can hold no secret. */
 const OWN_KEYS = /^(ref|tag|role|type|strategy|mode|hint|level|method|via)$/;
 
-/** A password such as "admin" is not what a path of that name gives away. */
-function publicAddress(url: string, secrets: string[]): string {
-  const [, path, rest] = url.match(/^([^?#]*)(.*)$/s)!;
-  const clean = redact(path, secrets.filter((secret) => !/^[a-z]{1,8}$/.test(secret))) + redact(rest, secrets);
-  return cut(clean, url.startsWith("data:") ? 100 : 1_000);
-}
-
 /** The one way out: every string is well-formed, holds no secret, and no address floods the context. */
 function toContent(call: Call, { image, ...body }: Result, isError?: boolean): Result {
-  const secrets = secretsOf(call);
+  const [secrets, all] = [secretsOf(call), allSecrets(call)];
   if (call.gaps.size) body.hint = [body.hint ?? [], ...call.gaps].flat().join(" ");
   body.warning ??= session.warning;
   session.warning = undefined;
   const text = JSON.stringify(body, (key, value) => {
     if (typeof value !== "string" || OWN_KEYS.test(key)) return value;
-    return (/^(url|activeUrl)$/.test(key) ? publicAddress(value, secrets) : redact(value, secrets)).toWellFormed();
+    if (key === "value" && value.length > 2 && all.includes(value)) return "[redacted]";
+    return (/^(url|activeUrl)$/.test(key) ? publicAddress(value, call) : maskTokens(redact(value, secrets)))
+      .toWellFormed();
   });
   return { content: [{ type: "text", text }, ...image ? [{ type: "image", ...image as Result }] : []], isError };
 }
@@ -11538,6 +12494,34 @@ function refuseOtherTab(ignored: string[], given: unknown): void {
   );
 }
 
+/** Of the arguments only the target is kept: what is typed or run may be a secret that nobody has named yet. */
+function journalCall(call: Call, name: string, given: unknown, { paused, error, url, path }: Result): void {
+  const args = isRecord(given) ? given : {};
+  const { words: named = args.selector_or_text ?? args.name, within = args.within } =
+    session.wordings.get(wordingKey(args.selector_or_text, args.within)) ?? {};
+  const address = url ?? args.url ?? (TOOLS[name].effect === "control" ? undefined : call.tab?.url);
+  if (TOOLS[name].effect === "read" && !error && typeof address === "string") {
+    noteRecent(
+      `${name.includes("screenshot") ? "Picture of" : "Read"} ${
+        publicAddress(address, call).replace(/^\w+:\/\/|[?#].*/g, "")
+      }`,
+    );
+  }
+  writeJournal("call", {
+    tool: name,
+    url: typeof address === "string" ? address : undefined,
+    target: typeof named === "string" ? named : undefined,
+    within: typeof within === "string" ? within : undefined,
+    steps: nonEmpty(call.steps),
+    outcome: paused ? "paused" : error ? "failed" : "ok",
+    reason: typeof error === "string"
+      ? error.replace(/(The script threw| It shows:| It offers:| Among its| is covered by).*/s, "$1 …")
+      : undefined,
+    sent: call.notes.sent,
+    path,
+  }, call);
+}
+
 /** Runs a call whose turn has come. It always ends in a result. */
 async function runTool(call: Call, name: string, given: unknown): Promise<Result> {
   const entry = TOOLS[name];
@@ -11550,15 +12534,15 @@ async function runTool(call: Call, name: string, given: unknown): Promise<Result
     call.notes.ignored = nonEmpty(ignored);
     call.confirm = args.confirm === true;
     setDeadline(call, LIMITS.callMs);
-    if (entry.effect === "write" && !("steps" in args)) {
-      beginIntent(call, { ...args, action: name.replace("browser_", "") });
-    }
-    const running = isExtensionMode() ? entry.runInExtension!(args, call) : entry.run(args, call);
+    refreshVault();
+    const running = runIntent(call, name, args);
     // An ended call gets a moment to take down its guard and close its tab before the next begins.
     const result = await during(call, running).finally(() => atMost(1_500, running.catch(ignore)));
+    journalCall(call, name, given, result);
     return toContent(call, { ...result, ...call.notes });
   } catch (error) {
     const { body, isError } = await explain(call, error);
+    journalCall(call, name, given, body);
     return toContent(call, { ...body, ...call.notes, strategy: undefined, matched: undefined }, isError);
   }
 }
@@ -11868,6 +12852,8 @@ Usage: deno run -A --no-config meteordroid.ts [COMMAND]
   (none)               Serve MCP on stdin and stdout
   config HOST          Print the entry for ${HOSTS.join(", ")}
   doctor               Check the set-up, and say how to fix it
+  log [--runs N]       Print what the agent did in the latest runs
+  replay NAME|FILE     Run a saved flow with no agent: exits with 0, 1 at a failure, or 2 at an unanswered pause
   cdp                  Start Chrome on one of your profiles with a debugging port
                        [--port N] [--user-data-dir DIR] [--profile-directory NAME] [--chrome-path PATH]
   extension install    Write the read-only extension and register its native host [--user-data-dir DIR]
@@ -11885,6 +12871,10 @@ Settings, from the environment:
   MINI_COMET_ASK              What pauses: basic (default in ephemeral mode), careful (default with logins) or writes
   MINI_COMET_TRUSTED_ORIGINS  Origins with no automatic pause, comma-separated
   MINI_COMET_SENSITIVE        More phrases that pause, comma-separated
+  MINI_COMET_ALLOWED_SITES    The only hosts that the agent may open, read or act on, comma-separated
+  MINI_COMET_BLOCKED_SITES    Hosts that it may not
+  MINI_COMET_SECRETS          The file for {{secret:NAME}} (~/.minicomet/secrets.json)
+  MINI_COMET_JOURNAL          0 to keep no journal
   MINI_COMET_DOWNLOAD_DIR     Where downloads go (~/.minicomet/downloads)
   MINI_COMET_CHROME_ARGS      More flags for a launched browser
   CHROME_PATH                 The browser (else Chrome, Chromium, Edge or Brave is found)`;
@@ -11916,6 +12906,16 @@ function ownCommand(): string[] {
   return [Deno.execPath(), "run", "-A", "--no-config", import.meta.filename ?? import.meta.url];
 }
 
+/** From now on, only a signal ends the process: one stray failure in a handler must not take the browser with it. */
+function untilSignal(): Promise<void> {
+  addEventListener("unhandledrejection", (event) => {
+    event.preventDefault();
+    log(redact(messageOf(event.reason), secretsOf()));
+  });
+  const signals: Deno.Signal[] = Deno.build.os === "windows" ? ["SIGINT", "SIGBREAK"] : ["SIGINT", "SIGTERM", "SIGHUP"];
+  return new Promise((stop) => signals.forEach((signal) => Deno.addSignalListener(signal, () => stop())));
+}
+
 async function runServer(): Promise<void> {
   try {
     loadSettings();
@@ -11924,16 +12924,7 @@ async function runServer(): Promise<void> {
     log(`${session.broken.message} ${session.broken.hint ?? ""}`);
   }
   if (Deno.stdin.isTerminal()) log("waiting for an MCP host on stdin. To set one up, see --help; Ctrl+C ends this.");
-  // One stray failure in an event handler must not take the person's session with it.
-  addEventListener("unhandledrejection", (event) => {
-    event.preventDefault();
-    log(redact(messageOf(event.reason), secretsOf()));
-  });
-  const signals: Deno.Signal[] = Deno.build.os === "windows" ? ["SIGINT", "SIGBREAK"] : ["SIGINT", "SIGTERM", "SIGHUP"];
-  const stopped = new Promise<void>((stop) =>
-    signals.forEach((signal) => Deno.addSignalListener(signal, () => stop()))
-  );
-  await serve(Deno.stdin.readable, Deno.stdout.writable, stopped);
+  await serve(Deno.stdin.readable, Deno.stdout.writable, untilSignal());
   await closeBrowser();
 }
 
@@ -11965,6 +12956,126 @@ function printConfig(host = ""): void {
   if (!name) throw usageError(`config takes one of ${HOSTS.join(", ")}${host && `, not "${host}"`}.`);
   console.error(`Add this to ${entries[name][0]}:`);
   console.log(entries[name][1]);
+}
+
+// ─── log ───
+
+/** Text from a page must not move the cursor, colour the terminal or turn a line around. */
+function printable(value: unknown): string {
+  return String(value).replace(/[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]+/gu, " ");
+}
+
+function describeEntry(
+  {
+    event,
+    tool: name,
+    steps,
+    target: named,
+    within,
+    outcome,
+    reason,
+    url,
+    sent,
+    path,
+    by,
+    step: label,
+    amount,
+    answer,
+  }: Result,
+): unknown[] {
+  if (event === "full") return ["The journal reached its limit here, and the rest of the run is not in it."];
+  if (event === "pause") return ["PAUSED", label && `at ${label}`, amount && `(${amount})`, reason && `- ${reason}`];
+  if (event === "answer") return [by === "person" ? "You answered:" : "The agent went on:", answer];
+  if (event === "pass") return ["LET THROUGH", label, `- ${PASS_WORDS[by as Pass] ?? by}`];
+  const what = Array.isArray(steps)
+    ? steps.join("; ")
+    : [String(name ?? event).replace("browser_", ""), named && `"${named}"`].filter(Boolean).join(" ");
+  return [
+    what,
+    within && `in "${within}"`,
+    outcome !== "ok" && `[${outcome}${reason ? `: ${reason}` : ""}]`,
+    url && `on ${url}`,
+    sent && `- sent ${[sent].flat().join(", ")}`,
+    path && `- saved ${path}`,
+  ];
+}
+
+/** A line that was half written when its run was killed is passed over. */
+function printRun(path: string): void {
+  const text = attempt(() => decodeText(Deno.readFileSync(path))) ?? "";
+  const [first, ...entries] = text.split("\n").map((line) => attempt(() => JSON.parse(line))).filter(isRecord);
+  const local = (time: unknown): string => new Date(String(time)).toLocaleString("sv");
+  if (first?.version !== JOURNAL_VERSION) {
+    return console.log(
+      `${path} ${
+        Number(first?.version) > JOURNAL_VERSION
+          ? "is from a newer MeteorDroid: update meteordroid.ts"
+          : "is no journal: its first line has no version"
+      }.\n`,
+    );
+  }
+  console.log(printable(`Run of ${local(first.started)} in ${first.folder} (${first.mode}, ${first.ask})`));
+  for (const entry of entries) {
+    console.log(printable(`  ${local(entry.time).slice(11)}  ${describeEntry(entry).filter(Boolean).join(" ")}`));
+  }
+  console.log("");
+}
+
+function printLog(args: string[]): void {
+  const runs = parseField(integer(1), parseFlags(args, "runs").runs ?? 3, "--runs", []);
+  loadSettings();
+  const names =
+    attempt(() => [...Deno.readDirSync(journalDir())])?.map(({ name }) => name).filter((name) =>
+      name.endsWith(".jsonl")
+    ) ?? [];
+  if (!names.length) console.log(`There is no journal in ${journalDir()} yet.`);
+  for (const name of names.sort().slice(-runs)) printRun(`${journalDir()}/${name}`);
+}
+
+// ─── replay ───
+
+async function callDirectly(name: string, args: Result): Promise<Result> {
+  const call = beginCall(TOOLS[name].effect);
+  const { content } = await runTool(call, name, args).finally(() => endCall(call));
+  return JSON.parse((content as { text: string }[])[0].text);
+}
+
+/** Resolves to the exit code. A pause is waited out only for a person who has both the window and the terminal. */
+async function replayStep(intent: Result, number: string): Promise<number> {
+  const { action, selector_or_text, within, url, key, from, to } = intent;
+  const name = [
+    number,
+    action,
+    selector_or_text ?? url ?? key ?? (from && `${from} to ${to}`),
+    within && `within ${within}`,
+  ].filter(Boolean).join(" ");
+  const { paused, reason, error, hint, value, errors } = await callDirectly(...callOfStep(intent));
+  const remarks = [reason, error, (error || value !== undefined) && hint, errors].flat().filter(Boolean).join(" ");
+  console.log(printable(`${paused ? "PAUSE" : error ? "FAIL " : "ok   "} ${name}${remarks && `: ${remarks}`}`));
+  if (!paused) return error ? 1 : 0;
+  if (session.settings.headless || !Deno.stdin.isTerminal()) return 2;
+  const wasHeld = Boolean(session.hold);
+  console.log("      Answer on the card in the browser.");
+  while (session.pause && session.browser) await delay(200);
+  if (session.pause || session.answer === "refused") return 2;
+  return wasHeld && session.answer === "resumed" ? 0 : await replayStep(intent, number);
+}
+
+async function replay([name, ...rest]: string[]): Promise<number> {
+  if (!name || rest.length) throw usageError("replay takes the name or the file of one flow.");
+  loadSettings();
+  if (isExtensionMode()) {
+    throw new Failure("Extension mode only reads.", "Choose another MINI_COMET_MODE to replay a flow.");
+  }
+  const isFile = /[\\/]/.test(name) || (name.endsWith(".json") && exists(name));
+  const flow = loadFlow(isFile ? absolutePath(name) : flowPath(name), parseFlowStep);
+  const opening = openingOf(flow);
+  const run = async (): Promise<number> => {
+    let code = opening ? await replayStep(opening, "-") : 0;
+    for (const [n, intent] of flow.steps.entries()) code ||= await replayStep(intent, `${n + 1}.`);
+    return code;
+  };
+  return await Promise.race([run(), untilSignal().then(() => 1)]).finally(closeBrowser);
 }
 
 // ─── extension install, extension uninstall ───
@@ -12175,6 +13286,19 @@ function checkExtension(): string {
   throw new Failure("It is not installed.", "Run the command extension install.");
 }
 
+function checkSecrets(): string {
+  const { secretsFile } = session.settings;
+  if (!exists(secretsFile) && variable(processEnv, "MINI_COMET_SECRETS")) {
+    throw new Failure(`${secretsFile} does not exist.`, "Correct MINI_COMET_SECRETS.");
+  }
+  if (!exists(secretsFile)) return "none";
+  const { size } = parseVault(secretsFile);
+  if (Deno.build.os === "windows" || !(Deno.statSync(secretsFile).mode! & 0o077)) {
+    return `${secretsFile}, with ${size} origins`;
+  }
+  throw new Failure(`Other users can read ${secretsFile}.`, `chmod 600 ${secretsFile}`);
+}
+
 async function check(name: string, probe: () => string | Promise<string>): Promise<boolean> {
   try {
     console.log(`ok    ${name}: ${await probe()}`);
@@ -12191,6 +13315,7 @@ async function doctor(): Promise<boolean> {
   const passed = [await check("Deno", checkDeno)];
   if (!await check("permissions", () => (checkPermissions(), "granted"))) return false;
   if (!await check("settings", () => (loadSettings(), `mode ${session.settings.mode}`))) return false;
+  passed.push(await check("secrets", checkSecrets));
   if (launchesBrowser(session.settings)) {
     passed.push(await check("display", () => checkDisplay(session.settings)));
     if (!await check("browser", () => findBrowser())) return false;
@@ -12212,6 +13337,8 @@ async function runCommand([name, ...args]: string[]): Promise<number> {
     else if (name === undefined) await runServer();
     else if (name === "config") printConfig(args[0]);
     else if (name === "doctor") return await doctor() ? 0 : 1;
+    else if (name === "log") printLog(args);
+    else if (name === "replay") return await replay(args);
     else if (name === "cdp") await startDebuggableChrome(args);
     else if (name === "extension") await runExtensionCommand(args);
     else throw usageError(`There is no command "${name}".`);
@@ -12278,6 +13405,12 @@ const OVERLAY_STYLE = \`
     max-width: min(340px, 80vw); padding: 6px 12px; border-radius: 10px;
     overflow: hidden; text-overflow: ellipsis; white-space: nowrap;
   }
+  .list {
+    width: min(380px, 100vw - 32px); max-height: min(300px, 100vh - 100px); margin: 0; padding: 10px 14px; overflow: auto;
+    border: 1px solid #ffffff38; border-radius: 14px; background: #151a26; font-weight: 400; list-style: none; pointer-events: auto;
+  }
+  .list li { padding: 2px 0 2px 44px; text-indent: -44px; white-space: pre-wrap; overflow-wrap: anywhere }
+  .list:not([hidden]) ~ .label { display: none }
   .label:empty { position: absolute; opacity: 0 }
   .card {
     --paper: #fff; --ink: #111827; --soft: #566072; --well: #f1f3f7; --line: #c9ced8; --amber: #92400e;
@@ -12308,6 +13441,7 @@ const OVERLAY_STYLE = \`
     font-weight: 700; white-space: nowrap; cursor: pointer;
   }
   button:hover { filter: brightness(1.12) }
+  .pill .steps, .paused .pill .steps { padding: 0; background: none; font: inherit; cursor: inherit }
   .stop { background: #dc2626; letter-spacing: .08em }
   .resume, .onward { background: #2563eb }
   .allow, .unfold { background: #fbbf24; color: #1c1400 }
@@ -12361,6 +13495,7 @@ function buildButtons() {
   const button = (name, text) => element("button", { class: name, type: "button", tabindex: "-1" }, text);
   return {
     stop: button("stop", "STOP"),
+    steps: button("steps", "MeteorDroid"),
     allow: button("allow", "Allow once"),
     refuse: button("refuse", "Don't allow"),
     resume: button("resume", "Resume"),
@@ -12382,7 +13517,9 @@ function buildOverlay() {
   const body = div("body", texts.message, texts.note, facts);
   const answers = div("buttons", buttons.allow, buttons.refuse, buttons.resume, buttons.trust);
   const card = element("div", { class: "card", role: "alert" }, head, body, answers);
-  const status = element("span", {});
+  const status = buttons.steps;
+  status.title = "Show the last steps";
+  const list = element("ol", { class: "list", "aria-label": "Last steps", hidden: "" });
   const flash = element("span", { class: "flash" });
   const pill = div(
     "pill",
@@ -12393,7 +13530,7 @@ function buildOverlay() {
     buttons.unfold,
     buttons.onward,
   );
-  const dock = element("div", { class: "dock", role: "region", "aria-label": "MeteorDroid" }, label, card, pill);
+  const dock = element("div", { class: "dock", role: "region", "aria-label": "MeteorDroid" }, list, label, card, pill);
   const arrow = element("path", { d: "M3 2v17l5-4.4 3.2 7 3-1.4-3.1-6.8h6.4z" });
   const cursor = element("svg", { class: "cursor", viewBox: "0 0 24 24", "aria-hidden": "true", hidden: "" }, arrow);
   const layer = element("div", { class: "layer", popover: "manual" }, dock, cursor);
@@ -12403,7 +13540,7 @@ function buildOverlay() {
   sheet.replaceSync(OVERLAY_STYLE);
   root.adoptedStyleSheets = [sheet];
   root.append(layer);
-  return { host, root, layer, dock, pill, card, head, label, texts, facts, status, flash, cursor, buttons };
+  return { host, root, layer, dock, pill, card, head, label, list, texts, facts, status, flash, cursor, buttons };
 }
 
 /**
@@ -12451,11 +13588,13 @@ function pointerHandler({ root, dock, pill, head, buttons }, { isAgents, press, 
   let pressed;
   /** @type {Point | undefined} */
   let grip;
+  let start = { x: 0, y: 0 };
   return (event) => {
     if (!event.isTrusted || !(event instanceof MouseEvent)) return;
     const point = { x: event.clientX, y: event.clientY };
     if (event.type === "pointermove") {
       if (grip && event.buttons) drag({ x: point.x - grip.x, y: point.y - grip.y });
+      if (grip && event.buttons && Math.hypot(point.x - start.x, point.y - start.y) > 4) pressed = undefined;
       grip &&= event.buttons ? point : undefined;
       return;
     }
@@ -12466,9 +13605,11 @@ function pointerHandler({ root, dock, pill, head, buttons }, { isAgents, press, 
     event.stopImmediatePropagation();
     // The second half of a double click would land on whatever the first has brought up.
     if (isAgents(point) || event.button !== 0 || event.detail > 1) return;
-    const button = Object.entries(buttons).find(([, el]) => el === hit)?.[0];
+    const button = Object.entries(buttons).find(([, el]) => el === hit)?.[0] ??
+      (pill.contains(hit) ? "steps" : undefined);
     if (event.type === "pointerdown") {
-      [pressed, grip] = [button, !button && (pill.contains(hit) || head.contains(hit)) ? point : undefined];
+      const isHandle = (!button || button === "steps") && (pill.contains(hit) || head.contains(hit));
+      [pressed, grip, start] = [button, isHandle ? point : undefined, point];
     }
     // STOP acts on the press, and once. The others wait for a whole click. A screen reader's has no press before it.
     const isPress = event.type === "pointerdown" && button === "stop";
@@ -12635,6 +13776,8 @@ function createOverlay(options) {
     isAgents: ({ x, y }) =>
       Date.now() - agent.at < 1000 && !!agent.point && Math.hypot(x - agent.point.x, y - agent.point.y) < 2,
     press(type) {
+      if (type === "steps" && !(parts.list.hidden = !parts.list.hidden)) return options.notify({ type });
+      if (type === "steps") return;
       if (!type.endsWith("fold")) return options.notify({ type: type === "onward" ? "resume" : type });
       folded = type === "fold";
       arrange();
@@ -12658,6 +13801,7 @@ function createOverlay(options) {
       state = next;
       if (isNews) {
         folded = undefined;
+        parts.list.hidden = true;
         fillCard(parts, next.card);
         sizeCard(parts, "folded");
         buttons.unfold.hidden = buttons.onward.hidden = true;
@@ -12680,14 +13824,22 @@ function createOverlay(options) {
       ];
       if (point && !state?.card) {
         agent = { point, at: Date.now() };
+        const { left, top, right, bottom } = parts.list.getBoundingClientRect();
+        if (point.x > left && point.x < right && point.y > top && point.y < bottom) parts.list.hidden = true;
         placeDock(parts, offset, point);
         cursor.removeAttribute("hidden");
         cursor.style.transform = "translate(" + point.x + "px, " + point.y + "px)";
       }
       label.textContent = text;
+      if (!parts.list.hidden) timers.push(setTimeout(() => options.notify({ type: "steps" }), 300));
       cursor.classList.value = "cursor " + kind;
       const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
       parts.flash.animate({ opacity: [1, 0] }, { duration: 600, easing: still ? "steps(1)" : "steps(6)" });
+    },
+    /** @param {string[]} steps */
+    list(steps) {
+      parts.list.replaceChildren(...(steps.length ? steps : ["No steps yet"]).map((step) => element("li", {}, step)));
+      parts.list.scrollTop = parts.list.scrollHeight;
     },
     /** @param {boolean} hidden */
     conceal(hidden) {

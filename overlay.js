@@ -46,6 +46,12 @@ const OVERLAY_STYLE = `
     max-width: min(340px, 80vw); padding: 6px 12px; border-radius: 10px;
     overflow: hidden; text-overflow: ellipsis; white-space: nowrap;
   }
+  .list {
+    width: min(380px, 100vw - 32px); max-height: min(300px, 100vh - 100px); margin: 0; padding: 10px 14px; overflow: auto;
+    border: 1px solid #ffffff38; border-radius: 14px; background: #151a26; font-weight: 400; list-style: none; pointer-events: auto;
+  }
+  .list li { padding: 2px 0 2px 44px; text-indent: -44px; white-space: pre-wrap; overflow-wrap: anywhere }
+  .list:not([hidden]) ~ .label { display: none }
   .label:empty { position: absolute; opacity: 0 }
   .card {
     --paper: #fff; --ink: #111827; --soft: #566072; --well: #f1f3f7; --line: #c9ced8; --amber: #92400e;
@@ -76,6 +82,7 @@ const OVERLAY_STYLE = `
     font-weight: 700; white-space: nowrap; cursor: pointer;
   }
   button:hover { filter: brightness(1.12) }
+  .pill .steps, .paused .pill .steps { padding: 0; background: none; font: inherit; cursor: inherit }
   .stop { background: #dc2626; letter-spacing: .08em }
   .resume, .onward { background: #2563eb }
   .allow, .unfold { background: #fbbf24; color: #1c1400 }
@@ -129,6 +136,7 @@ function buildButtons() {
   const button = (name, text) => element("button", { class: name, type: "button", tabindex: "-1" }, text);
   return {
     stop: button("stop", "STOP"),
+    steps: button("steps", "MeteorDroid"),
     allow: button("allow", "Allow once"),
     refuse: button("refuse", "Don't allow"),
     resume: button("resume", "Resume"),
@@ -150,7 +158,9 @@ function buildOverlay() {
   const body = div("body", texts.message, texts.note, facts);
   const answers = div("buttons", buttons.allow, buttons.refuse, buttons.resume, buttons.trust);
   const card = element("div", { class: "card", role: "alert" }, head, body, answers);
-  const status = element("span", {});
+  const status = buttons.steps;
+  status.title = "Show the last steps";
+  const list = element("ol", { class: "list", "aria-label": "Last steps", hidden: "" });
   const flash = element("span", { class: "flash" });
   const pill = div(
     "pill",
@@ -161,7 +171,7 @@ function buildOverlay() {
     buttons.unfold,
     buttons.onward,
   );
-  const dock = element("div", { class: "dock", role: "region", "aria-label": "MeteorDroid" }, label, card, pill);
+  const dock = element("div", { class: "dock", role: "region", "aria-label": "MeteorDroid" }, list, label, card, pill);
   const arrow = element("path", { d: "M3 2v17l5-4.4 3.2 7 3-1.4-3.1-6.8h6.4z" });
   const cursor = element("svg", { class: "cursor", viewBox: "0 0 24 24", "aria-hidden": "true", hidden: "" }, arrow);
   const layer = element("div", { class: "layer", popover: "manual" }, dock, cursor);
@@ -171,7 +181,7 @@ function buildOverlay() {
   sheet.replaceSync(OVERLAY_STYLE);
   root.adoptedStyleSheets = [sheet];
   root.append(layer);
-  return { host, root, layer, dock, pill, card, head, label, texts, facts, status, flash, cursor, buttons };
+  return { host, root, layer, dock, pill, card, head, label, list, texts, facts, status, flash, cursor, buttons };
 }
 
 /**
@@ -219,11 +229,13 @@ function pointerHandler({ root, dock, pill, head, buttons }, { isAgents, press, 
   let pressed;
   /** @type {Point | undefined} */
   let grip;
+  let start = { x: 0, y: 0 };
   return (event) => {
     if (!event.isTrusted || !(event instanceof MouseEvent)) return;
     const point = { x: event.clientX, y: event.clientY };
     if (event.type === "pointermove") {
       if (grip && event.buttons) drag({ x: point.x - grip.x, y: point.y - grip.y });
+      if (grip && event.buttons && Math.hypot(point.x - start.x, point.y - start.y) > 4) pressed = undefined;
       grip &&= event.buttons ? point : undefined;
       return;
     }
@@ -234,9 +246,11 @@ function pointerHandler({ root, dock, pill, head, buttons }, { isAgents, press, 
     event.stopImmediatePropagation();
     // The second half of a double click would land on whatever the first has brought up.
     if (isAgents(point) || event.button !== 0 || event.detail > 1) return;
-    const button = Object.entries(buttons).find(([, el]) => el === hit)?.[0];
+    const button = Object.entries(buttons).find(([, el]) => el === hit)?.[0] ??
+      (pill.contains(hit) ? "steps" : undefined);
     if (event.type === "pointerdown") {
-      [pressed, grip] = [button, !button && (pill.contains(hit) || head.contains(hit)) ? point : undefined];
+      const isHandle = (!button || button === "steps") && (pill.contains(hit) || head.contains(hit));
+      [pressed, grip, start] = [button, isHandle ? point : undefined, point];
     }
     // STOP acts on the press, and once. The others wait for a whole click. A screen reader's has no press before it.
     const isPress = event.type === "pointerdown" && button === "stop";
@@ -403,6 +417,8 @@ function createOverlay(options) {
     isAgents: ({ x, y }) =>
       Date.now() - agent.at < 1000 && !!agent.point && Math.hypot(x - agent.point.x, y - agent.point.y) < 2,
     press(type) {
+      if (type === "steps" && !(parts.list.hidden = !parts.list.hidden)) return options.notify({ type });
+      if (type === "steps") return;
       if (!type.endsWith("fold")) return options.notify({ type: type === "onward" ? "resume" : type });
       folded = type === "fold";
       arrange();
@@ -426,6 +442,7 @@ function createOverlay(options) {
       state = next;
       if (isNews) {
         folded = undefined;
+        parts.list.hidden = true;
         fillCard(parts, next.card);
         sizeCard(parts, "folded");
         buttons.unfold.hidden = buttons.onward.hidden = true;
@@ -448,14 +465,22 @@ function createOverlay(options) {
       ];
       if (point && !state?.card) {
         agent = { point, at: Date.now() };
+        const { left, top, right, bottom } = parts.list.getBoundingClientRect();
+        if (point.x > left && point.x < right && point.y > top && point.y < bottom) parts.list.hidden = true;
         placeDock(parts, offset, point);
         cursor.removeAttribute("hidden");
         cursor.style.transform = "translate(" + point.x + "px, " + point.y + "px)";
       }
       label.textContent = text;
+      if (!parts.list.hidden) timers.push(setTimeout(() => options.notify({ type: "steps" }), 300));
       cursor.classList.value = "cursor " + kind;
       const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
       parts.flash.animate({ opacity: [1, 0] }, { duration: 600, easing: still ? "steps(1)" : "steps(6)" });
+    },
+    /** @param {string[]} steps */
+    list(steps) {
+      parts.list.replaceChildren(...(steps.length ? steps : ["No steps yet"]).map((step) => element("li", {}, step)));
+      parts.list.scrollTop = parts.list.scrollHeight;
     },
     /** @param {boolean} hidden */
     conceal(hidden) {

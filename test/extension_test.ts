@@ -92,3 +92,44 @@ scene("extension: an older one still reads, and says how to refresh it; uninstal
   assert.throws(() => Deno.statSync(manifest));
   assert.deepEqual([...Deno.readDirSync(`${s.dir}/person/NativeMessagingHosts`)], []);
 });
+
+scene("extension: its button shows a read, and stops and restarts all reading", async (s) => {
+  await install(s);
+  const person = await startWithExtension(s);
+  await person.open(s.site.page("<p>Private"));
+  const worker = (await (await person.browser.waitForTarget((target) =>
+    target.url().endsWith("/worker.js")
+  )).worker())!;
+  const badge = () => worker.evaluate("chrome.action.getBadgeText({})");
+  const press = () => worker.evaluate("chrome.action.onClicked.dispatch({})");
+  assert.equal(await badge(), "");
+  await s.ok("read_active_tab");
+  assert.equal(await badge(), "read");
+  await press();
+  await eventually(async () => await badge() === "off");
+  for (const tool of ["read_active_tab", "list_tabs"]) await s.fails(tool, {}, /toolbar button/);
+  await press();
+  await eventually(async () => await badge() === "");
+  assert.equal((await s.ok("read_active_tab")).text, "Private");
+});
+
+scene("extension: a blocked site is not listed, read or requested", async (s) => {
+  await install(s);
+  const person = await startWithExtension(s);
+  const bank = s.site.serve(
+    "/bank",
+    () => (s.site.deeds.push("asked"), html("<title>Bank</title>Savings")),
+    "localhost",
+  );
+  await person.open(bank);
+  s.saw("asked");
+  await s.start({ MINI_COMET_MODE: "extension", MINI_COMET_ALLOWED_SITES: "127.0.0.1" });
+  assert.doesNotMatch(JSON.stringify(await s.ok("list_tabs")), /bank/i);
+  await s.fails("read_active_tab", {}, /ALLOWED_SITES/);
+  await s.fails("open_and_read_url", { url: s.site.serve("/hop", () => Response.redirect(bank)) }, /ALLOWED_SITES/);
+  assert.equal(
+    (await s.ok("open_and_read_url", { url: s.site.page(`<p>Outer</p><iframe src="${bank}"></iframe>`) })).text,
+    "Outer",
+  );
+  s.saw();
+});

@@ -161,3 +161,16 @@ scene("overlay: the true state on every page, as text, and not in screenshots", 
   await eventually(async () => !(await person.hears(url)).includes("Type into Key"));
   s.saw();
 });
+
+scene("overlay: the pill opens the last steps, as text, and closes them", async (s) => {
+  const person = await s.attach();
+  const url = await s.open("<button>&lt;b&gt;Plain&lt;/b&gt;</button>");
+  await s.ok("click", "css=button");
+  assert.doesNotMatch(await person.hears(url), /\d\d:\d\d/);
+  await person.press(url, "MeteorDroid");
+  await eventually(async () => /Open 127[^]*\d\d:\d\d +Click <b>Plain<\/b>/.test(await person.hears(url)));
+  assert.equal((await s.ok("status")).paused, false);
+  await new Promise((resolve) => setTimeout(resolve, 600));
+  await person.press(url, "MeteorDroid");
+  await eventually(async () => !/\d\d:\d\d/.test(await person.hears(url)));
+});

@@ -135,6 +135,13 @@ for (const [editor, page] of [["CodeMirror", "codemirror_editor"], ["Monaco", "m
     assert.equal((await s.type("Source", long)).value, undefined);
     assert.equal(await s.js("source()"), long);
 
+    const partial = await s.ok("get_page_text");
+    assert.match(partial.hint, /editor/);
+    assert.equal(await s.text({ within: "Source", max_chars: 60_000 }), long);
+    await s.type("Source", `${long}// last`);
+    await s.ok("type", { selector_or_text: "Source", replace: "// last", text: "// end" });
+    assert.equal(await s.js("source()"), `${long}// end`);
+
     await s.type("Source", "");
     assert.equal(await s.js("source().length"), 0);
   });

@@ -14,6 +14,8 @@ const env = {
   MINI_COMET_MODE: "ephemeral",
   MINI_COMET_CONFIRM: "agent",
   MINI_COMET_TRUSTED_ORIGINS: "",
+  MINI_COMET_ALLOWED_SITES: "",
+  MINI_COMET_JOURNAL: "1",
   MINI_COMET_HEADLESS: isVisible ? "0" : "1",
 };
 const host = new Host(productCommand(), { env });
@@ -50,3 +52,7 @@ try {
 }
 await host.close();
 site.close();
+
+console.log("\nWhat the log command says of this run:\n");
+const [program, ...args] = productCommand("log", "--runs", "1");
+await new Deno.Command(program, { args, env }).spawn().status;

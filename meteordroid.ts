@@ -2395,12 +2395,19 @@ function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
     const blank = !node.data.trim();
     if (!blank && isIllegible(style)) continue;
     if (blank && box.flow === "row") continue;
+    if (/^\d{1,6}$/.test(node.data) && isLineNumber(box, style)) continue;
     // Editors indent with no-break spaces.
     const isCode = node.data.includes("\u00a0\u00a0") && DOM_TABLES.monospace.test(style.fontFamily);
     if (isCode && spaces === "collapse") {
       addText(walk, box, node.data.replace(/[ \t\r\n]+/g, " ").replaceAll("\u00a0", " "), true);
     } else addText(walk, box, node.data, spaces !== "collapse");
   }
+}
+
+/** An editor's gutter would put all its numbers before the first line of code. A number in the code is no block. */
+function isLineNumber({ el, flow }: Box, style: CSSStyleDeclaration): boolean {
+  return flow === "block" && el.childNodes.length === 1 && Boolean(el.closest("[aria-hidden=true]")) &&
+    DOM_TABLES.monospace.test(style.fontFamily);
 }
 
 function isIllegible(style: CSSStyleDeclaration): boolean {
@@ -2505,6 +2512,7 @@ function isEditorInput(el: Element): boolean {
 
 function isRealControl(box: Box): boolean {
   const { el } = box;
+  if (box.role === "textbox" && el.matches("[readonly][aria-hidden=true]")) return false;
   if (box.scripted) {
     const wraps = page.view.boxes.slice(box.index + 1, Math.min(box.last, box.index + 20) + 1)
       .some((inner) => inner.role && inner.end - inner.start >= box.end - box.start - 1);
@@ -2519,6 +2527,8 @@ function isRealControl(box: Box): boolean {
       box.end - box.start > 200 || box.last - box.index > 30 || (box.clips && el.scrollHeight > el.clientHeight + 20) ||
       descendants(box).some((inner) => inner.role) || childBoxes(box).filter((kid) => kid.flow === "block").length > 2;
     if (!box.pointer && !el.hasAttribute("onclick") && isHolder()) return false;
+    const isSeparator = box.end === box.start && el.matches("li, hr, [role=separator]") && el.clientHeight < 14;
+    if (isSeparator) return false;
     box.role = "button";
   }
   if (DOM_TABLES.fieldRole.test(box.role) || el instanceof HTMLInputElement) box.face = faceOf(box);
@@ -3093,9 +3103,15 @@ function wordTests(given: string): { tests: ((text: string) => boolean)[]; patte
   const source = "(?<!\\b(?:not|don['’]t|never) )" + edge(words[0], `(?<!${letter})`) + body +
     edge(words.at(-1)!, `(?=s?(?!${letter}))`);
   const pattern = new RegExp(source, "iu");
-  const wanted = loose(words);
+  // A shortcut after a name is no part of it: "Edit page [e]", "Close (Ctrl+W)".
+  const withoutKey = (text: string): string => text.replace(/ (\[\w\]|\(?((Ctrl|Alt|Shift|Cmd|⌘)\+?)+[^\s)]+\)?)$/, "");
+  const wanted = loose(withoutKey(words));
   return {
-    tests: [(text) => text === words, (text) => text !== "" && loose(text) === wanted, (text) => pattern.test(text)],
+    tests: [
+      (text) => text.startsWith(words) && withoutKey(text) === withoutKey(words),
+      (text) => text !== "" && loose(withoutKey(text)) === wanted,
+      (text) => pattern.test(text),
+    ],
     pattern,
   };
 }
@@ -4129,12 +4145,20 @@ function findGaps(regions?: Region[]): string[] {
       .some((pane) => pane.clips && pane.el.clientHeight > 20 && pane.el.scrollHeight > pane.el.clientHeight + 40);
   const editor = controls.find((box) =>
     box.role === "textbox" && isCodeEditor(box.el) && near(editorBox(box)) &&
+    text.slice(editorBox(box).start, editorBox(box).end).split("\n", 9).length > 8 &&
     (isCut(box) || box.el.clientHeight > 2 * innerHeight)
   );
   const isCounted = ({ el }: Box): boolean =>
-    Number(el.getAttribute("aria-rowcount")) > el.querySelectorAll("tr, [role=row]").length + 1;
-  const isPartial = boxes.some((box) => box.clips && near(box) && drawsOnlySome(box)) ||
-    boxesFor(queryAll("[aria-rowcount]")).some((box) => near(box) && isCounted(box));
+    Number(el.getAttribute("aria-rowcount")) > el.querySelectorAll("tr, [role=row]").length + 1 ||
+    Number(el.getAttribute("aria-setsize")) >
+      (el.closest("[role=tree], [role=list], [role=listbox], [role=feed], ul")?.querySelectorAll("[aria-setsize]")
+        .length ?? Infinity);
+  const own = editor && editorBox(editor);
+  const isPartial =
+    boxes.some((box) =>
+      box.clips && near(box) && !(own && (contains(own, box) || contains(box, own))) && drawsOnlySome(box)
+    ) ||
+    boxesFor(queryAll("[aria-rowcount], [aria-setsize]:first-child")).some((box) => near(box) && isCounted(box));
   const hasCanvas = boxesFor(queryAll("canvas")).some((box) =>
     near(box) && box.el.clientWidth >= 200 && box.el.clientHeight >= 100 &&
     getComputedStyle(box.el).pointerEvents !== "none"
@@ -4142,9 +4166,12 @@ function findGaps(regions?: Region[]): string[] {
   const isWaiting = document.readyState === "loading" && text;
   return [
     editor
-      ? `A code editor may draw only some lines. within "${cut(nameOf(editor), 40) || "its ref"}" reads its whole text.`
+      ? `A code editor may draw only some lines. within "${
+        head(nameOf(editor), 60) ||
+        `css=${editor.el.localName}.${CSS.escape(editor.el.classList[0] ?? "")}`.replace(/\.$/, "")
+      }" reads its whole text.`
       : "",
-    isPartial && !editor ? "A list or editor draws only the lines in view: scroll it for the others." : "",
+    isPartial ? "A list or editor draws only the lines in view: scroll it for the others." : "",
     hasCanvas ? "What is drawn on a canvas is not in the text; browser_screenshot shows it." : "",
     isWaiting ? "The document is still arriving." : "",
     window === top && !regions && isUndrawn(true)
@@ -4290,6 +4317,8 @@ interface Aim extends Point {
   name: string;
   effect: Effect;
   scrolled: boolean;
+  /** No control is there, as far as can be seen. */
+  isPlain: boolean;
   /** Points for the pointer to pass, each for a frame, as offsets from this one. */
   approach?: Point[];
   /** The point lies in this frame, at these coordinates of its own. */
@@ -4648,6 +4677,7 @@ function takeAim(point: Point, hit: Element, surfaces: Element[], scrolled: bool
     name: cut(nameOfElement(subject), 60),
     effect,
     scrolled,
+    isPlain: !control && !hit.matches("canvas, svg, svg *"),
     into,
     approach: approachTo(point, hit, control),
   };
@@ -5852,7 +5882,7 @@ interface Changes {
   gone: string;
 }
 
-const CHANGE_RANK = { besideForm: 1, offscreen: 2, aside: 4, ticker: 8, repeat: 8 };
+const CHANGE_RANK = { plain: 1, offscreen: 2, aside: 4, ticker: 8, repeat: 8 };
 
 function controlKey(box: Box): string {
   const { el } = box;
@@ -5990,7 +6020,13 @@ function findChanges(serial: number): Changes {
       100,
       lineBox,
       (line) =>
-        placeRank(lineBox(line)) + (before && isTicking(line) && !isAlert(lineBox(line)) ? CHANGE_RANK.ticker : 0),
+        !before
+          ? placeRank(lineBox(line))
+          : isAlert(lineBox(line))
+          ? 0
+          : isTicking(line)
+          ? CHANGE_RANK.ticker
+          : CHANGE_RANK.plain,
     )
       .map(({ entry, rank }) => ({
         text: head(entry.text.replaceAll(DOM_TABLES.frameMark, ""), 2 * LIMITS.changedChars),
@@ -6001,7 +6037,7 @@ function findChanges(serial: number): Changes {
       controls,
       3 * LIMITS.changedControls,
       (box) => box,
-      (box) => placeRank(box) + (isOfForm(box) ? 0 : CHANGE_RANK.besideForm) + (isRepeat(box) ? CHANGE_RANK.repeat : 0),
+      (box) => placeRank(box) + (isOfForm(box) ? 0 : CHANGE_RANK.plain) + (isRepeat(box) ? CHANGE_RANK.repeat : 0),
     )
       .map(({ entry, rank }) => ({
         item: itemOf(entry),
@@ -6413,10 +6449,10 @@ const PAGE_FUNCTIONS = [
   aliasProperties, newPageState,
   shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, hasArea, centreOf,
   reaches, isOnTop, isOnScreen, isShown, contains, descendants, controlAround, hasOwnWords, textOf, boxAt,
-  widenGap, addText, isFaded, isShrunk, isParked, veilOf, flowOf, shownValue, inDrawnOrder, visitChildren, isIllegible,
-  takesClicks, visit, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop,
-  findUndeclaredModal, findModal, isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot,
-  adoptClosedRoot, markChanged, onMutations, observeChanges, walkDocument, look,
+  widenGap, addText, isFaded, isShrunk, isParked, veilOf, flowOf, shownValue, inDrawnOrder, visitChildren, isLineNumber,
+  isIllegible, takesClicks, visit, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl,
+  labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal, findSuspects, listSuspects,
+  clearSuspects, onClosedRoot, adoptClosedRoot, markChanged, onMutations, observeChanges, walkDocument, look,
   isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, labelsOf, spokenText,
   nativeName, labelOf, placeholderOf, nameOf, isDisabled, checkedState, editableText, valueOf, contextOf, identityOf,
   driftOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, listControls, onListener, noteHoverCursors,
@@ -6683,6 +6719,8 @@ interface Action {
   /** Its requests that may have changed something. */
   sent: NetworkEntry[];
   pending?: string;
+  /** Its last click was on words that are no control. */
+  hitPlainText?: boolean;
   /** Why it was kept from the page that it led to. */
   offSite?: Failure;
   /** What the present verb would add to the result, should its step be held midway and let go later. */
@@ -9359,7 +9397,9 @@ async function onceDrawn<T>(action: Action, patient: boolean, use: (frames: Fram
       const isBlank = action.navigated && await inPage(call, frames[0].world, isUndrawn, patient);
       if (isBlank && Date.now() < cap) return undefined;
       if (isBlank && !patient) {
-        action.pending ??= "the page has drawn nothing yet: it is still loading, or its script did not run";
+        action.pending = `the page has drawn nothing yet: ${
+          action.pending ? `it waits for ${action.pending}` : "it is still loading, or its script did not run"
+        }`;
       }
       return { value: await use(frames) };
     }, patient ? "read" : "report");
@@ -9457,6 +9497,9 @@ async function perform(
   } finally {
     endAction(action);
     call.notes.sent = describeSent(action);
+  }
+  if (action.hitPlainText && !result.changes && !action.activity) {
+    result.hint = "That is no control, and nothing on the page changed.";
   }
   const news = Object.entries(takeNews(action)).filter(([, value]) => value !== undefined);
   return { ...result, url: (tab.fault ? session.active ?? tab : tab).url, ...Object.fromEntries(news) };
@@ -9708,6 +9751,7 @@ function click(action: Action, args: TargetArgs & Click): Promise<Result> {
     }
     const shot = await clickFound(action, found, args);
     if ("obstacle" in shot) return shot;
+    action.hitPlainText = shot.aim.isPlain && !found.point && (args.count ?? 1) === 1;
     if (shot.aim.effect.kind !== "field" && item?.checked === undefined) return {};
     return { checked: await inPage(call, shot.frame.world, checkedOf, shot.aim.id).catch(ifNavigated) };
   });
@@ -10243,8 +10287,12 @@ async function confirmValue(
     read = await inPage(call, world, readBack, id, text) ?? read;
   }
   if (!read.same && by === "editor" && await inPage(call, world, kindOfEditor, id) !== "rich") {
-    const value = await editorText(call, world, id, true) ?? read.value;
-    read = { value, same: value.replaceAll("\r\n", "\n").trimEnd() === text.replaceAll("\r\n", "\n").trimEnd() };
+    // Some editors consult their extensions before they take a paste.
+    for (let tries = 0; tries < 4 && !read.same; tries++) {
+      if (tries) await command(call, tab, () => delay(200 * tries));
+      const value: string = await editorText(call, world, id, true) ?? read.value;
+      read = { value, same: value.replaceAll("\r\n", "\n").trimEnd() === text.replaceAll("\r\n", "\n").trimEnd() };
+    }
   }
   if (read.same) return read.isOpen ? { hint: "Its list is open, and nothing is chosen: click an option." } : {};
   if (secret) rememberSecret(read.value);

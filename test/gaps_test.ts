@@ -110,6 +110,9 @@ scene("reading: indentation, formulas, pictures, and files in their own encoding
   await s.open(`<div style="font-family:monospace"><div>if x:</div><div>&nbsp;&nbsp;y</div></div>
     <p>Area <math><msup><mi>r</mi><mn>2</mn></msup></math> <img alt="a circle" width=9 height=9></p>`);
   assert.match(await s.text(), /if x:\n {2}y/);
+  const editor =
+    `<div aria-hidden=true style="font-family:monospace"><div><div>1</div></div><div>n = <span>7</span></div></div>`;
+  assert.equal((await s.ok("open_and_read_url", { url: s.site.page(editor), format: "text" })).text, "n = 7");
   assert.match(await s.text({ format: "markdown" }), /Area \$r\^\{2\}\$ !\[a circle\]/);
   const codes = [..."Zürich"].map((character) => character.charCodeAt(0));
   for (const body of [new Uint16Array([0xfeff, ...codes]), new Uint8Array(codes), new TextEncoder().encode("Zürich")]) {

@@ -78,3 +78,10 @@ scene("twins: an argument that names another tab is an error", async (s) => {
   }
   s.saw();
 });
+
+scene("twins: a control with a shortcut in its name beats the same words in a sentence", async (s) => {
+  await s.open(`<p>Press <b>Edit page</b> to begin</p><button title="Edit page [e]" onclick="did('edit')"></button>`);
+  await s.ok("click", "Edit page");
+  s.saw("edit");
+  assert.match((await s.ok("click", "to begin")).hint, /no control/);
+});

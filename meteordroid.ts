@@ -10,7 +10,7 @@
 //   In the page       functions that run in an isolated world: walk, name, locate, read, aim, fill, guard, watch
 //   Session           the global object, calls and their deadlines, secrets, the journal, the pause and its answers
 //   Tabs and frames   worlds, looking, events, attaching, downloads
-//   Lifecycle         launching, connecting, repairing, shutting down
+//   Lifecycle         launching, sharing, connecting, repairing, shutting down
 //   Pipeline          locate, settle, `step` with its gate, report
 //   Verbs             open, click, drag, type, upload, scripts, tabs, the handoff
 //   Reading           text, controls, logs, screenshots
@@ -83,6 +83,14 @@ const LIMITS = {
   logEntries: 200,
   imageSide: 2_000,
   parallelReads: 6,
+  /** Hosts cut or drop a longer result, so a read of the default length stays below it. */
+  readBytes: 22_000,
+  /** The most that is read of a text file, kept of a console line or a request's body, and given as a mock. */
+  fileBytes: 50_000_000,
+  logChars: 2_000,
+  bodyChars: 8_192,
+  mockChars: 1_000_000,
+  mocks: 50,
   flowSteps: 500,
   journalBytes: 20_000_000,
   journalDays: 30,
@@ -209,6 +217,9 @@ export interface Settings {
   keepsJournal: boolean;
 }
 
+/** Choices that differ by platform take it as an argument, so that each can be tested on any. */
+type Platform = typeof Deno.build.os;
+
 type Env = (name: string) => string | undefined;
 
 const processEnv: Env = (name) => Deno.env.get(name);
@@ -218,8 +229,8 @@ function variable(env: Env, name: string): string {
   return (env(name) ?? "").trim().replace(/^(["'])([^"']*)\1$/, "$2").trim();
 }
 
-function homeDir(env: Env = processEnv): string {
-  return (Deno.build.os === "windows" ? env("USERPROFILE") : env("HOME")) ?? Deno.cwd();
+function homeDir(env: Env = processEnv, os: Platform = Deno.build.os): string {
+  return (os === "windows" ? env("USERPROFILE") : env("HOME")) ?? Deno.cwd();
 }
 
 function absolutePath(path: string, env: Env = processEnv): string {
@@ -299,6 +310,9 @@ function parseList(value: string): string[] {
   ).filter(Boolean);
 }
 
+const VARIABLES = ("MODE HEADLESS PROFILE_DIR CDP_URL TAB_MARKER CONFIRM ASK TRUSTED_ORIGINS SENSITIVE ALLOWED_SITES " +
+  "BLOCKED_SITES SECRETS JOURNAL DOWNLOAD_DIR CHROME_ARGS").split(" ").map((name) => `MINI_COMET_${name}`);
+
 export function parseSettings(env: Env): Settings {
   const get = (name: string, fallback = ""): string => variable(env, `MINI_COMET_${name}`) || fallback;
   const entries = (name: string): string[] => parseList(env(`MINI_COMET_${name}`) ?? "");
@@ -377,33 +391,82 @@ interface Brand {
   programs: string[];
   /** The default user data folder. */
   dataDir: string;
+  /** The folder in which it looks for native messaging hosts. */
+  hostsDir: string;
   /** Where Windows lists its native messaging hosts. */
   registryKey: string;
 }
 
-/** The supported browsers on this system, the preferred one first. */
-function brands(): Brand[] {
+/** The supported browsers on a system, the preferred one first. */
+function brands(os: Platform = Deno.build.os, env: Env = processEnv): Brand[] {
   const table = [
-    ["Google Chrome", "Google/Chrome", "Google/Chrome", "chrome", "google-chrome", "google-chrome-stable"],
-    ["Chromium", "Chromium", "Chromium", "chrome", "chromium", "chromium-browser"],
-    ["Microsoft Edge", "Microsoft Edge", "Microsoft/Edge", "msedge", "microsoft-edge", "microsoft-edge-stable"],
-    ["Brave Browser", "BraveSoftware/Brave-Browser", "BraveSoftware/Brave-Browser", "brave", "brave-browser", "brave"],
+    [
+      "Google Chrome",
+      "Google/Chrome",
+      "Google/Chrome",
+      "chrome",
+      "com.google.Chrome",
+      "google-chrome",
+      "google-chrome-stable",
+    ],
+    ["Chromium", "Chromium", "Chromium", "chrome", "org.chromium.Chromium", "chromium", "chromium-browser"],
+    [
+      "Microsoft Edge",
+      "Microsoft Edge",
+      "Microsoft/Edge",
+      "msedge",
+      "com.microsoft.Edge",
+      "microsoft-edge",
+      "microsoft-edge-stable",
+    ],
+    [
+      "Brave Browser",
+      "BraveSoftware/Brave-Browser",
+      "BraveSoftware/Brave-Browser",
+      "brave",
+      "com.brave.Browser",
+      "brave-browser",
+      "brave",
+    ],
   ];
-  const get = (name: string): string => variable(processEnv, name);
-  return table.map(([name, macDir, windowsDir, exe, ...commands]): Brand => {
+  const [get, home] = [(name: string): string => variable(env, name), homeDir(env, os)];
+  return table.map(([name, macDir, windowsDir, exe, flatpak, ...commands]): Brand => {
     const common = { name, registryKey: `HKCU\\Software\\${windowsDir.replace("/", "\\")}\\NativeMessagingHosts` };
-    if (Deno.build.os === "darwin") {
-      const programs = ["", homeDir()].map((root) => `${root}/Applications/${name}.app/Contents/MacOS/${name}`);
-      return { ...common, programs, dataDir: `${homeDir()}/Library/Application Support/${macDir}` };
+    if (os === "darwin") {
+      const programs = ["", home].map((root) => `${root}/Applications/${name}.app/Contents/MacOS/${name}`);
+      const support = `${home}/Library/Application Support`;
+      return {
+        ...common,
+        programs,
+        dataDir: `${support}/${macDir}`,
+        hostsDir: `${support}/${exe === "brave" ? "Google/Chrome" : macDir}`,
+      };
     }
-    if (Deno.build.os === "windows") {
+    if (os === "windows") {
       const roots = ["PROGRAMFILES", "PROGRAMFILES(X86)", "LOCALAPPDATA"].map(get).filter(Boolean);
       const programs = roots.map((root) => `${root}/${windowsDir}/Application/${exe}.exe`);
-      return { ...common, programs, dataDir: `${get("LOCALAPPDATA")}/${windowsDir}/User Data` };
+      // The registry points to the manifest, wherever it is.
+      return {
+        ...common,
+        programs,
+        dataDir: `${get("LOCALAPPDATA")}/${windowsDir}/User Data`,
+        hostsDir: `${home}/.minicomet`,
+      };
     }
-    const folder = exe === "brave" ? macDir : commands[0];
-    return { ...common, programs: commands, dataDir: `${get("XDG_CONFIG_HOME") || `${homeDir()}/.config`}/${folder}` };
+    const dataDir = `${get("XDG_CONFIG_HOME") || `${home}/.config`}/${exe === "brave" ? macDir : commands[0]}`;
+    const exported = ["/var/lib", `${home}/.local/share`].map((root) => `${root}/flatpak/exports/bin/${flatpak}`);
+    return { ...common, programs: [...commands, ...exported], dataDir, hostsDir: dataDir };
   });
+}
+
+/**
+ * A browser from Snap or Flatpak has a temporary folder of its own and sees no hidden one in the home. This is a folder
+ * that it does see. `launcher` is the text of the program, where that is a script.
+ */
+function sandboxDir(program: string, launcher: string, home: string): string | undefined {
+  const snap = `${program}\n${launcher}`.match(/(?:^|exec )\/snap\/bin\/([\w-]+)/m)?.[1];
+  const flatpak = program.match(/\/flatpak\/exports\/bin\/([\w.]+)$/)?.[1];
+  return snap ? `${home}/snap/${snap}/common` : flatpak && `${home}/.var/app/${flatpak}/cache`;
 }
 
 /** The executable file that a path or a command's name stands for. */
@@ -472,7 +535,12 @@ function verbatim(description?: string): Field<string> {
 function integer(minimum: number, maximum = Infinity, description?: string): Field<number> {
   const bounded = maximum < Infinity;
   return {
-    schema: { type: "integer", description, maximum: bounded ? maximum : undefined },
+    // Codex drops `maximum`, so a limit that a model may well reach is said in words too.
+    schema: {
+      type: "integer",
+      description: description ?? (bounded && maximum >= 300 ? `To ${maximum}` : undefined),
+      maximum: bounded ? maximum : undefined,
+    },
     takes: `a whole number from ${minimum}${bounded ? ` to ${maximum}` : " up"}`,
     parse(value) {
       const number = typeof value === "string" && value.trim() ? Number(value) : value;
@@ -1977,7 +2045,7 @@ interface Card {
 }
 
 interface Overlay {
-  show(state: { card?: Card }): void;
+  show(state: { card?: Card; mocks?: number }): void;
   announce(label: string, kind: string, point?: Point): void;
   list(steps: string[]): void;
   conceal(hidden: boolean): void;
@@ -4252,7 +4320,7 @@ function windowSize(): { width: number; height: number } {
 /** Whether a script has yet to draw the page. With `patient`, a loading notice counts as not drawn. */
 function isUndrawn(patient: boolean): boolean {
   const { body } = document;
-  if (document.readyState === "loading") return true;
+  if (document.readyState === "loading") return !page.view.text;
   if (!body || !document.scripts.length || !/html/.test(document.contentType)) return false;
   const { text, boxes, controls } = page.view;
   if (!patient) return !text && !controls.length && !boxes.some(({ el }) => !el.contains(body) && hasArea(el));
@@ -4869,6 +4937,30 @@ function scrollOnce(id: number, direction: Direction, pixels?: number): { scroll
   const passed = isReversed ? whole - size + position() : position();
   const remaining = sign > 0 ? whole - size - passed : passed;
   return { scrolled: Math.round(Math.abs(position() - before)), remaining: Math.max(0, Math.round(remaining)) };
+}
+
+/** Scrolls through the page and back, so that what loads on scrolling does. False if the end kept moving away. */
+async function scrollThrough(): Promise<boolean> {
+  const { scrollTop: top, scrollLeft: left } = document.scrollingElement ?? document.documentElement;
+  const end = (): number => document.documentElement.scrollHeight - innerHeight;
+  let at = 0;
+  for (let screens = 0; end() > 0 && at < end() + innerHeight && screens < 40; screens++, at += innerHeight) {
+    scrollTo({ top: at, behavior: "instant" });
+    await nextFrame().then(nextFrame);
+  }
+  const loading = [...document.images].filter((image) => !image.complete).map((image) => image.decode());
+  await atMost(LIMITS.settleMs, Promise.allSettled(loading));
+  scrollTo({ top, left, behavior: "instant" });
+  return at >= end();
+}
+
+/** How much of the largest pane is out of view, where that pane fills much of the window. */
+function hiddenInPane(): number {
+  const panes = page.view.boxes.filter((box) =>
+    box.clips && isShown(box) && scrolls(box.el, true) && visibleArea(box.el) > innerWidth * innerHeight / 4
+  );
+  const [pane] = panes.map((box) => box.el).sort((a, b) => visibleArea(b) - visibleArea(a));
+  return pane ? pane.scrollHeight - pane.clientHeight : 0;
 }
 
 // ─── Fields ───
@@ -5536,10 +5628,10 @@ interface Refusal {
 
 /** What the page tells the server. Only this world has the binding. */
 type Notice =
-  | { type: "stop" | "resume" | "allow" | "refuse" | "trust" | "download" | "steps" }
+  | { type: "stop" | "resume" | "allow" | "refuse" | "trust" | "download" | "steps" | "print" }
   | { type: "input"; by: "key" | "pointer" }
   | { type: "lapsed"; by: "page" | "person" }
-  | { type: "secret" | "invalid"; value: string }
+  | { type: "secret" | "invalid" | "copied" | "prompt"; value: string }
   | Refusal;
 
 function notify(notice: Notice): void {
@@ -5751,6 +5843,39 @@ function onInvalid(event: Event): void {
   else setTimeout(() => focusedElement() === el && notify({ type: "invalid", value }));
 }
 
+/** The tap tells of what the page asks of the browser itself. Cancelling the event keeps the print dialog shut. */
+function onBrowserUse(event: Event): void {
+  const [, what, value] = String((event as CustomEvent).detail).match(/^(\S*) ?(.*)$/s)!;
+  if (Date.now() - page.personAt < 3_000 && !page.guard) return;
+  if (what === "print") {
+    event.preventDefault();
+    notify({ type: "print" });
+  } else if (page.guard && what === "copied") notify({ type: "copied", value });
+  else if (page.guard) {
+    // Where it is no permission, there is no state to ask for, and the browser always asks.
+    const state = navigator.permissions?.query({ name: what as PermissionName }).then(
+      ({ state }) => state,
+      () => "prompt",
+    );
+    state?.then((known) => known === "prompt" && notify({ type: "prompt", value: head(what, 30) }));
+  }
+}
+
+function printAfterAll(): void {
+  dispatchEvent(new CustomEvent("meteordroid-answer", { detail: "print" }));
+}
+
+/** Runs after the page's own listeners, which may have put something else in the selection's place. */
+function onCopy(event: Event): void {
+  if (!page.guard || !event.isTrusted) return;
+  const field = focusedElement() as HTMLInputElement | undefined;
+  const selected = field?.value?.slice?.(field.selectionStart ?? 0, field.selectionEnd ?? 0) || String(getSelection());
+  const value = event.defaultPrevented ? (event as ClipboardEvent).clipboardData?.getData("text/plain") : selected;
+  if (value) {
+    notify({ type: "copied", value: field && isSecret(field) ? "[redacted]" : head(value, 2 * LIMITS.resultChars) });
+  }
+}
+
 function onLoad({ target }: Event): void {
   if (target instanceof HTMLLinkElement || target instanceof HTMLScriptElement) markChanged();
 }
@@ -5788,6 +5913,8 @@ function listen(): void {
   for (const type of ["beforeinput", "textInput"]) addEventListener(type, onTextInput, true);
   addEventListener("invalid", onInvalid, true);
   addEventListener("meteordroid-root", onClosedRoot);
+  addEventListener("meteordroid-browser", onBrowserUse);
+  for (const type of ["copy", "cut"]) addEventListener(type, onCopy);
   addEventListener("meteordroid-listens", onListener, true);
   // Styles can show and hide things on these, with no mutation to tell of it.
   for (const type of "pointerover click resize transitionend animationend toggle".split(" ")) {
@@ -6155,7 +6282,8 @@ function showSteps(steps: string[]): void {
 type Around = (run: (...args: any[]) => any, self: any, args: any[]) => unknown;
 
 /**
- * Makes each fetch, XHR and `form.submit()` ask the guard, through an event. It is set before any script of the page,
+ * Makes each fetch, XHR and `form.submit()` ask the guard, through an event; and tells it of printing, copying
+ * and permissions. It is set before any script of the page,
  * as libraries keep their own reference to `fetch`. DevTools' own interception would not do: it sends what it holds
  * when the server dies, copies every upload, and blocks the page, and so the card, on a held form.
  */
@@ -6167,9 +6295,11 @@ function tapRequests(captchaAddress: RegExp): void {
   const [waiting, opened] = [new Map<string, (goes: boolean) => void>(), new WeakMap<object, unknown[]>()];
   const undo: (() => unknown)[] = [];
   let count = 0;
+  const printing: (() => void)[] = [];
   const onAnswer = (event: Event): void => {
     const [word, id] = String((event as CustomEvent).detail).split(" ");
     if (word === "leave") undo.splice(0).forEach((revert) => revert());
+    if (word === "print") printing.splice(0).pop()?.();
     if (word === "probe" && undo.length) event.preventDefault();
     waiting.get(id)?.(word === "send");
     waiting.delete(id);
@@ -6202,9 +6332,10 @@ function tapRequests(captchaAddress: RegExp): void {
     addEventListener.call(window, "meteordroid-answer", onAnswer);
     return Boolean(waiting.set(id, answer));
   };
-  const patch = (object: object, name: string, around: Around): void => {
+  const patch = (object: object | undefined, name: string, around: Around): void => {
     const owner = object as Record<string, Parameters<Around>[0]>;
-    const original = owner[name];
+    const original = owner?.[name];
+    if (typeof original !== "function") return;
     const proxy = owner[name] = new Proxy(original, {
       apply: (fn, that, args) => around((...own) => fn.apply(that, own), that, args),
     });
@@ -6246,6 +6377,28 @@ function tapRequests(captchaAddress: RegExp): void {
     "submit",
     (run, form) => void (isStopped(form, "meteordroid-submit", () => "") || run()),
   );
+  const tell = (what: string): boolean => isStopped(window, "meteordroid-browser", () => what);
+  patch(globalThis, "print", (run) => void (tell("print") ? printing[0] = run : run()));
+  const asking: [object | undefined, string, string][] = [
+    [globalThis.Geolocation?.prototype, "getCurrentPosition watchPosition", "geolocation"],
+    [globalThis.Notification, "requestPermission", "notifications"],
+    [globalThis.MediaDevices?.prototype, "getUserMedia", "camera"],
+    [globalThis.MediaDevices?.prototype, "getDisplayMedia", "screen-sharing"],
+    [globalThis.Clipboard?.prototype, "read readText", "clipboard-read"],
+    [globalThis, "showOpenFilePicker showSaveFilePicker showDirectoryPicker", "file-access"],
+  ];
+  for (const [owner, names, what] of asking) {
+    for (const name of names.split(" ")) patch(owner, name, (run, _, args) => (tell(what), run(...args)));
+  }
+  const tellCopied = (text: unknown): boolean => tell(`copied ${String(text).slice(0, 8_000)}`);
+  patch(globalThis.Clipboard?.prototype, "writeText", (run, _, args) => {
+    tellCopied(args[0]);
+    return run(...args).catch((error: unknown) => (tellCopied(""), Promise.reject(error)));
+  });
+  patch(globalThis.Clipboard?.prototype, "write", (run, _, args) => {
+    args[0]?.[0]?.getType?.("text/plain").then((blob: Blob) => blob.text()).then(tellCopied, () => {});
+    return run(...args);
+  });
   patch(Element.prototype, "attachShadow", (run, _, args) => {
     const root = run(...args);
     if (root.mode === "closed") isStopped(window, "meteordroid-root", () => "");
@@ -6378,8 +6531,7 @@ function tellOfListeners(): void {
         "*:not(a, a *, button, button *, input, svg *)",
       )
     ) {
-      const { click, mousedown, pointerdown, dblclick, mouseup } = getEventListeners(el);
-      if (click ?? mousedown ?? pointerdown ?? dblclick ?? mouseup) {
+      if (Object.keys(getEventListeners(el)).some((type) => /^((dbl)?click|mouse(down|up)|pointerdown)$/.test(type))) {
         EventTarget.prototype.dispatchEvent.call(el, new Event("meteordroid-listens", { composed: true }));
       }
       if (el.shadowRoot instanceof ShadowRoot) [...el.shadowRoot.children].forEach(visitAll);
@@ -6404,23 +6556,93 @@ function editorModel(): Promise<string | undefined> {
   });
 }
 
+/**
+ * Answers the page's questions for its location, or without a place stops doing so. Chrome's own override needs the
+ * permission, which would then hold in the person's other tabs, with their true location.
+ */
+function pretendLocation(place?: number[]): void {
+  const geolocation = navigator.geolocation as unknown as Result,
+    permissions = navigator.permissions as unknown as Result;
+  for (const name of ["getCurrentPosition", "watchPosition"]) delete geolocation[name];
+  delete permissions.query;
+  if (!place) return;
+  const coords = {
+    latitude: place[0],
+    longitude: place[1],
+    accuracy: 10,
+    altitude: null,
+    altitudeAccuracy: null,
+    heading: null,
+    speed: null,
+  };
+  geolocation.getCurrentPosition = geolocation.watchPosition = (found: (position: unknown) => void) =>
+    setTimeout(() => found({ coords, timestamp: Date.now() }));
+  permissions.query = (asked: PermissionDescriptor) =>
+    asked?.name === "geolocation"
+      ? Promise.resolve(Object.assign(new EventTarget(), { name: asked.name, state: "granted" }))
+      : Permissions.prototype.query.call(navigator.permissions, asked);
+}
+
+/** A logged value, three levels deep. It runs no getter. */
+function sketch(value: unknown, depth = 0): string {
+  if (typeof value === "string") return JSON.stringify(value.slice(0, 500));
+  if (typeof value === "function") return `function ${value.name}`;
+  if (
+    typeof value !== "object" || value === null || value instanceof Error || value instanceof Date ||
+    value instanceof RegExp
+  ) return String(value);
+  if (value instanceof Node) return `<${value.nodeName.toLowerCase()}>`;
+  const isList = Array.isArray(value) || value instanceof Set;
+  if (depth > 3) return isList ? "[…]" : "{…}";
+  const keys = isList || value instanceof Map ? [] : Object.keys(value);
+  const entries: unknown[][] = Array.isArray(value)
+    ? value.slice(0, 31).map((entry) => [0, entry])
+    : value instanceof Set || value instanceof Map
+    ? value.entries().take(31).toArray()
+    : keys.slice(0, 31).map((key) => [key, Object.getOwnPropertyDescriptor(value, key)?.value]);
+  let room = 2_000;
+  const parts = entries.flatMap(([key, entry], n) => {
+    const part = room < 0 ? [] : n === 30 ? "…" : (isList ? "" : `${String(key)}: `) + sketch(entry, depth + 1);
+    return room -= part.length, part;
+  });
+  return isList ? `[${parts.join(", ")}]` : `{${parts.join(", ")}}`;
+}
+
+/** Runs in Chrome's PDF viewer. It has the text only as a selection, and gives that to whoever embeds it. */
+function askViewer(): Promise<string | undefined> {
+  type Viewer = { loadState_?: string; showPasswordDialog_?: boolean };
+  const viewer = document.querySelector("pdf-viewer") as Viewer | null;
+  if (viewer?.showPasswordDialog_) return Promise.reject(new Error("it needs a password"));
+  if (viewer?.loadState_ === "failed") return Promise.reject(new Error("it is damaged"));
+  return new Promise((resolve) => {
+    const onMessage = ({ data }: MessageEvent): void => {
+      if (data?.type !== "getSelectedTextReply") return;
+      removeEventListener("message", onMessage);
+      resolve(data.selectedText);
+    };
+    if (viewer?.loadState_ !== "success") return resolve(undefined);
+    addEventListener("message", onMessage);
+    for (const type of ["selectAll", "getSelectedText"]) postMessage({ type }, "*");
+  });
+}
+
 /** A script's value as JSON, also where it holds nodes, maps, errors or itself. It has no side effects of its own. */
-function toJson(value: unknown): string | undefined {
+function toJson(value: unknown, most: number): string | undefined {
   // V8 takes a write to a captured variable for a side effect, and one to a fresh object for none.
-  const budget = { left: 20_000 };
+  const budget = { left: most / 5 };
   const plain = (item: unknown, outer: unknown[]): unknown => {
     if (typeof item === "number") return Number.isFinite(item) ? item : String(item);
-    if (typeof item === "string") return item.slice(0, 100_000);
+    if (typeof item === "string") return item.slice(0, most);
     if (/bigint|symbol|function/.test(typeof item)) return String(item);
     if (typeof item !== "object" || item === null) return item;
     if (outer.includes(item)) return "[circular]";
     if (outer.length > 12 || budget.left-- < 0) return "[…]";
-    if (item instanceof Node) return item instanceof Element ? item.outerHTML.slice(0, 100_000) : item.textContent;
+    if (item instanceof Node) return item instanceof Element ? item.outerHTML.slice(0, most) : item.textContent;
     if (item instanceof Error || item instanceof RegExp || item === globalThis) return String(item);
     const path = [...outer, item];
     if ("toJSON" in item && typeof item.toJSON === "function") return plain(item.toJSON(), path);
     if (Symbol.iterator in item && !(item instanceof Map)) {
-      return Array.from(item as Iterable<unknown>).slice(0, 5_000).map((entry) => plain(entry, path));
+      return Array.from(item as Iterable<unknown>).slice(0, most / 20).map((entry) => plain(entry, path));
     }
     const copy: Result = {};
     for (const [key, entry] of item instanceof Map ? item : Object.entries(item)) copy[key] = plain(entry, path);
@@ -6473,7 +6695,7 @@ const PAGE_FUNCTIONS = [
   effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, isMoving, describeCover, frameOrigin,
   approachTo, isStillAimed, takeAim, aimAtPoint, aimAt, liftPoint, rectOf, originOfFrame, reveal, listDropPoint,
   placeOf, selectsText, gripOf,
-  scrolls, visibleArea, findScroller, scrollOnce,
+  scrolls, visibleArea, findScroller, scrollOnce, scrollThrough, hiddenInPane,
   findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead, planChoice, planFill,
   enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, insertSecret, clipboardEvent,
   readBack, checkedOf, describeFocus,
@@ -6481,8 +6703,8 @@ const PAGE_FUNCTIONS = [
   isRowOf, surroundingsOf, pricesIn, totalIn, fieldsAround, describeFields, factsOf, confirmationOf,
   refreshView, printOf, isHeldIntact, outlineHeld, markHeld, lapse, dropHeld, releaseHeld, letGoUnasked, inspect,
   notify, cancel, guardsVerdict, withhold, judgeEvent, guardPress, guardSubmission, onRealInput, onGuardedEvent,
-  kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onLoad, onNavigate, listen,
-  isTapped, armUnseen, arm, endPress, disarm,
+  kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
+  onCopy, onLoad, onNavigate, listen, isTapped, armUnseen, arm, endPress, disarm,
   controlKey, linesOfView, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked,
   findChanges, revealingAnimations, redraw,
   areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
@@ -6636,8 +6858,35 @@ interface NetworkEntry {
   type: string;
   status?: number;
   error?: string;
+  /** The start of a failed one's answer. */
   body?: string;
+  mocked?: boolean;
+  /** What the log gives only on request: the start of what was sent, and where to ask for the answer. */
+  source?: { requestId: string; cdp: CDPSession; sent?: string };
 }
+
+interface Mock {
+  status: number;
+  body: string;
+}
+
+/** What a tab pretends. An absent key is as the browser has it. */
+interface Emulation {
+  device?: keyof typeof DEVICES;
+  size?: { width: number; height: number };
+  color_scheme?: string;
+  locale?: string;
+  timezone?: string;
+  location?: number[];
+  network?: "online" | "slow" | "offline";
+}
+
+/** Width, height, density, and the platform in the user agent, where it is another. */
+const DEVICES = {
+  phone: [390, 844, 3, "Linux; Android 10; K"],
+  tablet: [820, 1180, 2, "Linux; Android 10; K"],
+  desktop: [1440, 900, 1, ""],
+} as const;
 
 interface OpenRequest {
   entry: NetworkEntry;
@@ -6694,6 +6943,11 @@ interface Tab {
   unprompted: Map<string, number>;
   consoleLog: { level: string; text: string }[];
   networkLog: NetworkEntry[];
+  /** By the pattern for their addresses. */
+  mocks: Map<string, Mock>;
+  emulation: Emulation;
+  /** The scripts that pretend a location in each session's new documents. */
+  pretences: Map<CDPSession, string>;
 }
 
 /** What one write has started, and has yet to see the end of. */
@@ -6721,6 +6975,7 @@ interface Action {
   pending?: string;
   /** Its last click was on words that are no control. */
   hitPlainText?: boolean;
+  copied?: string;
   /** Why it was kept from the page that it led to. */
   offSite?: Failure;
   /** What the present verb would add to the result, should its step be held midway and let go later. */
@@ -6736,6 +6991,8 @@ interface Browser {
   connection: Connection;
   /** Only for a browser that the server launched. */
   launched?: { profile: string; exited: Promise<number | null>; kill(): void };
+  /** Other servers may be using it too. Only the first of them gets the tab that it starts with. */
+  shared?: { firstTab?: string; own(tabId: string): void };
 }
 
 interface Download {
@@ -7295,9 +7552,20 @@ function ifNavigated(error: unknown): undefined {
   if (!(error instanceof Navigated)) throw error;
 }
 
-function describeException({ exception, text }: Protocol.Runtime.ExceptionDetails): string {
+/** An error's text with only so many lines of its stack. */
+function withFrames(description: string, count: number): string {
+  const [message, ...frames] = head(description, 50_000).split(/\n\s+at /);
+  return [cut(message, LIMITS.logChars / 2), ...frames.slice(0, count).map((frame) => cut(frame, 200))].join("\n at ");
+}
+
+/** The start of a text, as a copy: a slice would keep the whole in memory. */
+function excerpt(text: string, max: number): string {
+  return text.length <= max ? text : [...cut(text, max)].join("");
+}
+
+function describeException({ exception, text }: Protocol.Runtime.ExceptionDetails, frames = 0): string {
   const description = exception?.description ?? (exception && "value" in exception ? String(exception.value) : text);
-  return description.split(/\n\s+at /)[0];
+  return withFrames(description, frames);
 }
 
 // ─── Worlds ───
@@ -7548,7 +7816,7 @@ function syncOverlay(tab: Tab): Promise<boolean | undefined> {
   const { hold } = session;
   const world = hold?.worlds[0]?.tab === tab && !hold.lapsed ? hold.worlds[0] : undefined;
   if (world) tellPage(world, outlineHeld, Boolean(session.pause));
-  const state = { card: session.pause && cardOf(session.pause) };
+  const state = { card: session.pause && cardOf(session.pause), mocks: tab.mocks.size };
   return tellPage(worldOf(tab), showState, markerOf(tab), state, world && hold?.outerFrame);
 }
 
@@ -7591,6 +7859,18 @@ function onInput(tab: Tab, by: "key" | "pointer"): void {
   pause({ reason: `The person ${what} in the page.`, message: `You ${what} in the page, so the agent has stopped.` });
 }
 
+/** The print dialog would stop the page until someone answers it, so it opens only for the person. */
+function onPrint(tab: Tab): void {
+  const isTheirs = !tab.action &&
+    (session.pause || tab.owner === "borrowed" || (session.tabs.get(tab.openerId!) ?? tab).isInTheirHands ||
+      tab.isInTheirHands);
+  if (isTheirs) return [worldOf(tab), ...tab.worlds.values()].forEach((world) => tellPage(world, printAfterAll));
+  remember(
+    session.news.errors ??= [],
+    'The page asked to print, and the dialog was kept shut. browser_screenshot with format "pdf" saves the printed page.',
+  );
+}
+
 function onNotice(tab: Tab, notice: Notice): void {
   switch (notice.type) {
     case "stop":
@@ -7605,6 +7885,16 @@ function onNotice(tab: Tab, notice: Notice): void {
       return void (tab.onRefusal ? tab.onRefusal(notice) : letGo(tab, notice.frameId));
     case "secret":
       return rememberSecret(notice.value);
+    case "copied":
+      return void (tab.action && (tab.action.copied = notice.value));
+    case "prompt":
+      return void tab.action?.call.gaps.add(
+        `The page asks Chrome for a permission (${notice.value}), which only the person can give: call browser_request_human.${
+          notice.value === "geolocation" ? " browser_emulate sets a location." : ""
+        }`,
+      );
+    case "print":
+      return onPrint(tab);
     case "steps":
       return void tellPage(worldOf(tab), showSteps, session.recent);
     case "invalid":
@@ -7730,10 +8020,10 @@ function isPolling(tab: Tab, request: OpenRequest): boolean {
   return (tab.unprompted.get(request.signature) ?? 0) >= 2;
 }
 
-function onRequest(tab: Tab, event: Protocol.Network.RequestWillBeSentEvent): void {
+function onRequest(tab: Tab, cdp: CDPSession, event: Protocol.Network.RequestWillBeSentEvent): void {
   const {
     requestId,
-    request: { method, url, postData: body },
+    request: { method, url, postData: body, hasPostData },
     type = "Other",
     frameId,
     loaderId,
@@ -7745,7 +8035,12 @@ function onRequest(tab: Tab, event: Protocol.Network.RequestWillBeSentEvent): vo
   if (type === "Document" && frameId) beginLoad(tab, frameId, loaderId);
   if (type === "Document" && frameId === tab.id) tab.nextMethod = method;
   if (/^(data|blob):/.test(url)) return;
-  const entry = { method, url: cut(url.replace(/\/\/[^/@]+@/, "//"), 2_000), type };
+  const source = {
+    requestId,
+    cdp,
+    sent: body && excerpt(body, LIMITS.bodyChars) || (hasPostData ? "(too large to keep)" : undefined),
+  };
+  const entry = { method, url: excerpt(url.replace(/\/\/[^/@]+@/, "//"), LIMITS.logChars), type, source };
   const stack = initiator.stack?.callFrames.slice(0, 8).map((frame) => `${frame.lineNumber}:${frame.columnNumber}`);
   // A long number in an address is a time stamp or a cache breaker.
   const signature = `${method} ${head(url, 300).replace(/\d{6,}/g, "")} ${stack}`;
@@ -7780,7 +8075,7 @@ function onRequestEnd(tab: Tab, cdp: CDPSession, requestId: string, error?: stri
   if (entry.status! >= 400 && /XHR|Fetch|Document/.test(entry.type)) {
     cdp.send("Network.getResponseBody", { requestId }).then(({ body, base64Encoded }) => {
       const text = base64Encoded ? new TextDecoder().decode(Uint8Array.fromBase64(body.slice(0, 1_600))) : body;
-      entry.body = squeeze(head(text, 1_200)) || undefined;
+      entry.body = squeeze(excerpt(text, 1_200)) || undefined;
     }).catch(ignore);
   }
   if (entry.type === "Document" && error === "net::ERR_ABORTED") {
@@ -7791,13 +8086,24 @@ function onRequestEnd(tab: Tab, cdp: CDPSession, requestId: string, error?: stri
   } else if (
     error && !/ERR_ABORTED|BLOCKED_BY_CLIENT/.test(error) && tab.action?.requests.has(requestId) && !entry.status
   ) {
-    tab.action.errors.push(`${entry.method} ${entry.url} failed: ${error}`);
+    tab.action.errors.push(
+      `${entry.method} ${entry.url} failed: ${error}${
+        /CERT/.test(error) ? ", as Chrome does not trust its certificate" : ""
+      }`,
+    );
   }
   tab.action?.wake();
 }
 
 function followNetwork(tab: Tab, cdp: CDPSession): void {
-  cdp.on("Network.requestWillBeSent", (event) => onRequest(tab, event));
+  cdp.on("Network.requestWillBeSent", (event) => onRequest(tab, cdp, event));
+  cdp.on("Network.responseReceivedExtraInfo", ({ requestId, statusCode, headers }) => {
+    const asks = statusCode === 401 &&
+      /^(basic|digest|ntlm|negotiate)/i.test(headers["www-authenticate"] ?? headers["WWW-Authenticate"]);
+    if (asks && tab.action?.requests.has(requestId)) {
+      tab.action.call.gaps.add("Chrome asks for an HTTP login, which only the person can give.");
+    }
+  });
   cdp.on("Network.responseReceived", ({ requestId, response: { status, headers }, type, frameId }) => {
     const request = tab.requests.get(requestId);
     if (!request) return;
@@ -7821,25 +8127,48 @@ function followNetwork(tab: Tab, cdp: CDPSession): void {
 }
 
 function describeLogged({ value, description, preview, subtype, type }: Protocol.Runtime.RemoteObject): string {
-  if (!preview || subtype === "error" || subtype === "node") {
-    return String(description?.split(/\n\s+at /)[0] ?? (type === "undefined" ? type : value));
+  if (subtype === "error") return withFrames(description ?? "", 5);
+  if (!preview || subtype === "node") {
+    return excerpt(String(description ?? (type === "undefined" ? type : value)), LIMITS.logChars);
   }
   const entries = preview.properties.map(({ name, value }) => subtype === "array" ? value : `${name}: ${value}`);
   return subtype === "array" ? `[${entries.join(", ")}]` : `{${entries.join(", ")}}`;
 }
 
 function followConsole(tab: Tab, cdp: CDPSession): void {
-  cdp.on("Runtime.consoleAPICalled", ({ type, args }) => {
-    if (offSite(tab.url)) return;
-    remember(tab.consoleLog, { level: type, text: cut(args.map(describeLogged).join(" "), 2_000) });
+  const note = (level: string, text: string): Tab["consoleLog"][number] => {
+    const entry = { level, text: excerpt(text, LIMITS.logChars) };
+    if (!offSite(tab.url)) remember(tab.consoleLog, entry);
+    return entry;
+  };
+  const deepen = async (arg: Protocol.Runtime.RemoteObject): Promise<string> => {
+    const { objectId, preview, subtype } = arg;
+    const isShallow = !preview || /error|node/.test(subtype ?? "") ||
+      !(preview.overflow || preview.entries || preview.properties.some(({ type }) => type === "object"));
+    const request = { objectId, functionDeclaration: String(sketch), arguments: [{ objectId }], silent: true };
+    const answer = isShallow ? undefined : await cdp.send("Runtime.callFunctionOn", request).catch(ignore);
+    return answer && !answer.exceptionDetails ? answer.result.value : describeLogged(arg);
+  };
+  let asking = 0;
+  cdp.on("Runtime.consoleAPICalled", async ({ type, args }) => {
+    const entry = note(type, args.map(describeLogged).join(" "));
+    // In a flood, the first level has to do.
+    if (asking > 50 || !args.some(({ preview }) => preview)) return;
+    asking++;
+    entry.text = excerpt((await Promise.all(args.slice(0, 20).map(deepen))).join(" "), LIMITS.logChars);
+    asking--;
   });
   cdp.on("Runtime.exceptionThrown", ({ exceptionDetails }) => {
-    if (offSite(tab.url)) return;
     const { url, lineNumber } = exceptionDetails.stackTrace?.callFrames[0] ?? exceptionDetails;
-    const text = cut(describeException(exceptionDetails), 2_000);
-    remember(tab.consoleLog, { level: "exception", text: url ? `${text} (${cut(url, 200)}:${lineNumber + 1})` : text });
-    tab.action?.errors.push(text);
+    const text = describeException(exceptionDetails, 5);
+    note("exception", url && !text.includes("\n at ") ? `${text} (${cut(url, 200)}:${lineNumber + 1})` : text);
+    if (tab.action && tab.action.errors.length < 100) tab.action.errors.push(describeException(exceptionDetails));
   });
+  // What failed to load is in the network log.
+  cdp.on(
+    "Log.entryAdded",
+    ({ entry: { source, level, text } }) => source !== "network" && level !== "verbose" && note(level, text),
+  );
 }
 
 function followDialogs(tab: Tab): void {
@@ -7865,6 +8194,123 @@ function followDialogs(tab: Tab): void {
     lowerGuard(tab);
     if (session.hold?.step.verb === "answer") lapseHold("person");
   });
+}
+
+// ─── Mocks and emulation ───
+
+/** `*` is any text. A pattern that starts with a path is for any host, and one without a query for any query. */
+function mockMatches(pattern: string, url: string): boolean {
+  const whole = /^(\*|\w+:\/\/)/.test(pattern) ? pattern : `*${pattern}`;
+  return new RegExp(`^${whole.split(/\*+/).map(escapeRegExp).join(".*")}(\\?.*)?$`).test(url);
+}
+
+function followMocks(tab: Tab, cdp: CDPSession): void {
+  cdp.on(
+    "Fetch.requestPaused",
+    (
+      {
+        requestId,
+        networkId,
+        resourceType,
+        request: { url, method, headers },
+        responseStatusCode,
+        responseErrorReason,
+      },
+    ) => {
+      if (tab.owner === "reader" || responseStatusCode || responseErrorReason) return;
+      const [, mock] = [...tab.mocks].findLast(([pattern]) => mockMatches(pattern, url)) ?? [];
+      if (!mock) return void cdp.send("Fetch.continueRequest", { requestId }).catch(ignore);
+      const entry = tab.requests.get(networkId!)?.entry;
+      if (entry) entry.mocked = true;
+      const { status, body } = method === "OPTIONS" ? { status: 204, body: "" } : mock;
+      const types: Result = { Document: "text/html", Script: "text/javascript", Stylesheet: "text/css" };
+      const type = attempt(() => JSON.parse(body)) !== undefined
+        ? "application/json"
+        : types[resourceType] ?? "text/plain";
+      const responseHeaders = Object.entries({
+        "content-type": `${type}; charset=utf-8`,
+        "cache-control": "no-store",
+        "access-control-allow-origin": headers.Origin ?? "*",
+        "access-control-allow-credentials": "true",
+        "access-control-allow-methods": headers["Access-Control-Request-Method"] ?? method,
+        "access-control-allow-headers": headers["Access-Control-Request-Headers"] ?? "*",
+      }).map(([name, value]) => ({ name, value }));
+      const answer = {
+        requestId,
+        responseCode: status,
+        responseHeaders,
+        body: new TextEncoder().encode(body).toBase64(),
+      };
+      cdp.send("Fetch.fulfillRequest", answer).catch(() =>
+        cdp.send("Fetch.failRequest", { requestId, errorReason: "Failed" })
+      ).catch(ignore);
+    },
+  );
+}
+
+/** Only matching requests are intercepted, since Chrome copies the body of each. A service worker would come first. */
+function applyMocks({ mocks }: Tab, cdp: CDPSession): Promise<unknown> {
+  const patterns = [...mocks.keys()].map((pattern) => ({ urlPattern: `*${pattern.replace(/[?\\]/g, "\\$&")}*` }));
+  return Promise.all([
+    mocks.size ? cdp.send("Fetch.enable", { patterns }) : cdp.send("Fetch.disable"),
+    cdp.send("Network.setBypassServiceWorker", { bypass: mocks.size > 0 }),
+  ]);
+}
+
+/** Gives the viewport its emulated size; with `taller`, that height for the moment. */
+function applySize({ cdp, emulation: { device, size } }: Tab, taller?: Emulation["size"]): Promise<unknown> {
+  const [width, height, deviceScaleFactor = 0, platform] = device ? DEVICES[device] : [];
+  const metrics = { width: width!, height: height!, ...size, ...taller, deviceScaleFactor, mobile: Boolean(platform) };
+  return metrics.width
+    ? cdp.send("Emulation.setDeviceMetricsOverride", metrics)
+    : cdp.send("Emulation.clearDeviceMetricsOverride");
+}
+
+async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
+  const { device, color_scheme = "", locale, timezone = "", location: place, network } = tab.emulation;
+  const platform = device && DEVICES[device][3];
+  const { userAgent: own, product } = await cdp.connection()!.send("Browser.getVersion");
+  const userAgent = platform
+    ? own.replace(/\(.*?\)/, `(${platform})`).replace(" Safari", device === "phone" ? " Mobile Safari" : " Safari")
+    : locale
+    ? own
+    : "";
+  const hints = {
+    brands: [{ brand: "Chromium", version: product.match(/\d+/)![0] }],
+    platform: "Android",
+    platformVersion: "10",
+    architecture: "",
+    model: "K",
+    mobile: device === "phone",
+  };
+  const speed = network === "slow" ? 50_000 : -1;
+  const [source, identifier] = [`(${pretendLocation})(${JSON.stringify(place) ?? ""})`, tab.pretences.get(cdp)];
+  if (identifier) await cdp.send("Page.removeScriptToEvaluateOnNewDocument", { identifier });
+  tab.pretences.delete(cdp);
+  if (place) tab.pretences.set(cdp, (await cdp.send("Page.addScriptToEvaluateOnNewDocument", { source })).identifier);
+  const documents = [...tab.pageContexts.values()].filter((context) => context.cdp === cdp && (place || identifier));
+  return await Promise.all([
+    ...documents.map(({ contextId }) =>
+      cdp.send("Runtime.evaluate", { expression: source, contextId, silent: true }).catch(ignore)
+    ),
+    cdp === tab.cdp &&
+    cdp.send("Emulation.setTouchEmulationEnabled", { enabled: Boolean(platform), maxTouchPoints: 5 }),
+    cdp.send("Emulation.setEmulatedMedia", { features: [{ name: "prefers-color-scheme", value: color_scheme }] }),
+    cdp.send("Emulation.setUserAgentOverride", {
+      userAgent,
+      acceptLanguage: locale,
+      userAgentMetadata: platform ? hints : undefined,
+    }),
+    // These two hold for a whole process, and fail where another tab in it has set them.
+    cdp.send("Emulation.setLocaleOverride", { locale }).catch(ignore),
+    cdp.send("Emulation.setTimezoneOverride", { timezoneId: timezone }),
+    cdp.send("Network.emulateNetworkConditions", {
+      offline: network === "offline",
+      latency: network === "slow" ? 400 : 0,
+      downloadThroughput: speed,
+      uploadThroughput: speed,
+    }),
+  ]);
 }
 
 // ─── Attaching to tabs ───
@@ -7895,7 +8341,7 @@ function instrument(tab: Tab, cdp: CDPSession): Promise<unknown> {
     atMost(500, Promise.all(children.splice(0)))
   );
   if (!isDriven) return findsFrames;
-  [followNavigation, followNetwork, followConsole].forEach((follow) => follow(tab, cdp));
+  [followNavigation, followNetwork, followConsole, followMocks].forEach((follow) => follow(tab, cdp));
   cdp.on(
     "Runtime.bindingCalled",
     ({ name, payload }) => name === "meteordroidNotify" && onNotice(tab, JSON.parse(payload)),
@@ -7908,11 +8354,14 @@ function instrument(tab: Tab, cdp: CDPSession): Promise<unknown> {
     cdp.send("Page.enable"),
     cdp.send("Page.setLifecycleEventsEnabled", { enabled: true }),
     cdp.send("Runtime.enable"),
+    cdp.send("Log.enable"),
     cdp.send("Network.enable", {
       maxTotalBufferSize: 5_000_000,
       maxResourceBufferSize: 500_000,
-      maxPostDataSize: 8_192,
+      maxPostDataSize: LIMITS.bodyChars,
     }),
+    tab.mocks.size && applyMocks(tab, cdp),
+    Object.keys(tab.emulation).length && applyEmulation(tab, cdp),
     cdp.send("Page.addScriptToEvaluateOnNewDocument", { source: tapSource() }),
     cdp.send("Runtime.addBinding", { name: "meteordroidNotify", executionContextName: WORLD_NAME }),
     // Not with `runImmediately`, which crashes a tab that is navigating. `syncOverlay` sees to the present document.
@@ -7947,6 +8396,9 @@ async function attach({ connection }: Browser, id: string, owner: Tab["owner"], 
     unprompted: new Map(),
     consoleLog: [],
     networkLog: [],
+    mocks: new Map(),
+    emulation: {},
+    pretences: new Map(),
   };
   cdp.on("Inspector.targetCrashed", () => {
     tab.fault ??= "crashed";
@@ -7961,6 +8413,7 @@ async function attach({ connection }: Browser, id: string, owner: Tab["owner"], 
 /** Takes a tab over: overlay, guard, logs. */
 async function drive(tab: Tab): Promise<Tab> {
   session.tabs.set(tab.id, tab);
+  if (tab.owner !== "borrowed") session.browser?.shared?.own(tab.id);
   // Events of a navigation that begins before this is done are lost. A frozen tab never finishes it.
   await atMost(LIMITS.targetMs, instrument(tab, tab.cdp).then(() => void syncOverlay(tab), ignore));
   return tab;
@@ -8006,6 +8459,11 @@ async function release(tab: Tab): Promise<void> {
   session.tabs.delete(tab.id);
   if (session.active === tab) session.active = undefined;
   await atMost(1_000, Promise.all([worldOf(tab), ...tab.worlds.values()].map((world) => tellPage(world, handBack))));
+  // All else that was emulated or mocked ends with the session.
+  if (tab.emulation.location) {
+    tab.emulation = {};
+    await atMost(1_000, Promise.allSettled([...tab.pretences.keys()].map((cdp) => applyEmulation(tab, cdp))));
+  }
   await tab.cdp.detach().catch(ignore);
 }
 
@@ -8043,7 +8501,8 @@ async function frontTabs(browser: Browser): Promise<Protocol.Target.TargetInfo[]
 
 /** A background tab gets about one frame a second, and no screenshot, unless it is being cast. */
 function keepDrawing(tab: Tab, on: boolean): void {
-  const isAlone = session.browser?.launched && session.settings.headless && session.tabs.size === 1;
+  const isAlone = session.browser?.launched && !session.browser.shared && session.settings.headless &&
+    session.tabs.size === 1;
   if (!on) tab.cdp.send("Page.stopScreencast").catch(ignore);
   else if (!isAlone) tab.cdp.send("Page.startScreencast", { format: "jpeg", maxWidth: 1, maxHeight: 1 }).catch(ignore);
 }
@@ -8059,7 +8518,7 @@ async function activate(browser: Browser, tab: Tab): Promise<void> {
   session.loss = undefined;
   const front = await frontTabs(browser);
   const isWatching = browser.launched
-    ? front.every(({ targetId }) => session.tabs.has(targetId))
+    ? !front.length || front[browser.shared ? "some" : "every"](({ targetId }) => session.tabs.has(targetId))
     : previous?.owner === "agent" && front.some(({ targetId }) => targetId === previous.id);
   if (isWatching) await bringToFront(tab);
   if (previous?.owner === "borrowed" && previous !== tab) await release(previous);
@@ -8154,10 +8613,18 @@ export function freeFileName(folder: string, suggested: string): string {
   }
 }
 
-function followDownloads({ connection, launched }: Browser): Promise<unknown> {
-  const { downloadDir } = session.settings;
+/** Said again at each action in a shared browser, where the last server to say it decides, until it leaves. */
+function directDownloads({ connection, launched }: Browser): Promise<unknown> {
+  const behaviour = launched
+    ? { behavior: "allowAndName", downloadPath: session.settings.downloadDir } as const
+    : { behavior: "default" } as const;
+  return connection.send("Browser.setDownloadBehavior", { ...behaviour, eventsEnabled: true }).catch(ignore);
+}
+
+function followDownloads(browser: Browser): Promise<unknown> {
+  const { connection, launched, shared } = browser;
   connection.on("Browser.downloadWillBegin", ({ guid, frameId, suggestedFilename }) => {
-    const isAgents = Boolean(launched) || session.arriving.has(frameId) ||
+    const isAgents = Boolean(launched && !shared) || session.arriving.has(frameId) ||
       [...session.tabs.values()].some((tab) =>
         tab.id === frameId || tab.pageContexts.has(frameId) || tab.action?.expected.has("popup")
       );
@@ -8168,29 +8635,45 @@ function followDownloads({ connection, launched }: Browser): Promise<unknown> {
     });
     fulfil(session.active, "download");
   });
-  connection.on("Browser.downloadProgress", ({ guid, state, receivedBytes: bytes, filePath }) => {
+  connection.on("Browser.downloadProgress", async ({ guid, state, receivedBytes: bytes, filePath }) => {
     const download = session.downloads.get(guid);
     if (!download || state === "inProgress") return;
     session.downloads.delete(guid);
-    let path = filePath ?? download.name;
-    if (launched && state === "completed") {
-      const named = freeFileName(downloadDir, download.name);
-      path = attempt(() => (Deno.renameSync(`${downloadDir}/${guid}`, named), named)) ?? `${downloadDir}/${guid}`;
+    let path = filePath ?? (launched ? `${session.settings.downloadDir}/${guid}` : download.name);
+    // Another server's download is that server's to name. One that nobody has named by then is the person's.
+    if (shared && !download.isAgents) await delay(1_000);
+    if (launched && state === "completed" && path.endsWith(guid)) {
+      const named = freeFileName(parentDir(path), download.name);
+      path = attempt(() => (Deno.renameSync(path, named), named)) ?? path;
     }
     if (download.isAgents && state === "completed") remember(session.news.downloads ??= [], { path, bytes });
     else if (download.isAgents) remember(session.news.errors ??= [], `The download of ${download.name} failed.`);
     fulfil(session.active, "download");
   });
-  const behaviour = launched
-    ? { behavior: "allowAndName", downloadPath: downloadDir } as const
-    : { behavior: "default" } as const;
-  return connection.send("Browser.setDownloadBehavior", { ...behaviour, eventsEnabled: true }).catch(ignore);
+  return directDownloads(browser);
+}
+
+/** Writes a whole result into the download folder, and gives what stands for it in the answer. */
+function saveAs(name: string, extension: string, data: string | Uint8Array): Result {
+  const { downloadDir } = session.settings;
+  const bytes = typeof data === "string" ? new TextEncoder().encode(data) : data;
+  const path = freeFileName(downloadDir, /\.\w{1,8}$/.test(name) ? name : `${name}.${extension}`);
+  try {
+    Deno.mkdirSync(downloadDir, { recursive: true, mode: 0o700 });
+    Deno.writeFileSync(path, bytes, { createNew: true });
+  } catch (error) {
+    throw new Failure(
+      `${path} could not be written: ${messageOf(error)}`,
+      "Check MINI_COMET_DOWNLOAD_DIR and the free space.",
+    );
+  }
+  return { path, bytes: bytes.length };
 }
 
 // ═══ Lifecycle ═══════════════════════════════════════════════════════════════════════════════════════════════════════
 //
 // Launching a browser or connecting to the person's, repairing it, and shutting down. A launched browser opens no port
-// and never outlives the server; the person's is left as it was found.
+// and never outlives the servers that use it; the person's is left as it was found.
 
 // ─── Launching ───
 
@@ -8247,16 +8730,18 @@ function isRunning(pid: number): boolean {
   }
 }
 
-/** Whether a Chrome is running on this user data folder. */
+/** Whether a Chrome is running on this user data folder. On Windows, only a stale lock can be removed. */
 function isProfileInUse(profile: string): boolean {
-  if (Deno.build.os === "windows") return exists(`${profile}/lockfile`);
+  if (Deno.build.os === "windows") {
+    return attempt(() => Deno.removeSync(`${profile}/lockfile`)), exists(`${profile}/lockfile`);
+  }
   const pid = Number(attempt(() => Deno.readLinkSync(`${profile}/SingletonLock`))?.match(/-(\d+)$/)?.[1]);
   return pid > 0 && isRunning(pid) && exists(`${profile}/SingletonSocket`);
 }
 
 function profileInUse(profile: string): Failure {
   return new Failure(
-    `The profile ${profile} is in use by another Chrome, perhaps another MeteorDroid's.`,
+    `The profile ${profile} is in use by a Chrome that no MeteorDroid of this version has started.`,
     "Close that one, or give this server its own folder in MINI_COMET_PROFILE_DIR.",
   );
 }
@@ -8282,17 +8767,28 @@ function loadPackage(specifier: string): Promise<any> {
   });
 }
 
-function prepareProfile({ mode, profileDir }: Settings): string {
+function checkProfileDir({ profileDir }: Settings): void {
+  const real = (path: string): string => `${attempt(() => Deno.realPathSync(path)) ?? path}/`.replaceAll("\\", "/");
+  const owner = brands().find(({ dataDir }) => real(profileDir).startsWith(real(dataDir)));
+  if (owner) {
+    throw new Failure(
+      `MINI_COMET_PROFILE_DIR is ${owner.name}'s own folder, whose logins and open tabs would be lost.`,
+      "Choose a new folder; or, to use that profile, MINI_COMET_MODE=cdp or extension.",
+    );
+  }
+  makePrivateDir(profileDir);
+}
+
+function prepareProfile({ mode, profileDir }: Settings, program: string): string {
+  const script = Deno.statSync(program).size < 20_000 ? attempt(() => Deno.readTextFileSync(program)) : "";
+  const sandbox = sandboxDir(program, script ?? "", homeDir());
   if (mode === "persistent") {
-    const real = (path: string): string => `${attempt(() => Deno.realPathSync(path)) ?? path}/`.replaceAll("\\", "/");
-    const owner = brands().find(({ dataDir }) => real(profileDir).startsWith(real(dataDir)));
-    if (owner) {
+    if (sandbox && profileDir.startsWith(`${homeDir()}/.`) && !profileDir.startsWith(parentDir(sandbox))) {
       throw new Failure(
-        `MINI_COMET_PROFILE_DIR is ${owner.name}'s own folder, whose logins and open tabs would be lost.`,
-        "Choose a new folder; or, to use that profile, MINI_COMET_MODE=cdp or extension.",
+        `${program} runs in a sandbox, from which it cannot reach ${profileDir}.`,
+        `Set MINI_COMET_PROFILE_DIR=${sandbox}/meteordroid.`,
       );
     }
-    makePrivateDir(profileDir);
     if (isProfileInUse(profileDir)) throw profileInUse(profileDir);
     // Restoring the last session keeps its session cookies. Without these files it brings no old tabs back.
     for (const name of ["Default/Sessions", "Default/Sessions_Encrypted", "chrome-err.log", "chrome-out.log"]) {
@@ -8300,7 +8796,11 @@ function prepareProfile({ mode, profileDir }: Settings): string {
     }
     return profileDir;
   }
-  const profile = Deno.makeTempDirSync({ prefix: `${TEMP_PREFIX}${Deno.pid}-` });
+  if (sandbox) makePrivateDir(sandbox);
+  const profile = attempt(() => Deno.makeTempDirSync({ dir: sandbox, prefix: `${TEMP_PREFIX}${Deno.pid}-` }));
+  if (!profile) {
+    throw new Failure("No temporary folder could be made for the profile.", "Check TMPDIR and the free space.");
+  }
   for (const { name } of Deno.readDirSync(parentDir(profile))) {
     const owner = name.startsWith(TEMP_PREFIX) && parseInt(name.slice(TEMP_PREFIX.length));
     if (owner && !isRunning(owner)) {
@@ -8310,6 +8810,26 @@ function prepareProfile({ mode, profileDir }: Settings): string {
   return profile;
 }
 
+/** V8 keeps the heap that a busy spell has grown, and a server idles in its host for days. */
+async function returnMemory(): Promise<void> {
+  const [v8, vm] = await Promise.all([import("node:v8"), import("node:vm")]);
+  v8.setFlagsFromString("--expose-gc");
+  vm.runInNewContext("gc")({ type: "major", flavor: "last-resort" });
+}
+
+const traffic = { chars: 0, timer: undefined as ReturnType<typeof setTimeout> | undefined };
+
+/** Returns the memory once a flood of messages has ebbed. */
+function noteTraffic(chars: number): void {
+  traffic.chars += chars;
+  if (traffic.chars < 20_000_000 || (traffic.timer && chars < 10_000)) return;
+  clearTimeout(traffic.timer);
+  traffic.timer = setTimeout(() => {
+    Object.assign(traffic, { chars: 0, timer: undefined });
+    returnMemory().catch(ignore);
+  }, 1_000);
+}
+
 async function connectOver(transport: ConnectionTransport): Promise<Connection> {
   const puppeteer = await loadPackage(PACKAGES.puppeteer).catch((error) => (transport.close(), Promise.reject(error)));
   // The version is pinned, which this relies on: the class is public, but its constructor is not in the types.
@@ -8317,8 +8837,10 @@ async function connectOver(transport: ConnectionTransport): Promise<Connection> 
   return new puppeteer.Connection("", transport, 0, 0);
 }
 
+type Pipes = ChromeLauncher.RemoteDebuggingPipes;
+
 /** DevTools messages on a pipe end with a zero byte. */
-function pipeTransport({ incoming, outgoing }: ChromeLauncher.RemoteDebuggingPipes): ConnectionTransport {
+function pipeTransport({ incoming, outgoing }: Pipes): ConnectionTransport {
   const transport: ConnectionTransport = {
     send: (message) => outgoing.write(`${message}\0`),
     close: () => outgoing.end(),
@@ -8329,6 +8851,7 @@ function pipeTransport({ incoming, outgoing }: ChromeLauncher.RemoteDebuggingPip
     const messages = chunk.split("\0");
     messages[0] = rest + messages[0];
     rest = messages.pop()!;
+    noteTraffic(chunk.length);
     for (const message of messages) transport.onmessage?.(message);
   });
   incoming.on("close", () => transport.onclose?.());
@@ -8339,6 +8862,13 @@ function pipeTransport({ incoming, outgoing }: ChromeLauncher.RemoteDebuggingPip
 /** A launch over a pipe has no readiness check: whatever went wrong looks like a closed connection. */
 function explainExit(profile: string, code: number | null | undefined): Failure {
   const output = attempt(() => Deno.readTextFileSync(`${profile}/chrome-err.log`)) ?? "";
+  if (!attempt(() => (Deno.writeFileSync(`${profile}/probe`, new Uint8Array(65_536)), true))) {
+    return new Failure(
+      `The profile ${profile} cannot be written to: its disk is full or read-only.`,
+      "Free some space, or choose another folder.",
+    );
+  }
+  attempt(() => Deno.removeSync(`${profile}/probe`));
   if (
     code === 21 || /ProcessSingleton|profile appears to be in use/.test(output) ||
     (code === 0 && isProfileInUse(profile))
@@ -8367,23 +8897,45 @@ function checkDisplay({ headless }: Settings): string {
   return headless ? "not needed" : "found";
 }
 
-function launchFlags(settings: Settings): string[] {
+function launchFlags(settings: Settings, profile: string, os: Platform): string[] {
   // Chrome heeds only the last of each flag, so the person's disabled features are joined to ours.
   const features = [
     ...DISABLED_FEATURES,
+    ...os === "windows" ? ["AutoDeElevate"] : [],
     ...settings.chromeArgs.flatMap((flag) => flag.match(/^--disable-features=(.+)/)?.[1] ?? []),
   ];
-  const restore = settings.mode === "persistent" ? ["--restore-last-session"] : [];
-  return [...LAUNCH_FLAGS, ...restore, ...userFlags(settings), `--disable-features=${features}`];
+  return [
+    ...LAUNCH_FLAGS,
+    // Without this and the feature above, the browser starts itself again on Windows, and loses the pipe.
+    ...os === "windows" ? ["--edge-skip-compat-layer-relaunch"] : [],
+    ...settings.mode === "persistent" ? ["--restore-last-session"] : [],
+    // On WSL, chrome-launcher turns its own flag into a Windows path, which Chrome creates in the working folder.
+    `--user-data-dir=${profile}`,
+    ...userFlags(settings),
+    `--disable-features=${features}`,
+  ];
 }
 
-async function launch(settings: Settings): Promise<Browser> {
+/** A Chrome that cannot use its folder silently takes the person's everyday profile. */
+function usesProfile(profile: string, program: string, { chromeArgs }: Settings): boolean {
+  const takesNoLock = /headless.shell/.test(program) || chromeArgs.some((flag) => flag.startsWith("--user-data-dir"));
+  return takesNoLock ||
+    ["SingletonLock", "lockfile"].some((name) => attempt(() => Deno.lstatSync(`${profile}/${name}`)));
+}
+
+type Launched = NonNullable<Browser["launched"]>;
+
+/** Starts a browser, and gives its pipe once it answers there. `meanwhile` is begun as soon as the process is. */
+async function launch(
+  settings: Settings,
+  meanwhile?: () => unknown,
+): Promise<{ launched: Launched; transport: ConnectionTransport }> {
   const chromePath = findBrowser();
   checkDisplay(settings);
   makePrivateDir(settings.dataDir);
   const { Launcher }: typeof ChromeLauncher = await loadPackage(PACKAGES.launcher);
-  const profile = prepareProfile(settings);
-  const chromeFlags = launchFlags(settings);
+  const profile = prepareProfile(settings, chromePath);
+  const chromeFlags = launchFlags(settings, profile, Deno.build.os);
   // chrome-launcher takes any HEADLESS variable for an order.
   Deno.env.delete("HEADLESS");
   const launcher = new Launcher({
@@ -8399,25 +8951,236 @@ async function launch(settings: Settings): Promise<Browser> {
     child ? child.on("exit", resolve).on("error", () => resolve(127)) : resolve(127)
   );
   const launched = { profile, exited, kill: () => launcher.kill() };
-  const connection = launcher.remoteDebuggingPipes && await connectOver(pipeTransport(launcher.remoteDebuggingPipes));
-  const answer = connection?.send("Browser.getVersion").catch(() => exited.then(ignore));
-  if (connection && await atMost(LIMITS.navigationMs, Promise.race([answer, exited.then(ignore)]))) {
-    return { connection, launched };
-  }
-  const failure = explainExit(profile, await atMost(100, exited));
+  const transport = launcher.remoteDebuggingPipes && pipeTransport(launcher.remoteDebuggingPipes);
+  const answer = new Promise<string>((resolve) => transport && (transport.onmessage = resolve));
+  transport?.send('{"id":0,"method":"Browser.getVersion"}');
+  meanwhile?.();
+  const isUp = transport && await atMost(LIMITS.navigationMs, Promise.race([answer, exited.then(ignore)]));
+  if (isUp && usesProfile(profile, chromePath, settings)) return { launched, transport };
+  const failure = isUp
+    ? new Failure(
+      `The browser did not use the profile ${profile}, so it was closed again.`,
+      "See that it may write there, and that CHROME_PATH is no script that names another.",
+    )
+    : explainExit(profile, await atMost(100, exited));
+  transport?.close();
   await cleanUpAfter(launched, settings);
   throw failure;
 }
 
+async function launchAlone(settings: Settings): Promise<Browser> {
+  const { launched, transport } = await launch(settings, () => loadPackage(PACKAGES.puppeteer).catch(ignore));
+  return { launched, connection: await connectOver(transport) };
+}
+
 /** Waits for a launched browser to end, ends what is left of it, and removes a temporary profile. */
 async function cleanUpAfter(
-  { profile, exited, kill }: NonNullable<Browser["launched"]>,
+  { profile, exited, kill }: Launched,
   { mode }: Settings,
 ): Promise<void> {
   if (await atMost(4_000, exited) === 0) session.cookies = undefined;
   kill();
   await atMost(1_000, exited);
   if (mode !== "persistent") await removeProfile(profile);
+}
+
+// ─── Sharing the persistent profile ───
+//
+// server ⇄ socket ⇄ keeper (this file, started by the first server) ⇄ pipe ⇄ Chrome
+//
+// Chrome has one pipe, so a process that outlives any one server holds it, and gives each a browser session of its own.
+// It closes the tabs of a server that has gone, and Chrome after the last. The socket lies in a private folder, and a
+// server must first send the key from the profile's `meteordroid.json`, which is what protects a pipe on Windows.
+
+/** Where a profile's keeper is found. Servers of several releases may meet here, so keys may be added, but none changed. */
+interface KeeperLink {
+  pid: number;
+  address: string;
+  key: string;
+  headless: boolean;
+}
+
+/** A server, as the keeper knows it. */
+interface Guest {
+  transport: ConnectionTransport;
+  sessionId: string;
+  tabs: Set<string>;
+}
+
+/** How to run this very file from anywhere. */
+function ownCommand(deno = Deno.execPath()): string[] {
+  return [deno, "run", "-A", "--no-config", import.meta.filename ?? import.meta.url];
+}
+
+function linkPath({ profileDir }: Settings): string {
+  return `${profileDir}/meteordroid.json`;
+}
+
+async function dial(address: string): Promise<Socket | undefined> {
+  const { connect } = await import("node:net");
+  return await new Promise((resolve) => {
+    const socket = connect(address, () => resolve(socket)).on("error", () => resolve(undefined));
+  });
+}
+
+/** Passes messages between Chrome and its guests by their sessions. Ids need no change, as each session has its own. */
+function relay(pipe: ConnectionTransport, onEmpty: () => void): (transport: ConnectionTransport) => Promise<void> {
+  const [guests, bySession, replies] = [
+    new Set<Guest>(),
+    new Map<string, Guest>(),
+    new Map<number, (result: Result) => void>(),
+  ];
+  let [count, admitted] = [0, 0];
+  const ask = (method: string, params?: Result): Promise<Result> =>
+    new Promise((resolve) => (replies.set(++count, resolve), pipe.send(JSON.stringify({ id: count, method, params }))));
+  pipe.onmessage = (message) => {
+    const [tail, sessionId] = message.slice(-80).match(/,"sessionId":"(\w+)"\}$/) ?? [];
+    const guest = bySession.get(sessionId!);
+    if (!tail || message.startsWith('{"method":"Target.')) {
+      const { id, result = {}, method, params } = JSON.parse(message);
+      if (!tail) return void (replies.get(id)?.(result), replies.delete(id));
+      if (guest && method === "Target.attachedToTarget") bySession.set(params.sessionId, guest);
+      if (method === "Target.detachedFromTarget") bySession.delete(params.sessionId);
+      if (method === "Target.targetDestroyed") guest?.tabs.delete(params.targetId);
+    }
+    guest?.transport.send(sessionId === guest.sessionId ? `${message.slice(0, -tail!.length)}}` : message);
+  };
+  let firstTab: Promise<string | undefined> | undefined;
+  const findFirstTab = async (): Promise<string | undefined> => {
+    for (let tries = 0; tries < 500; tries++, await delay(10)) {
+      const [info] = (await ask("Target.getTargets", { filter: [{ type: "page" }] }))
+        .targetInfos as Protocol.Target.TargetInfo[];
+      if (info) return info.targetId;
+    }
+  };
+  const leave = async (guest: Guest): Promise<void> => {
+    if (!guests.delete(guest)) return;
+    if (!guests.size) return onEmpty();
+    await Promise.all([...guest.tabs].map((targetId) => ask("Target.closeTarget", { targetId })));
+    await ask("Target.detachFromTarget", { sessionId: guest.sessionId });
+    for (const [sessionId, owner] of bySession) if (owner === guest) bySession.delete(sessionId);
+    guest.transport.send('{"exited":0}');
+    guest.transport.close();
+  };
+  return async (transport) => {
+    const guest: Guest = { transport, sessionId: "", tabs: new Set() };
+    const isFirst = !admitted++;
+    // Found before anyone else is let in, whose own tab it could be taken for.
+    const finding = firstTab ??= findFirstTab();
+    guests.add(guest);
+    transport.onclose = () => leave(guest);
+    transport.onmessage = (text) => {
+      const message = attempt(() => JSON.parse(text)) ?? {};
+      if (message.method === "Browser.close") leave(guest);
+      else if (message.own) guest.tabs.add(message.own);
+      else pipe.send(JSON.stringify({ ...message, sessionId: message.sessionId ?? guest.sessionId }));
+    };
+    guest.sessionId = String((await ask("Target.attachToBrowserTarget")).sessionId);
+    bySession.set(guest.sessionId, guest);
+    transport.send(JSON.stringify({ firstTab: await finding.then((id) => isFirst ? id : undefined) }));
+  };
+}
+
+/** The keeper's life. It waits its turn on the profile's lock, and tells the server that started it only of a failure. */
+async function keepProfile(settings: Settings): Promise<void> {
+  const { createServer } = await import("node:net");
+  const lock = Deno.openSync(`${settings.profileDir}/meteordroid.lock`, { create: true, write: true });
+  await lock.lock(true);
+  const { launched, transport: pipe } = await launch(settings);
+  const key = crypto.randomUUID();
+  const isWindows = Deno.build.os === "windows";
+  // A Unix socket's path holds about 100 bytes.
+  const folder = isWindows ? "" : Deno.makeTempDirSync({
+    prefix: "meteordroid-",
+    dir: variable(processEnv, "TMPDIR").length > 60 ? "/tmp" : undefined,
+  });
+  const address = isWindows ? `\\\\.\\pipe\\meteordroid-${crypto.randomUUID()}` : `${folder}/socket`;
+  const { promise: ended, resolve: end } = Promise.withResolvers<unknown>();
+  const admit = relay(pipe, () => end(0));
+  const unused = setTimeout(end, LIMITS.callMs);
+  const sockets = new Set<Socket>();
+  const server = createServer((socket) => {
+    const transport = pipeTransport({ incoming: socket, outgoing: socket });
+    sockets.add(socket.on("close", () => sockets.delete(socket)));
+    transport.onmessage = (given) =>
+      given === key && server.listening ? (clearTimeout(unused), admit(transport)) : socket.destroy();
+  });
+  await new Promise<void>((listening) => server.listen(address, listening));
+  if (folder) Deno.chmodSync(address, 0o600);
+  const link: KeeperLink = { pid: Deno.pid, address, key, headless: settings.headless };
+  Deno.writeTextFileSync(linkPath(settings), JSON.stringify(link), { mode: 0o600 });
+  if (!isWindows) Deno.addSignalListener("SIGTERM", () => end(0));
+  await Promise.race([ended, launched.exited]);
+  server.close();
+  for (const path of [linkPath(settings), folder]) attempt(() => Deno.removeSync(path, { recursive: true }));
+  pipe.send('{"id":0,"method":"Browser.close"}');
+  await cleanUpAfter(launched, settings);
+  const farewell = `${JSON.stringify({ exited: await launched.exited })}\0`;
+  await atMost(500, Promise.all([...sockets].map((socket) => new Promise<void>((done) => socket.end(farewell, done)))));
+}
+
+/** The browser of the profile's keeper, if one is running and takes the key. */
+async function joinKeeper(settings: Settings): Promise<(Browser & { link: KeeperLink }) | undefined> {
+  const link: KeeperLink | undefined = attempt(() => JSON.parse(Deno.readTextFileSync(linkPath(settings))));
+  const socket = link && await dial(link.address);
+  if (!socket) return undefined;
+  const pipe = pipeTransport({ incoming: socket, outgoing: socket });
+  const greeting = new Promise<string | void>((resolve) =>
+    Object.assign(pipe, { onmessage: resolve, onclose: resolve })
+  );
+  pipe.send(link.key);
+  const text = await atMost(LIMITS.callMs, greeting);
+  if (!text || text.startsWith('{"exited"')) return void socket.destroy();
+  if (link.headless && settings.humanConfirms) {
+    socket.destroy();
+    throw new Failure(
+      "Another server has opened this profile without a window, and MINI_COMET_CONFIRM=human needs one.",
+      "End that server, or set another MINI_COMET_PROFILE_DIR.",
+    );
+  }
+  if (link.headless && !settings.headless) {
+    session.warning = "Another server has opened this profile headless, so there is no window.";
+  }
+  const transport: ConnectionTransport = { send: pipe.send, close: pipe.close };
+  // An end without a word is a crash.
+  let code: number | null = null;
+  const exited = new Promise<number | null>((resolve) => pipe.onclose = () => (transport.onclose?.(), resolve(code)));
+  pipe.onmessage = (message) =>
+    message.startsWith('{"exited"') ? code = JSON.parse(message).exited : transport.onmessage?.(message);
+  return {
+    link,
+    connection: await connectOver(transport),
+    launched: { profile: settings.profileDir, exited, kill: () => socket.destroy() },
+    shared: { firstTab: JSON.parse(text).firstTab, own: (tabId) => pipe.send(JSON.stringify({ own: tabId })) },
+  };
+}
+
+async function launchShared(settings: Settings): Promise<Browser> {
+  checkProfileDir(settings);
+  let browser = await joinKeeper(settings);
+  if (browser) return browser;
+  const { spawn } = await import("node:child_process");
+  const [program, ...args] = ownCommand();
+  const keeper = spawn(program, [...args, "keeper"], {
+    detached: true,
+    windowsHide: true,
+    stdio: ["ignore", "pipe", "ignore"],
+  });
+  let [output, hasEnded] = ["", false];
+  keeper.stdout.on("data", (chunk) => output += chunk);
+  for (const event of ["close", "error"]) keeper.on(event, () => hasEnded = true);
+  loadPackage(PACKAGES.puppeteer).catch(ignore);
+  try {
+    for (const end = Date.now() + 1.5 * LIMITS.navigationMs; !hasEnded && Date.now() < end; await delay(15)) {
+      if ((browser = await joinKeeper(settings))) return browser;
+    }
+  } finally {
+    // Another server's keeper was first.
+    if (browser?.link.pid !== keeper.pid) keeper.kill();
+  }
+  const [message, hint] = attempt(() => JSON.parse(output)) ??
+    ["The browser did not start.", "The doctor command tests the set-up."];
+  throw new Failure(message, hint);
 }
 
 // ─── Attaching to the person's Chrome ───
@@ -8463,7 +9226,7 @@ async function socketTransport(address: string): Promise<ConnectionTransport | u
     );
   }
   const transport: ConnectionTransport = { send: (message) => socket.send(message), close: () => socket.close() };
-  socket.onmessage = ({ data }) => transport.onmessage?.(data);
+  socket.onmessage = ({ data }) => (noteTraffic(data.length), transport.onmessage?.(data));
   socket.onclose = () => transport.onclose?.();
   return isOpen ? transport : undefined;
 }
@@ -8472,6 +9235,16 @@ async function attachToChrome({ cdpUrl }: Settings): Promise<Browser> {
   for (const address of await socketAddresses(cdpUrl)) {
     const transport = await socketTransport(address);
     if (transport) return { connection: await connectOver(transport) };
+    const { hostname, port, protocol } = new URL(address);
+    const listener = protocol === "ws:" && port &&
+      await atMost(1_000, Deno.connect({ hostname, port: Number(port) }).catch(ignore));
+    if (listener) {
+      listener.close();
+      throw new Failure(
+        `Something listens at ${hostname}:${port}, but refused the connection.`,
+        "If Chrome asked the person, they pressed Cancel: ask them to press Allow, and try again.",
+      );
+    }
   }
   // A remote address may carry a token.
   const where = cdpUrl === "auto" ? "by a DevToolsActivePort file" : `at ${new URL(cdpUrl).host}`;
@@ -8479,13 +9252,6 @@ async function attachToChrome({ cdpUrl }: Settings): Promise<Browser> {
 }
 
 // ─── The browser's life ───
-
-/** V8 keeps the heap that a busy spell has grown, and a server idles in its host for days. */
-async function returnMemory(): Promise<void> {
-  const [v8, vm] = await Promise.all([import("node:v8"), import("node:vm")]);
-  v8.setFlagsFromString("--expose-gc");
-  vm.runInNewContext("gc")({ type: "major", flavor: "last-resort" });
-}
 
 function dropBrowser(browser: Browser, loss?: string): void {
   if (session.browser !== browser) return;
@@ -8508,11 +9274,22 @@ function dropBrowser(browser: Browser, loss?: string): void {
   }
 }
 
-/** The tab that a launched browser starts with becomes the agent's. */
+/** The tab that a launched browser starts with becomes the agent's. A server that joins later gets a window of its own. */
 async function claimFirstTab(browser: Browser): Promise<void> {
   const { connection } = browser;
+  if (browser.shared && !browser.shared.firstTab) {
+    const { targetId } = await connection.send("Target.createTarget", {
+      url: "about:blank",
+      newWindow: true,
+      width: 1280,
+      height: 900,
+    });
+    return void (session.active = await drive(await attach(browser, targetId, "agent")));
+  }
   for (let tries = 0; tries < 500; tries++, await delay(10)) {
-    const [{ targetId } = { targetId: "" }] = await listPages(browser);
+    const [{ targetId } = { targetId: "" }] = browser.shared
+      ? [{ targetId: browser.shared.firstTab! }]
+      : await listPages(browser);
     if (!targetId) continue;
     // Not by `--window-size`, which Chrome would force on every popup too.
     const isSized = session.settings.chromeArgs.some((flag) => /^--(window-size|start-(max|full)|kiosk)/.test(flag));
@@ -8528,7 +9305,10 @@ async function claimFirstTab(browser: Browser): Promise<void> {
 async function startBrowser(): Promise<Browser> {
   const { settings } = session;
   await session.stopping;
-  const browser = await (launchesBrowser(settings) ? launch(settings) : attachToChrome(settings));
+  const browser =
+    await (settings.mode === "persistent" ? launchShared : launchesBrowser(settings) ? launchAlone : attachToChrome)(
+      settings,
+    );
   const { connection } = browser;
   session.browser = browser;
   session.pauseWatchers.add(syncOverlays);
@@ -8554,7 +9334,7 @@ async function startBrowser(): Promise<Browser> {
     followDownloads(browser),
     keepToSites(browser),
     ...session.orphans.splice(0).map((targetId) => connection.send("Target.closeTarget", { targetId }).catch(ignore)),
-    cookies && connection.send("Storage.setCookies", { cookies }).catch(ignore),
+    browser.shared?.firstTab && cookies && connection.send("Storage.setCookies", { cookies }).catch(ignore),
     browser.launched && claimFirstTab(browser),
   ]);
   return browser;
@@ -9288,6 +10068,7 @@ function beginAction(call: Call, tab: Tab): Action {
   // A native file picker would wait for a person who was not asked.
   interceptChoosers(tab, true);
   keepDrawing(tab, true);
+  if (browser?.shared) directDownloads(browser);
   tab.isInTheirHands = false;
   // What follows a dialog is compared with the page from before it.
   if (!tab.dialog) tab.serial++;
@@ -9430,16 +10211,16 @@ function firstFive(lines: string[]): string[] | undefined {
 }
 
 function describeSent({ tab, sent }: Action): string[] | undefined {
-  const lines = sent.map(({ method, url, status, error }) => {
+  const lines = sent.map(({ method, url, status, error, mocked }) => {
     const { origin, host, pathname } = URL.parse(url) ?? { origin: "", host: "", pathname: url };
     return `${method} ${origin === originOf(tab.url) ? "" : host}${cut(pathname, 100)} ${
       status ?? (error ? "failed" : "pending")
-    }`;
+    }${mocked ? " (mock)" : ""}`;
   });
   return firstFive(lines);
 }
 
-function takeNews({ tab, errors, pending, chooser }: Action): Result {
+function takeNews({ tab, errors, pending, chooser, copied, call }: Action): Result {
   const { alert, popup, downloads, errors: late = [] } = session.news;
   const problems = [...new Set([...late, ...errors])].map((error) => cut(cleanData(error), 250));
   const dialog = tab.dialog ?? popup?.dialog;
@@ -9448,6 +10229,7 @@ function takeNews({ tab, errors, pending, chooser }: Action): Result {
     dialog: dialog ? { type: dialog.type, message: cut(dialog.message, 500) } : alert,
     newTab: popup && !popup.fault ? { index: indexOf(popup.id), url: popup.url } : undefined,
     downloads,
+    copied: copied ? cut(cleanData(copied, call), LIMITS.resultChars) : undefined,
     errors: firstFive(problems),
     pending,
     ...tab.fault === "closed" && { closed: true },
@@ -9531,6 +10313,12 @@ async function navigate(action: Action, url: string, timeoutMs = LIMITS.navigati
   if (isDownload && !session.downloads.size && !session.news.downloads) expect(tab, "download");
   // Chrome draws a page of its own for an error status with no body, and stays where it is on "no content".
   if (errorText && !isDownload && !(action.status && /RESPONSE_CODE|ABORTED|AUTH_CREDENTIALS/.test(errorText))) {
+    if (/CERT/.test(errorText)) {
+      throw new Failure(
+        `${cut(url, 200)} has a certificate that Chrome does not trust: ${errorText}.`,
+        "The person can go on from Chrome's warning, after browser_request_human. For a server of their own, they can put --allow-insecure-localhost into MINI_COMET_CHROME_ARGS.",
+      );
+    }
     const hint = /AUTH/.test(errorText)
       ? "It wants a login. Call browser_request_human."
       : "Check the address, and that the site is up.";
@@ -9579,7 +10367,9 @@ async function travel(action: Action, where: "back" | "forward" | "reload"): Pro
   await lookAround(call, tab, (frames) =>
     step(action, data, { frames }, () => {
       expect(tab, tab.id);
-      return where === "reload" ? send("Page.reload") : send("Page.navigateToHistoryEntry", { entryId: entry.id });
+      return where === "reload"
+        ? send("Page.reload", { ignoreCache: true })
+        : send("Page.navigateToHistoryEntry", { entryId: entry.id });
     }));
 }
 
@@ -9602,8 +10392,9 @@ async function resize(action: Action, width: number, height: number): Promise<vo
   if (tab.owner !== "agent") {
     throw new Failure("This tab is the person's, and is not resized.", "Open the page with browser_new_tab.");
   }
-  const metrics = { width, height, deviceScaleFactor: 0, mobile: false };
-  const send = (): Promise<void> => sender(call, tab)("Emulation.setDeviceMetricsOverride", metrics);
+  const send = (): Promise<
+    unknown
+  > => (tab.emulation.size = { width, height }, command(call, tab, () => applySize(tab)));
   const data: Step = {
     verb: "resize",
     label: `Resize to ${width} × ${height}`,
@@ -9612,6 +10403,109 @@ async function resize(action: Action, width: number, height: number): Promise<vo
     input: "none",
   };
   await lookAround(call, tab, (frames) => step(action, data, { frames, events: ["resize"] }, send));
+}
+
+// ─── Pretending ───
+
+interface EmulateArgs extends Omit<Emulation, "size" | "location"> {
+  location?: string;
+  reset?: boolean;
+}
+
+function parseEmulation({ location: place, reset, ...args }: EmulateArgs): Emulation {
+  const { device, color_scheme, network } = args;
+  const point = place?.split(/\s*[,;]\s*|\s+/).filter(Boolean).map(Number);
+  if (point && !(point.length === 2 && Math.abs(point[0]) <= 90 && Math.abs(point[1]) <= 180)) {
+    throw new Failure(`location takes a latitude and a longitude such as "52.5,13.4", not "${cut(place!, 40)}".`);
+  }
+  const locale = args.locale && attempt(() => new Intl.Locale(args.locale!.trim().replace("_", "-")).baseName);
+  if (args.locale && !locale) {
+    throw new Failure(`locale takes a language tag such as de-DE, not "${cut(args.locale, 40)}".`);
+  }
+  const timezone = args.timezone &&
+    attempt(() => new Intl.DateTimeFormat("en", { timeZone: args.timezone!.trim() }).resolvedOptions().timeZone);
+  if (args.timezone && !timezone) {
+    throw new Failure(`timezone takes a name such as Europe/Berlin, not "${cut(args.timezone, 40)}".`);
+  }
+  const given = Object.entries({ device, color_scheme, network, locale, timezone, location: point }).filter((
+    [, value],
+  ) => value);
+  if (!given.length && !reset) {
+    throw new Failure(
+      "Nothing was given to emulate.",
+      "Give a device, color_scheme, locale, timezone, location or network; or reset.",
+    );
+  }
+  return Object.fromEntries(given);
+}
+
+function inEverySession(
+  { call, tab }: Action,
+  apply: (tab: Tab, cdp: CDPSession) => Promise<unknown>,
+): Promise<unknown> {
+  tab.sessions.forEach((cdp) => apply(tab, cdp).catch(ignore));
+  return command(call, tab, () => apply(tab, tab.cdp));
+}
+
+async function emulate(action: Action, args: EmulateArgs): Promise<Result> {
+  const { call, tab } = action;
+  const change = parseEmulation(args);
+  if (change.device && tab.owner !== "agent") {
+    throw new Failure("This tab is the person's, and is not resized.", "Open the page with browser_new_tab.");
+  }
+  const label = `Emulate ${Object.values(change).join(", ") || "nothing"}`;
+  const data: Step = { verb: "emulate", label, url: tab.url, effects: [], input: "none" };
+  await lookAround(
+    call,
+    tab,
+    (frames) =>
+      step(action, data, { frames, events: ["resize", "online", "offline"] }, async () => {
+        tab.emulation = { ...args.reset ? {} : tab.emulation, ...change.device && { size: undefined }, ...change };
+        if (change.device || args.reset) await command(call, tab, () => applySize(tab));
+        await inEverySession(action, applyEmulation);
+      }),
+  );
+  return {
+    emulating: tab.emulation,
+    hint: change.device || change.locale ? "What the page decided as it loaded changes only with a reload." : undefined,
+  };
+}
+
+/** A mock can put any script into the page, so where only the person approves, it is held as one. */
+async function setMock(
+  action: Action,
+  args: { url: string; status: number; body?: string; remove?: boolean },
+): Promise<Result> {
+  const { call, tab, tab: { mocks } } = action;
+  const { status, body = "", remove } = args;
+  const pattern = args.url.trim();
+  if (remove && !mocks.has(pattern) && pattern !== "*") {
+    throw new Failure(
+      `There is no mock for ${cut(pattern, 200)}. There are: ${[...mocks.keys()].join(", ") || "none"}.`,
+      'url "*" removes all.',
+    );
+  }
+  if (
+    body.length > LIMITS.mockChars || pattern.length > 500 || pattern.split(/\*+/).length > 7 ||
+    (!remove && mocks.size >= LIMITS.mocks && !mocks.has(pattern))
+  ) {
+    throw new Failure(
+      "This is past a limit: 50 mocks, each with a body of 1,000,000 characters and a url of 500 with six *.",
+    );
+  }
+  const effects: Effect[] = session.settings.humanConfirms && !remove
+    ? [{ kind: "script", labels: [body], url: tab.url }]
+    : [];
+  const label = remove ? `Stop mocking ${pattern}` : `Answer ${pattern} with ${status}`;
+  const data: Step = { verb: "mock", label, url: tab.url, detail: digest(body), effects, input: "none" };
+  await lookAround(call, tab, (frames) =>
+    step(action, data, { frames, text: body }, async () => {
+      if (remove && !mocks.has(pattern)) mocks.clear();
+      mocks.delete(pattern);
+      if (!remove) mocks.set(pattern, { status, body });
+      await Promise.all([inEverySession(action, applyMocks), syncOverlay(tab)]);
+    }));
+  return { mocks: [...mocks.keys()] };
 }
 
 // ─── The pointer ───
@@ -10539,7 +11433,7 @@ function scriptForms(code: string): string[] {
 }
 
 /** The script's value as JSON. With `pure`, V8 refuses to run any side effect. */
-async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Promise<ScriptAnswer> {
+async function runScript(call: Call, tab: Tab, code: string, pure: boolean, most: number): Promise<ScriptAnswer> {
   const send = sender(call, tab);
   const common = { objectGroup: "script", throwOnSideEffect: pure, awaitPromise: !pure, silent: true };
   // Only a script that failed to compile has no stack, and only such a one may be tried in another form.
@@ -10557,7 +11451,9 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Pro
     if (!answer.exceptionDetails && !objectId) return { json: JSON.stringify(unserializableValue ?? value) };
     if (pure && subtype === "promise") return { obstacle: "has side effects" };
     if (!answer.exceptionDetails) {
-      const functionDeclaration = pure ? `(value) => (${toJson})(value)` : `async (value) => (${toJson})(await value)`;
+      const functionDeclaration = pure
+        ? `(value) => (${toJson})(value, ${most})`
+        : `async (value) => (${toJson})(await value, ${most})`;
       answer = await send("Runtime.callFunctionOn", {
         ...common,
         objectId,
@@ -10574,7 +11470,7 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean): Pro
   }
 }
 
-function scriptResult(call: Call, json: string | undefined): Result {
+function scriptResult(call: Call, json: string | undefined, file?: string): Result {
   if (json === undefined) return { result: null };
   const [secrets, all] = [secretsOf(call), allSecrets(call)];
   const result = JSON.parse(json, (_, value) => {
@@ -10585,11 +11481,12 @@ function scriptResult(call: Call, json: string | undefined): Result {
       : value;
   });
   const text = typeof result === "string" ? result : JSON.stringify(result);
+  if (file) return saveAs(file, typeof result === "string" ? "txt" : "json", text);
   return text.length <= LIMITS.resultChars ? { result } : { result: head(text, LIMITS.resultChars), truncated: true };
 }
 
 /** Where only the person approves, a script is first tried as one that just looks. */
-function evaluate(action: Action, code: string): Promise<Result> {
+function evaluate(action: Action, code: string, file?: string): Promise<Result> {
   const { call, tab } = action;
   return lookAround(call, tab, async (frames) => {
     const effect: Effect = { kind: "script", labels: [code], url: tab.url };
@@ -10603,11 +11500,17 @@ function evaluate(action: Action, code: string): Promise<Result> {
       input: "script",
     };
     const finish = (last: Call, answer: ScriptAnswer | undefined): Result =>
-      scriptResult(last, isObstacle(answer) ? undefined : answer?.json);
+      scriptResult(last, isObstacle(answer) ? undefined : answer?.json, file);
     const run = (as: Step, pure: boolean): Promise<ScriptAnswer | undefined> =>
       step(action, as, { frames, text: code }, () => {
         // A script that waits for a held request outlasts this call, and the call that lets it go gets its value.
-        const running = runScript({ ...call, abort: new AbortController() }, tab, code, pure);
+        const running = runScript(
+          { ...call, abort: new AbortController() },
+          tab,
+          code,
+          pure,
+          file ? 2 * LIMITS.fileBytes : 100_000,
+        );
         action.finish = async (last) => finish(last, await during(last, running).catch(ifNavigated));
         return during(call, running);
       });
@@ -10833,6 +11736,7 @@ interface ReadArgs {
   format: Format;
   query?: string;
   within?: string;
+  save_as?: string;
 }
 
 interface Reading {
@@ -10846,7 +11750,9 @@ interface Reading {
 function unreadable(type: string): Failure {
   return new Failure(
     `This is ${/pdf/.test(type) ? "a PDF" : "a file"} (${type}), not a page with text to read.`,
-    "It needs a tool for that format. browser_open_url saves a file that Chrome cannot show; else ask the user to save it.",
+    /pdf/.test(type)
+      ? "Every mode but extension reads PDFs; else ask the user to save it."
+      : "It needs a tool for that format. browser_open_url saves a file that Chrome cannot show.",
   );
 }
 
@@ -10884,21 +11790,27 @@ function passages(text: string, query: string): { text: string; matches: number 
 function paginate(call: Call, { url, title, status, hint, ...reading }: Reading, args: ReadArgs): Result {
   const whole = maskTokens(redact(reading.text, secretsOf(call)));
   const { text, matches } = args.query?.trim() ? passages(whole, args.query) : { text: whole, matches: undefined };
+  const about = { url, title: cut(title, 200), status };
+  if (args.save_as) {
+    return { ...about, ...saveAs(args.save_as, args.format === "text" ? "txt" : "md", text), matches, hint };
+  }
   const start = /[\udc00-\udfff]/.test(text[args.offset] ?? "") ? args.offset + 1 : args.offset;
   // One character at least, or a reader who asks for a single unit would never get past an emoji.
-  const part = head(text.slice(start), args.max_chars) || text.slice(start, start + 2);
+  let part = head(text.slice(start), args.max_chars) || text.slice(start, start + 2);
+  const bytes = (): number => new TextEncoder().encode(JSON.stringify(part)).length;
+  while (args.max_chars === LIMITS.readChars && bytes() > LIMITS.readBytes) {
+    part = head(part, Math.floor(part.length * LIMITS.readBytes / bytes()) - 1);
+  }
   const truncated = start + part.length < text.length;
-  const nextOffset = truncated ? start + part.length : undefined;
+  // A host that cuts a result keeps its start.
   return {
-    url,
-    title: cut(title, 200),
-    status,
-    text: part,
+    ...about,
     truncated,
     fullLength: text.length,
-    nextOffset,
+    nextOffset: truncated ? start + part.length : undefined,
     matches,
     hint,
+    text: part,
   };
 }
 
@@ -10932,6 +11844,40 @@ async function scopeOf(call: Call, frames: Frame[], within?: string): Promise<Sc
   return new Map([[found.frame, own], ...frames.filter(isInside).map((frame): [Frame, Result] => [frame, {}])]);
 }
 
+/** The viewer's messages are no public interface, so whatever goes wrong is named as that. */
+async function readPdf(call: Call, tab: Tab): Promise<string> {
+  const request = { expression: `(${askViewer})()`, awaitPromise: true, returnByValue: true, silent: true };
+  setDeadline(call, LIMITS.navigationMs, "Reading the PDF");
+  keepDrawing(tab, tab.owner !== "person");
+  try {
+    for (const end = Date.now() + 20_000; Date.now() < end; await command(call, tab, () => delay(50))) {
+      for (const cdp of tab.sessions.values()) {
+        const answer = await command(
+          call,
+          tab,
+          () => atMost(end - Date.now(), cdp.send("Runtime.evaluate", request).catch(ignore)),
+        );
+        if (answer?.exceptionDetails) {
+          throw new Failure(
+            `The PDF cannot be read: ${describeException(answer.exceptionDetails).replace("Error: ", "")}.`,
+            "Ask the person to look at it.",
+          );
+        }
+        if (typeof answer?.result.value !== "string") continue;
+        const text = answer.result.value.replaceAll("\r\n", "\n").trim();
+        if (!text) call.gaps.add("The PDF has no text, as a scan has none; browser_screenshot shows it.");
+        return text;
+      }
+    }
+  } finally {
+    if (!tab.action) keepDrawing(tab, false);
+  }
+  throw new Failure(
+    "Chrome's PDF viewer gave no text: it may be switched off, or have changed.",
+    "browser_screenshot shows the PDF, or ask the user to save it.",
+  );
+}
+
 async function readFrames(
   call: Call,
   frames: Frame[],
@@ -10947,6 +11893,10 @@ async function readFrames(
     inPage(call, world, describeDocument),
     editor ? editorText(call, first.world, editor, !session.pause && world.tab.owner !== "person") : undefined,
   ]);
+  if (sheets[0]?.value.unreadable === "application/pdf") {
+    call.gaps.clear();
+    return { url: frames[0].url, title: withoutMarker(title), status, text: await readPdf(call, world.tab) };
+  }
   if (!sheets.length) throw new Navigated("The frame has gone.");
   const gaps = code === undefined ? [...new Set(sheets.flatMap(({ value }) => value.gaps ?? []))] : [];
   const textOfEach = ({ frame, value }: typeof sheets[number]): string =>
@@ -11020,6 +11970,25 @@ interface FileAnswer {
   url: string;
   status: number;
   text?: string;
+  hint?: string;
+}
+
+/** A body as far as it comes within the limit and without a long silence: a stream of text has no end to wait for. */
+async function takeBody(cdp: CDPSession, requestId: string): Promise<{ bytes: Uint8Array; isWhole: boolean }> {
+  const { stream: handle } = await cdp.send("Fetch.takeResponseBodyAsStream", { requestId });
+  const parts: Uint8Array<ArrayBuffer>[] = [];
+  let [length, isWhole] = [0, false];
+  for (const end = Date.now() + 20_000; !isWhole && length < LIMITS.fileBytes && Date.now() < end;) {
+    // A read waits until it is full, so they start small.
+    const chunk = await atMost(
+      LIMITS.targetMs,
+      cdp.send("IO.read", { handle, size: Math.min(Math.max(length >> 2, 16), 2_000_000) }),
+    );
+    if (!chunk) break;
+    parts.push(chunk.base64Encoded ? Uint8Array.fromBase64(chunk.data) : new TextEncoder().encode(chunk.data));
+    [length, isWhole] = [length + parts.at(-1)!.length, chunk.eof];
+  }
+  return { bytes: await new Blob(parts).bytes(), isWhole };
 }
 
 /** Undefined for an answer that is to go on to the tab. */
@@ -11029,14 +11998,20 @@ async function asFile({ cdp, id }: Tab, event: Protocol.Fetch.RequestPausedEvent
   const type = header("content-type").split(";")[0].trim().toLowerCase();
   const isPage = /^(|text\/(html|xml)|application\/(xhtml\+xml|xml))$/.test(type) &&
     !/attachment/i.test(header("content-disposition"));
-  // A stream of text has no end to wait for, and Chrome shows it as it comes.
-  const mayStream = type === "text/plain" && !header("content-length") && !header("content-disposition");
-  if (isPage || mayStream || frameId !== id || status < 200 || (status >= 300 && status < 400)) return undefined;
-  const isText = /^text\/|json|[/+]xml$|yaml|toml|javascript/.test(type);
-  if (!isText || Number(header("content-length")) > LIMITS.lineBytes) return { type: type || "unknown", url, status };
-  const { body, base64Encoded } = await cdp.send("Fetch.getResponseBody", { requestId });
-  const charset = header("content-type").match(/charset="?([\w-]+)/i)?.[1];
-  return { type, url, status, text: base64Encoded ? decodeText(Uint8Array.fromBase64(body), charset) : body };
+  if (isPage || frameId !== id || status < 200 || (status >= 300 && status < 400) || status === 204) return undefined;
+  const isPdf = type === "application/pdf" ||
+    (/octet-stream/.test(type) && /\.pdf\b/i.test(url + header("content-disposition")));
+  if (isPdf) return { type: "application/pdf", url, status };
+  if (!/^text\/|json|[/+]xml$|yaml|toml|javascript/.test(type)) return { type: type || "unknown", url, status };
+  const { bytes, isWhole } = await takeBody(cdp, requestId);
+  const text = decodeText(bytes, header("content-type").match(/charset="?([\w-]+)/i)?.[1]);
+  return {
+    type,
+    url,
+    status,
+    text,
+    hint: isWhole ? undefined : "This is only the start: the answer is over 50 MB, or still arriving.",
+  };
 }
 
 /** Sees a reader's answers before Chrome does, so that a read never leaves a download behind. */
@@ -11045,6 +12020,15 @@ function screenAnswers(tab: Tab, onFile: (file: FileAnswer) => void): Promise<un
   cdp.on("Fetch.requestPaused", async (event) => {
     const { requestId } = event;
     const file = await asFile(tab, event).catch(ignore);
+    if (file?.type === "application/pdf") {
+      // Without its other headers, the viewer shows even one that was meant to be saved.
+      const shown = {
+        requestId,
+        responseCode: file.status,
+        responseHeaders: [{ name: "content-type", value: file.type }],
+      };
+      return void cdp.send("Fetch.continueResponse", shown).catch(ignore);
+    }
     if (file) onFile(file);
     if (file) cdp.send("Fetch.failRequest", { requestId, errorReason: "Aborted" }).catch(ignore);
     else cdp.send("Fetch.continueRequest", { requestId }).catch(ignore);
@@ -11066,7 +12050,7 @@ async function readInBackground(call: Call, url: string, args: ReadArgs): Promis
       () => navigate(action, url).catch((error) => file || Promise.reject(error)),
     );
     if (file && file.text === undefined) throw unreadable(file.type);
-    if (file) return paginate(call, { url: file.url, title: "", status: file.status, text: file.text! }, args);
+    if (file) return paginate(call, { ...file, title: "", text: file.text! }, args);
     await settle(action);
     const reading = await onceDrawn(action, true, (frames) => readFrames(call, frames, args.format, action.status));
     return { ...paginate(call, reading, args), pending: action.pending };
@@ -11119,26 +12103,63 @@ async function summarize(
   });
 }
 
-async function readLogs(call: Call, kind: "console" | "network", query = ""): Promise<Result> {
+// ─── Logs ───
+
+interface LogArgs {
+  kind: "console" | "network";
+  query?: string;
+  bodies?: boolean;
+  save_as?: string;
+}
+
+/** Chrome keeps the last 5 MB of answers, none over 500 kB, until the next page. */
+async function bodiesOf({ source, type, status }: NetworkEntry): Promise<{ requestBody?: string; body?: string }> {
+  if (!source || !status || !/XHR|Fetch|Document|Ping|Other/.test(type)) return { requestBody: source?.sent };
+  const answer = await atMost(
+    1_000,
+    source.cdp.send("Network.getResponseBody", { requestId: source.requestId }).catch(ignore),
+  );
+  const text = answer?.base64Encoded
+    ? attempt(() => new TextDecoder("utf-8", { fatal: true }).decode(Uint8Array.fromBase64(answer.body))) ?? "(binary)"
+    : answer?.body;
+  return { requestBody: source.sent, body: text ?? "(not kept: too large, unread, or from an earlier page)" };
+}
+
+async function readLogs(call: Call, { kind, query = "", bodies, save_as }: LogArgs): Promise<Result> {
   const tab = await activeTab(call);
   checkSite(tab.url, "The tab's page");
   // The look finds what the secret fields hold now, which the page may have logged.
-  if (!faultOf(tab) && !tab.navigating) await atMost(1_000, lookAround(call, tab, ignore).catch(ignore));
+  if (!faultOf(tab) && !tab.navigating) await atMost(1_000, lookAround(call, tab, ignore, "locate").catch(ignore));
   const shorten = (text: string | undefined, max: number): string | undefined =>
-    text && cut(cleanData(text, call), max);
-  const entries = kind === "console"
-    ? tab.consoleLog.map(({ level, text }) => ({ level, text: shorten(text, 500) }))
-    : tab.networkLog.map((entry) => ({
-      ...entry,
-      url: shorten(entry.url, 200),
-      body: shorten(entry.body, 300),
-      pending: !(entry.status || entry.error) || undefined,
-    }));
-  const matching = entries.filter((entry) => fold(Object.values(entry).join(" ")).includes(fold(query)));
-  let room = 2 * LIMITS.resultChars;
+    text && cut(cleanData(save_as ? text : head(text, max + 1_000), call), save_as ? Infinity : max);
+  const shown = (
+    { source: _, ...entry }: NetworkEntry,
+    more: { requestBody?: string; body?: string } = {},
+  ): Result => ({
+    ...entry,
+    url: shorten(entry.url, 200),
+    requestBody: shorten(more.requestBody, LIMITS.logChars),
+    body: shorten(more.body ?? entry.body, more.body ? LIMITS.logChars : 300),
+    pending: !(entry.status || entry.error) || undefined,
+  });
+  const matches = (entry: Result): boolean => loosely(Object.values(entry).join(" ")).includes(loosely(query));
+  const matching = kind === "console"
+    ? tab.consoleLog.map(({ level, text }) => ({ level, text: shorten(text, 1_000) })).filter(matches)
+    : await during(
+      call,
+      Promise.all(
+        tab.networkLog.filter((entry) => matches(shown(entry))).map(async (entry, n, all) =>
+          shown(entry, bodies && (save_as || all.length - n <= 50) ? await bodiesOf(entry) : {})
+        ),
+      ),
+    );
+  const isFull = (kind === "console" ? tab.consoleLog : tab.networkLog).length >= LIMITS.logEntries;
+  const hint = isFull ? `Only the last ${LIMITS.logEntries} entries are kept.` : undefined;
+  if (save_as) return { count: matching.length, ...saveAs(save_as, "json", JSON.stringify(matching, null, 2)), hint };
+  let room = (bodies ? 4 : 2) * LIMITS.resultChars;
   const newest = matching.toReversed().filter((entry, n) => n < 50 && (room -= JSON.stringify(entry).length) > 0)
     .reverse();
-  return { count: newest.length, total: matching.length, entries: newest };
+  return { count: newest.length, total: matching.length, hint, entries: newest };
 }
 
 // ─── Screenshots ───
@@ -11186,31 +12207,87 @@ function capture(call: Call, tab: Tab, take: () => Promise<{ data: string }>): P
 interface ScreenshotArgs {
   selector_or_text?: string;
   full_page?: boolean;
-  format: "png" | "jpeg";
+  format: "png" | "jpeg" | "pdf";
+  save_as?: string;
 }
 
-async function screenshot(call: Call, { selector_or_text, full_page, format }: ScreenshotArgs): Promise<Result> {
-  const tab = await activeTab(call);
+/** Brings out what a full picture needs: the whole of an app's pane, and what loads on scrolling. */
+async function unfold(call: Call, tab: Tab): Promise<void> {
+  const hidden = (): Promise<number> =>
+    lookAround(call, tab, ([{ world }]) => inPage(call, world, hiddenInPane), "locate");
+  if (session.pause) {
+    return void call.gaps.add(
+      "While paused nothing is scrolled, so a pane's end or what loads on scrolling may be missing.",
+    );
+  }
+  const [extra, size] = [await hidden(), await inPage(call, worldOf(tab), windowSize)];
+  const resizes = extra > 0 && tab.owner === "agent";
+  keepDrawing(tab, true);
+  if (resizes) {
+    await command(call, tab, () => applySize(tab, { ...size, height: Math.min(size.height + extra, 10_000) }));
+  }
+  if (resizes) await inPage(call, worldOf(tab), nextFrame).then(() => inPage(call, worldOf(tab), nextFrame));
+  if (!await inPage(call, worldOf(tab), scrollThrough)) {
+    call.gaps.add("The page is very long or keeps growing: what loads on scrolling further is missing.");
+  }
+  if (extra && await hidden() > 4) call.gaps.add("A pane scrolls by itself, and only a part of it is in the picture.");
+}
 
+async function takePicture(
+  call: Call,
+  tab: Tab,
+  { selector_or_text, full_page, format, save_as }: ScreenshotArgs,
+): Promise<Result> {
+  const send = sender(call, tab);
+  if (format === "pdf") {
+    const printed = await capture(
+      call,
+      tab,
+      () => send("Page.printToPDF", { printBackground: true, preferCSSPageSize: true }),
+    );
+    return saveAs(save_as ?? "page", "pdf", Uint8Array.fromBase64(printed));
+  }
   const query = selector_or_text && queryOf({ selector_or_text });
   const element = query && await withTarget(call, tab, query, (found) => areaOf(call, found));
-  const metrics = await sender(call, tab)("Page.getLayoutMetrics");
+  const metrics = await send("Page.getLayoutMetrics");
   const { pageX, pageY, clientWidth } = metrics.cssVisualViewport;
   const size = await inPage(call, worldOf(tab), windowSize);
   const whole = full_page ? metrics.cssContentSize : { x: pageX, y: pageY, ...size };
   const { x, y, width, height } = element ? { ...element, x: element.x + pageX, y: element.y + pageY } : whole;
   const fits = x >= pageX && y >= pageY && x + width <= pageX + size.width && y + height <= pageY + size.height;
   // One pixel of the image is one of the page, whatever the display, so that a point read off it works as xy=.
-  const scale = Math.min(1, LIMITS.imageSide / Math.max(width, height));
-  const clip = { x, y, width, height, scale: scale * clientWidth / metrics.visualViewport.clientWidth };
+  const scale = Math.min(1, (save_as ? 16_000 : LIMITS.imageSide) / Math.max(width, height));
+  const density = tab.emulation.device
+    ? DEVICES[tab.emulation.device][2]
+    : metrics.visualViewport.clientWidth / clientWidth;
+  const clip = { x, y, width, height, scale: scale / density };
   const quality = format === "jpeg" ? 80 : undefined;
   const data = await capture(
     call,
     tab,
-    () => sender(call, tab)("Page.captureScreenshot", { format, quality, clip, captureBeyondViewport: !fits }),
+    () => send("Page.captureScreenshot", { format, quality, clip, captureBeyondViewport: !fits }),
   );
-  const image = { data, mimeType: `image/${format}` };
-  return { ok: true, url: tab.url, scale: scale < 1 ? Number(scale.toFixed(3)) : undefined, image };
+  const result = save_as
+    ? saveAs(save_as, format, Uint8Array.fromBase64(data))
+    : { image: { data, mimeType: `image/${format}` } };
+  return { scale: scale < 1 ? Number(scale.toFixed(3)) : undefined, ...result };
+}
+
+async function screenshot(call: Call, args: ScreenshotArgs): Promise<Result> {
+  const tab = await activeTab(call);
+  const named = args.save_as?.match(/\.(pdf|jpe?g)$/i)?.[1].toLowerCase().replace("jpg", "jpeg") as
+    | "pdf"
+    | "jpeg"
+    | undefined;
+  const format = args.format === "png" ? named ?? "png" : args.format;
+  const isFull = args.full_page && !args.selector_or_text && format !== "pdf";
+  if (isFull || format === "pdf") setDeadline(call, LIMITS.navigationMs);
+  try {
+    if (isFull) await unfold(call, tab);
+    return { ok: true, url: tab.url, ...await takePicture(call, tab, { ...args, format }) };
+  } finally {
+    if (isFull && tab.owner === "agent") await atMost(1_000, applySize(tab).catch(ignore));
+  }
 }
 
 // ═══ Sequences ═══════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -11570,6 +12647,9 @@ async function workerRead(tabId: number, format: Format): Promise<FrameSheet[]> 
     const func = (format: Format): unknown => Reflect.get(globalThis, Symbol.for("meteordroid")).readAlone(format);
     return (await chrome.scripting.executeScript({ ...where, func, args: [format] }))[0]?.result;
   };
+  if ((await chrome.tabs.get(tabId)).discarded) {
+    throw new Error("Chrome has put the tab to sleep; open_and_read_url reads its address");
+  }
   const main = await atMost(8_000, readFrame(0));
   if (!main) throw new Error("it is frozen, asleep or shows a dialog");
   const frames: { frameId: number }[] = main.sheet.frames.length
@@ -11878,13 +12958,6 @@ function socketPath(): string {
   return "extension.sock";
 }
 
-async function dialHost(): Promise<Socket | undefined> {
-  const { connect } = await import("node:net");
-  return await new Promise((resolve) => {
-    const socket = connect(socketPath(), () => resolve(socket)).on("error", () => resolve(undefined));
-  });
-}
-
 /** Undefined if the socket closes before a line of at most `max` characters has come. */
 function firstLine(socket: Socket, max = Infinity): Promise<string | undefined> {
   let text = "";
@@ -11935,7 +13008,7 @@ async function runNativeHost(): Promise<void> {
   });
   const takeSocket = async (): Promise<void> => {
     // Where another browser's host has the socket, this one waits its turn.
-    for (let other; (other = await dialHost()); await delay(1_000)) other.destroy();
+    for (let other; (other = await dial(socketPath())); await delay(1_000)) other.destroy();
     makePrivateDir(session.settings.dataDir);
     attempt(() => Deno.removeSync(socketPath()));
     server.listen(socketPath(), () => attempt(() => Deno.chmodSync(socketPath(), 0o600)));
@@ -11965,7 +13038,7 @@ function refreshHint({ version, build }: Answer): string | undefined {
 async function askExtension(call: Call, question: Question): Promise<Answer> {
   let socket: Socket | undefined;
   // A host that has just ended is started again within a moment.
-  for (const end = Date.now() + 2_000; !(socket = await dialHost()); await during(call, delay(100))) {
+  for (const end = Date.now() + 2_000; !(socket = await dial(socketPath())); await during(call, delay(100))) {
     if (Date.now() < end) continue;
     throw new Failure(
       "The MeteorDroid extension is not running.",
@@ -12069,8 +13142,8 @@ interface Tool<F extends Fields = Fields> {
   runInExtension?(args: Values<F>, call: Call): Promise<Result>;
   /** Consecutive calls of it run side by side. */
   overlaps?: boolean;
-  /** It changes nothing, though it is no read. */
-  readOnly?: boolean;
+  /** For hosts that ask before a tool runs. Unless it is a read or says otherwise here, it may destroy something. */
+  harm?: "none" | "local" | "browses";
 }
 
 function tool<F extends Fields>(entry: Tool<F>): Tool {
@@ -12088,7 +13161,20 @@ const modifierKey: Field<string> = {
     Object.keys(MODIFIER_BITS).find((name) => name === attempt(() => namedKey(String(value).trim()).key)),
 };
 
+/** Models give a JSON body as it is. */
+const textOrJson: Field<string> = {
+  ...verbatim(),
+  parse: (value) => typeof value === "object" ? JSON.stringify(value) : String(value),
+};
+
 const waitState = oneOf("visible", "hidden", "attached", "detached");
+
+const fileName = optional<string>({
+  ...string("File name, to save all of it"),
+  takes: "a file name without a path",
+  parse: (value) =>
+    typeof value !== "object" && /^[^\\/]*[^\\/.\s][^\\/]*$/.test(String(value)) ? String(value).trim() : undefined,
+});
 
 function readingArgs(format: Format, maxChars: number) {
   return {
@@ -12102,6 +13188,7 @@ function readingArgs(format: Format, maxChars: number) {
 export const TOOLS: Record<string, Tool> = {
   browser_open_url: tool({
     effect: "write",
+    harm: "browses",
     description:
       "Open a URL in the agent's tab. Returns the top of the page (text, and controls with refs), so you can act at once.",
     args: { url: string(), timeout_ms: optional(integer(1, LIMITS.waitMs)), confirm },
@@ -12114,7 +13201,11 @@ export const TOOLS: Record<string, Tool> = {
     effect: "read",
     description:
       "Read the visible text of the agent's tab, frames included. Format article is the main content as Markdown. To go on, pass nextOffset as offset.",
-    args: { ...readingArgs("text", 4_000), within: optional(string("Only this region; a code editor's whole text")) },
+    args: {
+      ...readingArgs("text", 4_000),
+      within: optional(string("Only this region; a code editor's whole text")),
+      save_as: fileName,
+    },
     run: async (args, call) => readTab(call, await activeTab(call), args),
   }),
   browser_dom_summary: tool({
@@ -12175,12 +13266,14 @@ export const TOOLS: Record<string, Tool> = {
   }),
   browser_focus_next: tool({
     effect: "write",
+    harm: "local",
     description: "Press Tab. Returns the control now focused.",
     args: { times: withDefault(integer(1, 100), 1), confirm },
     run: (args, call) => act(call, (action) => moveFocus(action, "Tab", args.times)),
   }),
   browser_focus_prev: tool({
     effect: "write",
+    harm: "local",
     description: "Press Shift+Tab. Returns the control now focused.",
     args: { times: withDefault(integer(1, 100), 1), confirm },
     run: (args, call) => act(call, (action) => moveFocus(action, "Shift+Tab", args.times)),
@@ -12212,8 +13305,8 @@ export const TOOLS: Record<string, Tool> = {
   browser_evaluate: tool({
     effect: "write",
     description: "Run JavaScript in the page and return its value. A function is called, a promise awaited.",
-    args: { expression: string(), confirm },
-    run: (args, call) => act(call, (action) => evaluate(action, args.expression)),
+    args: { expression: string(), save_as: fileName, confirm },
+    run: (args, call) => act(call, (action) => evaluate(action, args.expression, args.save_as)),
   }),
   browser_screenshot: tool({
     effect: "read",
@@ -12221,7 +13314,8 @@ export const TOOLS: Record<string, Tool> = {
     args: {
       selector_or_text: optional(target),
       full_page: optional(boolean()),
-      format: withDefault(oneOf("png", "jpeg"), "png"),
+      format: withDefault(oneOf("png", "jpeg", "pdf"), "png"),
+      save_as: fileName,
     },
     run: (args, call) => screenshot(call, args),
   }),
@@ -12247,31 +13341,35 @@ export const TOOLS: Record<string, Tool> = {
   }),
   browser_set_active_tab: tool({
     effect: "write",
+    harm: "local",
     description: "Choose the tab that actions go to. Another origin, or a tab of the user's, needs confirm.",
     args: { index: tabIndex, confirm },
     run: (args, call) => switchTab(call, args.index),
   }),
   browser_new_tab: tool({
     effect: "write",
+    harm: "browses",
     description: "Open a new tab, which actions then go to.",
     args: { url: optional(string()), confirm },
     run: (args, call) => newTab(call, parseAddress(args.url ?? "about:blank")),
   }),
   browser_request_human: tool({
     effect: "control",
+    harm: "local",
     description: "Pause and hand the browser to the user, for a login, a CAPTCHA, a second factor or a payment.",
     args: { reason: string("Shown to the user"), hint: optional(string("What they should do")) },
     run: (args, call) => requestHuman(call, args.reason, args.hint),
   }),
   browser_resume: tool({
     effect: "control",
+    harm: "local",
     description: "End the pause, once the user has said to go on.",
     args: { note: optional(string()) },
     run: (_, call) => requestResume(call),
   }),
   browser_status: tool({
     effect: "control",
-    readOnly: true,
+    harm: "none",
     description:
       "Get the mode, the pause and the active URL. With wait_ms, returns as soon as the user ends the pause.",
     args: { wait_ms: withDefault(integer(0, 45_000), 0) },
@@ -12280,6 +13378,7 @@ export const TOOLS: Record<string, Tool> = {
   }),
   browser_hover: tool({
     effect: "write",
+    harm: "local",
     description: "Move the pointer over an element, to open a menu or a tooltip.",
     args: { selector_or_text: target, within: scope, confirm },
     run: (args, call) => act(call, (action) => hover(action, args)),
@@ -12298,6 +13397,7 @@ export const TOOLS: Record<string, Tool> = {
   }),
   browser_scroll: tool({
     effect: "write",
+    harm: "local",
     description:
       "Scroll a target into view; or, with a direction, scroll the page or the target's pane. Actions scroll by themselves.",
     args: {
@@ -12329,14 +13429,49 @@ export const TOOLS: Record<string, Tool> = {
   browser_logs: tool({
     effect: "read",
     description: "Get the tab's newest console messages or network requests, with the bodies of failed ones.",
-    args: { kind: oneOf("console", "network"), query: optional(string("Only entries with this")) },
-    run: (args, call) => readLogs(call, args.kind, args.query),
+    args: {
+      kind: oneOf("console", "network"),
+      query: optional(string("Only entries with this")),
+      bodies: optional(boolean("Of requests and answers")),
+      save_as: fileName,
+    },
+    run: (args, call) => readLogs(call, args),
   }),
   browser_resize: tool({
     effect: "write",
+    harm: "local",
     description: "Set the viewport's size in CSS pixels.",
     args: { width: integer(100, 8_000), height: integer(100, 8_000), confirm },
     run: (args, call) => act(call, (action) => resize(action, args.width, args.height)),
+  }),
+  browser_emulate: tool({
+    effect: "write",
+    harm: "local",
+    description: "Make the tab pretend, across navigations, until reset.",
+    args: {
+      device: optional(oneOf("phone", "tablet", "desktop")),
+      color_scheme: optional(oneOf("light", "dark")),
+      locale: optional(string()),
+      timezone: optional(string()),
+      location: optional(string("52.5,13.4")),
+      network: optional(oneOf("online", "slow", "offline")),
+      reset: optional(boolean()),
+      confirm,
+    },
+    run: (args, call) => (parseEmulation(args), act(call, (action) => emulate(action, args))),
+  }),
+  browser_mock: tool({
+    effect: "write",
+    harm: "local",
+    description: "Answer the tab's requests that match url (* is any text), in place of the server.",
+    args: {
+      url: string(),
+      status: withDefault(integer(200, 599), 200),
+      body: optional(textOrJson),
+      remove: optional(boolean()),
+      confirm,
+    },
+    run: (args, call) => act(call, (action) => setMock(action, args)),
   }),
   browser_batch: tool({
     effect: "write",
@@ -12380,17 +13515,18 @@ export const TOOLS: Record<string, Tool> = {
   read_active_tab: tool({
     effect: "read",
     description: "Read the tab that the user is looking at.",
-    args: readingArgs("article", 20_000),
+    args: readingArgs("article", LIMITS.readChars),
     run: (args, call) => readActiveTab(call, args),
     runInExtension: (args, call) => readThroughExtension(call, { ask: "read", format: args.format }, args),
   }),
   open_and_read_url: tool({
     effect: "write",
+    harm: "browses",
     overlaps: true,
     description:
       "Read a URL in a background tab with the browser's logins, and close it. Use it where a plain fetch meets a login, " +
       "a 403 or a page drawn by script. Up to six run at once.",
-    args: { url: string(), ...readingArgs("article", 20_000), confirm },
+    args: { url: string(), ...readingArgs("article", LIMITS.readChars), save_as: fileName, confirm },
     run: (args, call) => readInBackground(call, parseAddress(args.url, ["http", "https"]), args),
     runInExtension: (args, call) =>
       readThroughExtension(
@@ -12456,11 +13592,14 @@ function runFlowStep(intent: Result, call: Call): Promise<Result> {
 }
 
 function listTools(): Result[] {
-  return [...offeredTools()].map(([name, { description, args, effect, readOnly }]) => ({
+  return [...offeredTools()].map((
+    [name, { description, args, effect, harm = effect === "read" ? "none" : undefined }],
+  ) => ({
     name,
+    title: name.replace("browser_", "").replaceAll("_", " ").replace(/\b(url|dom)\b|^./g, (part) => part.toUpperCase()),
     description,
     inputSchema: record(args).schema,
-    annotations: effect === "read" || readOnly ? { readOnlyHint: true } : undefined,
+    annotations: harm === "none" ? { readOnlyHint: true } : { destructiveHint: !harm, openWorldHint: harm !== "local" },
   }));
 }
 
@@ -12783,7 +13922,11 @@ async function serveRequest(peer: Peer, id: RequestId, method: string, params: R
     const message = `Unsupported protocol version. Use ${STATELESS_REVISION}, or initialize with an older one.`;
     throw new RpcError(-32022, message, { supported, requested: typeof requested === "string" ? requested : "" });
   }
+  if (requested !== undefined && !isRecord(meta["io.modelcontextprotocol/clientCapabilities"])) {
+    throw new RpcError(-32602, "_meta lacks io.modelcontextprotocol/clientCapabilities, which may be {}.");
+  }
   const isStateless = requested !== undefined || method === "server/discover";
+  if (requested !== undefined) session.revision ??= STATELESS_REVISION;
   const complete = isStateless
     ? { resultType: "complete", _meta: { "io.modelcontextprotocol/serverInfo": SERVER_INFO } }
     : {};
@@ -12811,7 +13954,12 @@ async function serveRequest(peer: Peer, id: RequestId, method: string, params: R
 }
 
 function errorResponse(id: RequestId | null, { code, message, data }: RpcError): Result {
-  return { jsonrpc: "2.0", id, error: { code, message: message.toWellFormed(), data } };
+  // From 2025-11-25, an id that is not known is left out.
+  return {
+    jsonrpc: "2.0",
+    id: id ?? (session.revision! >= "2025-11-25" ? undefined : null),
+    error: { code, message: message.toWellFormed(), data },
+  };
 }
 
 /** The response to one message, or undefined where none is due. */
@@ -12867,8 +14015,10 @@ async function serve(
 ): Promise<void> {
   const writer = output.getWriter();
   let written: Promise<unknown> = Promise.resolve();
+  // A host that reads with `readline` would end a line at these two.
+  const escaped = (json: string): string => json.replaceAll("\u2028", "\\u2028").replaceAll("\u2029", "\\u2029");
   const send = (message: unknown): void =>
-    void (written = writer.write(new TextEncoder().encode(`${JSON.stringify(message)}\n`)).catch(ignore));
+    void (written = writer.write(new TextEncoder().encode(`${escaped(JSON.stringify(message))}\n`)).catch(ignore));
   const peer: Peer = { send, calls: new Map(), asked: new Map(), waiting: [], running: new Set() };
   const unanswered = new Set<Promise<unknown>>();
   const read = async (): Promise<void> => {
@@ -12949,11 +14099,6 @@ function loadSettings(): void {
   session.settings = parseSettings(processEnv);
 }
 
-/** How to run this very file from anywhere. */
-function ownCommand(): string[] {
-  return [Deno.execPath(), "run", "-A", "--no-config", import.meta.filename ?? import.meta.url];
-}
-
 /** From now on, only a signal ends the process: one stray failure in a handler must not take the browser with it. */
 function untilSignal(): Promise<void> {
   addEventListener("unhandledrejection", (event) => {
@@ -12976,32 +14121,71 @@ async function runServer(): Promise<void> {
   await closeBrowser();
 }
 
+/** Not for people: `launchShared` starts it, and reads a failure from its output. */
+async function runKeeper(): Promise<void> {
+  loadSettings();
+  await keepProfile(session.settings).catch((error) => console.log(JSON.stringify([messageOf(error), error.hint])));
+}
+
 // ─── config ───
 
+const DISPLAY_VARIABLES = ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR"];
+
+/** An upgrade removes the versioned folder that Deno runs from, but not the link to it in PATH. */
+function lastingDeno(running: string, links: string[]): string {
+  return links.find((link) => !/node_modules|_npx|multishells/.test(link)) ??
+    running.replace(/\/Cellar\/deno\/[^/]+\//, "/opt/deno/").replace(
+      /([\\/]scoop[\\/]apps[\\/]deno[\\/])[^\\/]+/,
+      "$1current",
+    );
+}
+
+function lastingCommand(): string[] {
+  const real = (path: string): string | undefined => attempt(() => Deno.realPathSync(path));
+  const links = [findProgram(Deno.build.os === "windows" ? "deno.exe" : "deno") ?? []].flat();
+  return ownCommand(lastingDeno(Deno.execPath(), links.filter((link) => real(link) === real(Deno.execPath()))));
+}
+
 function printConfig(host = ""): void {
-  const [program, ...args] = ownCommand();
+  const name = HOSTS.find((known) => known === host.toLowerCase());
+  if (!name) throw usageError(`config takes one of ${HOSTS.join(", ")}${host && `, not "${host}"`}.`);
+  loadSettings();
+  const [program, ...args] = lastingCommand();
   const json = (value: Result): string =>
     JSON.stringify(value, null, 2).replace(
       /\[\n[^]*?\n *\]/g,
       (list) => list.replace(/,\n */g, ", ").replace(/\n */g, ""),
     );
-  const mcpServers = json({ mcpServers: { meteordroid: { command: program, args } } });
+  // Many hosts pass a server next to nothing of their own environment. Codex can be told to pass some of it on.
+  const display = Deno.build.os === "linux" && !session.settings.headless && name !== "codex" ? DISPLAY_VARIABLES : [];
+  const pairs = [...VARIABLES, "CHROME_PATH", ...display].flatMap((key) =>
+    variable(processEnv, key) ? [[key, processEnv(key)!.trim()]] : []
+  );
+  const env = nonEmpty(pairs) && Object.fromEntries(pairs);
+  const mcpServers = json({ mcpServers: { meteordroid: { command: program, args, env } } });
   const entries: Record<string, [string, string]> = {
     opencode: [
       "opencode.json",
-      json({ mcp: { meteordroid: { type: "local", command: [program, ...args], enabled: true } } }),
+      json({ mcp: { meteordroid: { type: "local", command: [program, ...args], enabled: true, environment: env } } }),
     ],
     claude: [".mcp.json", mcpServers],
     cursor: [".cursor/mcp.json", mcpServers],
-    vscode: [".vscode/mcp.json", json({ servers: { meteordroid: { type: "stdio", command: program, args } } })],
+    vscode: [".vscode/mcp.json", json({ servers: { meteordroid: { type: "stdio", command: program, args, env } } })],
     codex: [
       "~/.codex/config.toml",
-      `[mcp_servers.meteordroid]\ncommand = ${JSON.stringify(program)}\nargs = ${JSON.stringify(args)}\n` +
-      `env_vars = ["DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR"]`,
+      [
+        "[mcp_servers.meteordroid]",
+        `command = ${JSON.stringify(program)}`,
+        `args = ${JSON.stringify(args)}`,
+        `env_vars = ${JSON.stringify(DISPLAY_VARIABLES)}`,
+        "# For `codex exec`, which has nobody to ask before a click. MeteorDroid's own gate stays on.",
+        '# default_tools_approval_mode = "approve"',
+        ...env
+          ? ["[mcp_servers.meteordroid.env]", ...pairs.map(([key, value]) => `${key} = ${JSON.stringify(value)}`)]
+          : [],
+      ].join("\n"),
     ],
   };
-  const name = HOSTS.find((known) => known === host.toLowerCase());
-  if (!name) throw usageError(`config takes one of ${HOSTS.join(", ")}${host && `, not "${host}"`}.`);
   console.error(`Add this to ${entries[name][0]}:`);
   console.log(entries[name][1]);
 }
@@ -13142,22 +14326,20 @@ function hostScriptPath(): string {
   return `${session.settings.dataDir}/extension-host.${Deno.build.os === "windows" ? "bat" : "sh"}`;
 }
 
-function hostScript(): string {
-  const words = [...ownCommand(), "extension", "host"];
-  if (Deno.build.os === "windows") {
-    return `@echo off\r\n${words.map((word) => `"${word.replaceAll("%", "%%")}"`).join(" ")}\r\n`;
+function hostScript(words: string[], home: string, os: Platform): string {
+  // Without the code page, cmd misreads a path that is not ASCII.
+  if (os === "windows") {
+    return `@echo off\r\nchcp 65001 >nul\r\n${words.map((word) => `"${word.replaceAll("%", "%%")}"`).join(" ")}\r\n`;
   }
   const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
-  return `#!/bin/sh\nexport HOME=${quoted(homeDir())}\nexec ${words.map(quoted).join(" ")}\n`;
+  return `#!/bin/sh\nexport HOME=${quoted(home)}\nexec ${words.map(quoted).join(" ")}\n`;
 }
 
-/** The user data folders with which the host is registered. Windows finds the manifest through its registry. */
+/** The folders in which the host is registered. */
 function hostFolders(given?: string): string[] {
-  if (Deno.build.os === "windows") return [session.settings.dataDir];
-  if (given) return [absolutePath(given)];
-  return brands().filter(({ dataDir, programs }) => exists(dataDir) || programs.some(findProgram)).map(({ dataDir }) =>
-    dataDir
-  );
+  if (given && Deno.build.os !== "windows") return [absolutePath(given)];
+  const installed = brands().filter(({ dataDir, programs }) => given || exists(dataDir) || programs.some(findProgram));
+  return [...new Set(installed.map(({ hostsDir }) => hostsDir))];
 }
 
 function installExtension(userDataDir?: string): void {
@@ -13170,7 +14352,11 @@ function installExtension(userDataDir?: string): void {
   for (const [name, text] of Object.entries(extensionFiles())) {
     Deno.writeTextFileSync(`${dataDir}/extension/${name}`, text);
   }
-  Deno.writeTextFileSync(hostScriptPath(), hostScript(), { mode: 0o700 });
+  Deno.writeTextFileSync(
+    hostScriptPath(),
+    hostScript([...lastingCommand(), "extension", "host"], homeDir(), Deno.build.os),
+    { mode: 0o700 },
+  );
   const allowed_origins = [`chrome-extension://${EXTENSION.id}/`];
   const manifest = {
     name: EXTENSION.hostName,
@@ -13314,7 +14500,9 @@ async function checkConnection(call: Call): Promise<string> {
     if (refreshHint(answer)) throw new Failure(`It has version ${answer.build}.`, refreshHint(answer));
     return `the extension answers, and sees ${answer.tabs?.length} tabs`;
   }
-  if (settings.mode === "persistent" && isProfileInUse(settings.profileDir)) throw profileInUse(settings.profileDir);
+  if (settings.mode === "persistent" && isProfileInUse(settings.profileDir) && !exists(linkPath(settings))) {
+    throw profileInUse(settings.profileDir);
+  }
   // A trial run opens no window, and leaves the persistent profile alone.
   if (launchesBrowser(settings)) session.settings = { ...settings, mode: "ephemeral", headless: true };
   const { product } = await (await needBrowser(call)).connection.send("Browser.getVersion");
@@ -13322,10 +14510,21 @@ async function checkConnection(call: Call): Promise<string> {
   return `${product} answers`;
 }
 
-function checkDeno(): string {
-  const { deno } = Deno.version;
-  if (deno.localeCompare("2.5", "en", { numeric: true }) >= 0) return deno;
-  throw new Failure(`${deno} is older than 2.5.`, "Run deno upgrade.");
+/** Telling whether a process runs needs 2.6, and the browser's pipe on Windows 2.9.3. */
+function checkDeno(version: string, os: Platform): string {
+  const least = os === "windows" ? "2.9.3" : "2.6";
+  if (version.localeCompare(least, "en", { numeric: true }) >= 0) return version;
+  throw new Failure(`${version} is older than ${least}.`, "Run deno upgrade.");
+}
+
+function checkVariables(): string {
+  const unknown = Object.keys(Deno.env.toObject()).filter((name) =>
+    /^MINI_?COMET_/i.test(name) && !VARIABLES.includes(name) && processEnv(name)
+  );
+  if (unknown.length) {
+    throw new Failure(`There is no setting ${unknown.join(", ")}.`, `There are ${VARIABLES.join(", ")}.`);
+  }
+  return "all known";
 }
 
 function checkExtension(): string {
@@ -13360,9 +14559,10 @@ async function check(name: string, probe: () => string | Promise<string>): Promi
 
 /** Goes on after a failure, unless the later checks could only repeat it. */
 async function doctor(): Promise<boolean> {
-  const passed = [await check("Deno", checkDeno)];
+  const passed = [await check("Deno", () => checkDeno(Deno.version.deno, Deno.build.os))];
   if (!await check("permissions", () => (checkPermissions(), "granted"))) return false;
   if (!await check("settings", () => (loadSettings(), `mode ${session.settings.mode}`))) return false;
+  passed.push(await check("variables", checkVariables));
   passed.push(await check("secrets", checkSecrets));
   if (launchesBrowser(session.settings)) {
     passed.push(await check("display", () => checkDisplay(session.settings)));
@@ -13385,6 +14585,7 @@ async function runCommand([name, ...args]: string[]): Promise<number> {
     else if (name === undefined) await runServer();
     else if (name === "config") printConfig(args[0]);
     else if (name === "doctor") return await doctor() ? 0 : 1;
+    else if (name === "keeper") await runKeeper();
     else if (name === "log") printLog(args);
     else if (name === "replay") return await replay(args);
     else if (name === "cdp") await startDebuggableChrome(args);
@@ -13396,6 +14597,9 @@ async function runCommand([name, ...args]: string[]): Promise<number> {
     return 1;
   }
 }
+
+/** For the project's own tests. Unlike the other exports, this is no promise, and may change in any release. */
+export const internals = { brands, sandboxDir, launchFlags, hostScript, lastingDeno, checkDeno, VARIABLES };
 
 if (import.meta.main) Deno.exit(await runCommand(Deno.args));
 
@@ -13419,7 +14623,7 @@ function overlaySource(): string {
  * @typedef {{ x: number, y: number }} Point
  * @typedef {{ left: number, top: number, right: number, bottom: number }} Area
  * @typedef {{ heading: string, message: string, note?: string, facts: [string, string][], offers: string[] }} Card
- * @typedef {{ card?: Card }} State A \`card\` means paused.
+ * @typedef {{ card?: Card, mocks?: number }} State A \`card\` means paused.
  * @typedef {ReturnType<typeof buildOverlay>} Parts
  * @typedef {object} Options
  * @property {string} marker Put before the tab's title; empty in a borrowed tab.
@@ -13447,6 +14651,7 @@ const OVERLAY_STYLE = \`
     position: relative; display: flex; align-items: center; gap: 10px; height: 52px; padding: 0 7px 0 18px;
     border-radius: 26px; font-weight: 600; white-space: nowrap; pointer-events: auto; cursor: grab; touch-action: none;
   }
+  .mocks { padding: 2px 8px; border-radius: 10px; background: #7c3aed; font-size: 11px }
   .dot { width: 10px; height: 10px; border-radius: 50%; background: #4ade80; animation: pulse 1.6s steps(8) infinite }
   .flash { position: absolute; inset: -4px; border: 3px solid #fbbf24; border-radius: 30px; opacity: 0; pointer-events: none; will-change: opacity }
   .label {
@@ -13568,12 +14773,14 @@ function buildOverlay() {
   const status = buttons.steps;
   status.title = "Show the last steps";
   const list = element("ol", { class: "list", "aria-label": "Last steps", hidden: "" });
+  const mocks = element("span", { class: "mocks", hidden: "" }, "Mock on");
   const flash = element("span", { class: "flash" });
   const pill = div(
     "pill",
     flash,
     element("span", { class: "dot" }),
     status,
+    mocks,
     buttons.stop,
     buttons.unfold,
     buttons.onward,
@@ -13588,7 +14795,24 @@ function buildOverlay() {
   sheet.replaceSync(OVERLAY_STYLE);
   root.adoptedStyleSheets = [sheet];
   root.append(layer);
-  return { host, root, layer, dock, pill, card, head, label, list, texts, facts, status, flash, cursor, buttons };
+  return {
+    host,
+    root,
+    layer,
+    dock,
+    pill,
+    card,
+    head,
+    label,
+    list,
+    texts,
+    facts,
+    status,
+    mocks,
+    flash,
+    cursor,
+    buttons,
+  };
 }
 
 /**
@@ -13851,6 +15075,7 @@ function createOverlay(options) {
         folded = undefined;
         parts.list.hidden = true;
         fillCard(parts, next.card);
+        parts.mocks.hidden = !next.mocks;
         sizeCard(parts, "folded");
         buttons.unfold.hidden = buttons.onward.hidden = true;
         Object.assign(parts.dock.style, { right: offset.x + "px", bottom: offset.y + "px" });

@@ -12,7 +12,7 @@
  * @typedef {{ x: number, y: number }} Point
  * @typedef {{ left: number, top: number, right: number, bottom: number }} Area
  * @typedef {{ heading: string, message: string, note?: string, facts: [string, string][], offers: string[] }} Card
- * @typedef {{ card?: Card }} State A `card` means paused.
+ * @typedef {{ card?: Card, mocks?: number }} State A `card` means paused.
  * @typedef {ReturnType<typeof buildOverlay>} Parts
  * @typedef {object} Options
  * @property {string} marker Put before the tab's title; empty in a borrowed tab.
@@ -40,6 +40,7 @@ const OVERLAY_STYLE = `
     position: relative; display: flex; align-items: center; gap: 10px; height: 52px; padding: 0 7px 0 18px;
     border-radius: 26px; font-weight: 600; white-space: nowrap; pointer-events: auto; cursor: grab; touch-action: none;
   }
+  .mocks { padding: 2px 8px; border-radius: 10px; background: #7c3aed; font-size: 11px }
   .dot { width: 10px; height: 10px; border-radius: 50%; background: #4ade80; animation: pulse 1.6s steps(8) infinite }
   .flash { position: absolute; inset: -4px; border: 3px solid #fbbf24; border-radius: 30px; opacity: 0; pointer-events: none; will-change: opacity }
   .label {
@@ -161,12 +162,14 @@ function buildOverlay() {
   const status = buttons.steps;
   status.title = "Show the last steps";
   const list = element("ol", { class: "list", "aria-label": "Last steps", hidden: "" });
+  const mocks = element("span", { class: "mocks", hidden: "" }, "Mock on");
   const flash = element("span", { class: "flash" });
   const pill = div(
     "pill",
     flash,
     element("span", { class: "dot" }),
     status,
+    mocks,
     buttons.stop,
     buttons.unfold,
     buttons.onward,
@@ -181,7 +184,24 @@ function buildOverlay() {
   sheet.replaceSync(OVERLAY_STYLE);
   root.adoptedStyleSheets = [sheet];
   root.append(layer);
-  return { host, root, layer, dock, pill, card, head, label, list, texts, facts, status, flash, cursor, buttons };
+  return {
+    host,
+    root,
+    layer,
+    dock,
+    pill,
+    card,
+    head,
+    label,
+    list,
+    texts,
+    facts,
+    status,
+    mocks,
+    flash,
+    cursor,
+    buttons,
+  };
 }
 
 /**
@@ -444,6 +464,7 @@ function createOverlay(options) {
         folded = undefined;
         parts.list.hidden = true;
         fillCard(parts, next.card);
+        parts.mocks.hidden = !next.mocks;
         sizeCard(parts, "folded");
         buttons.unfold.hidden = buttons.onward.hidden = true;
         Object.assign(parts.dock.style, { right: offset.x + "px", bottom: offset.y + "px" });

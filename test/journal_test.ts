@@ -34,7 +34,7 @@ scene(
     const sample = Deno.readTextFileSync(`${ROOT}fixtures/stored/journal-1.jsonl`);
     s.file(
       `${FOLDER}/1.jsonl`,
-      `\ufeff${sample.replace("Add to cart", "Add\\u001b[2J to cart").replaceAll("\n", "\r\n")}{"time":"20`,
+      `\ufeff${sample.replaceAll("Add to cart", "Add\\u001b[2J to cart").replaceAll("\n", "\r\n")}{"time":"20`,
     );
     s.file(`${FOLDER}/2.jsonl`, `{"version":99}\n`);
     const { code, stdout } = await s.command(["log"]);

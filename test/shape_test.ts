@@ -110,6 +110,7 @@ scene("tools: plain schemas, and the README's table follows from them", async (s
   const rows = tools.map(({ name, inputSchema: { properties, required = [] }, annotations }: Json) => {
     const { effect } = TOOLS[name];
     assert.equal(annotations?.readOnlyHint, effect === "read" || name === "browser_status" || undefined);
+    assert.ok(annotations.readOnlyHint || typeof annotations.destructiveHint === "boolean", name);
     const args = Object.keys(properties).map((key) => `\`${key}${required.includes(key) ? "" : "?"}\``);
     return [`\`${name}\``, effect[0].toUpperCase(), args.join(" ")];
   });

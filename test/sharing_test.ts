@@ -1,0 +1,57 @@
+// Several servers on one persistent profile.
+import assert from "node:assert/strict";
+import { offspring, stillRunning } from "./support/processes.ts";
+import { scene } from "./support/scene.ts";
+import { html } from "./support/site.ts";
+import { eventually } from "./support/wait.ts";
+
+const SHARED = { MINI_COMET_MODE: "persistent" };
+
+scene("sharing: three that start at once get one Chrome, which outlives any one and ends with the last", async (s) => {
+  const hosts = [await s.start(SHARED), await s.start(SHARED), await s.start(SHARED)];
+  const url = s.site.serve(
+    "/",
+    (request) => html(`Cookie ${request.headers.get("cookie")}`, { headers: { "set-cookie": "who=me" } }),
+  );
+  const opened = await Promise.all(hosts.map((host, n) => host.call("browser_open_url", { url: `${url}?${n}` })));
+  assert.deepEqual(opened.filter(({ isError }) => isError), []);
+  const family = hosts.flatMap(({ process }) => offspring(process.pid));
+  const { address } = JSON.parse(Deno.readTextFileSync(`${s.dir}/home/.minicomet/profile/meteordroid.json`));
+  assert.deepEqual([address, `${address.replace(/\/socket$/, "")}`].map((path) => Deno.statSync(path).mode! & 0o077), [
+    0,
+    0,
+  ]);
+  await hosts[0].call("browser_request_human", { reason: "Only this one waits" });
+  assert.match((await s.ok("history", { action: "reload" })).changes.text, /who=me/);
+  hosts[0].process.kill("SIGKILL");
+  await hosts[1].close();
+  await eventually(async () => (await s.ok("list_tabs")).tabs.length === 1, "the others' tabs to close");
+  assert.match((await s.ok("status")).activeUrl, /\?2$/);
+  await s.host.close();
+  await eventually(() => !stillRunning(family).length, "Chrome and its keeper to end");
+  assert.deepEqual([...Deno.readDirSync(`${s.dir}/tmp`)], []);
+});
+
+scene("sharing: each gets its own downloads, also after the other has left", async (s) => {
+  s.site.serve(
+    "/file",
+    () => new Response("rope", { headers: { "content-disposition": "attachment; filename=list.txt" } }),
+  );
+  const first = await s.start(SHARED);
+  await s.open("First");
+  await s.start(SHARED);
+  await s.open("<a href=/file>Get</a>");
+  assert.match((await s.ok("click", "Get")).downloads[0].path, /downloads\/list\.txt$/);
+  assert.doesNotMatch((await first.call("browser_press", { key: "Tab" })).text, /downloads/);
+  await first.close();
+  assert.match((await s.ok("click", "Get")).downloads[0].path, /downloads\/list \(1\)\.txt$/);
+});
+
+scene("sharing: the socket gives nothing without the key", async (s) => {
+  await s.start(SHARED);
+  await s.open("Mine");
+  const { address } = JSON.parse(Deno.readTextFileSync(`${s.dir}/home/.minicomet/profile/meteordroid.json`));
+  using socket = await Deno.connect({ transport: "unix", path: address });
+  await socket.write(new TextEncoder().encode('{"id":1,"method":"Target.getTargets"}\0'));
+  assert.equal(await socket.read(new Uint8Array(100)).catch(() => null), null);
+});

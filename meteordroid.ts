@@ -3056,7 +3056,14 @@ function listControls(
         const text = loosely(describe(box).join(" "));
         return words.every((word) => text.includes(word));
       });
-    const own = (box: Box): unknown[] => [box.role, nameOf(box), box.el.getAttribute("id"), placeholderOf(box.el)];
+    const own = (
+      box: Box,
+    ): unknown[] => [
+      box.role,
+      nameOf(box) || (box.role === "combobox" ? textOf(box) : ""),
+      box.el.getAttribute("id"),
+      placeholderOf(box.el),
+    ];
     controls = nonEmpty(having(own)) ??
       having((box) => [...own(box), isSecret(box.el) ? "" : valueOf(box.el), contextOf(box)]);
   }
@@ -3645,7 +3652,12 @@ function cssPathOf(el: Element): string {
 /** Ways to name an element, the most lasting first. A count in a name changes, and so does a generated id. */
 function namesForElement(box: Box): string[] {
   const { el } = box;
-  const name = head(box.role ? nameOf(box) || (isField(box) ? "" : textOf(box)) : textOf(box), 120);
+  const name = head(
+    box.role
+      ? nameOf(box) || (box.el.matches("input, textarea, select, [contenteditable]") ? "" : textOf(box))
+      : textOf(box),
+    120,
+  );
   const marks = ["data-testid", "name", "title", "placeholder", "data-value", "id"]
     .flatMap((key) =>
       /^[^"\\]+$/.test(el.getAttribute(key) ?? "") && (key !== "id" || !/\d/.test(el.getAttribute(key)!))
@@ -3685,7 +3697,9 @@ function wordingOf(id: number, fieldsOnly: boolean): Wording | undefined {
   const finds = (words: string, within?: string): boolean => {
     const { best } = locate({ target: parse(words), within: within ? parse(within) : undefined, fieldsOnly });
     const hit = best?.outcome ? boxFor(elementOf(best.items[0].ref as number)!) : undefined;
-    return Boolean(hit && outcomeOf(hit) === outcomeOf(box));
+    return Boolean(
+      hit && (outcomeOf(hit) === outcomeOf(box) || (contains(box, hit) && !hit.el.matches("a[href], button, input"))),
+    );
   };
   const row = boxesFor(lineage(box.el)).slice(1).find((outer) => isRowOf(outer, box));
   const pieces = (row ? [row, ...descendants(row)] : []).flatMap((part) => part.kids)
@@ -3808,7 +3822,7 @@ interface Rendering {
   skip: Set<Box>;
   frames: number[];
   regions?: Region[];
-  /** A picture that stands alone is left out, as an article's are mostly decoration. */
+  /** An article's pictures go without their addresses. */
   isArticle?: boolean;
 }
 
@@ -3910,10 +3924,8 @@ function pictureMarkdown(box: Box, { isArticle }: Rendering): string {
   const control = controlAround(box);
   if (!alt || !isShown(box)) return "";
   if (control) return control.end === control.start ? alt : "";
-  let line = box.parent!;
-  while (line.flow === "inline" && line.parent) line = line.parent;
-  const isInText = line.flow === "cell" || line.kids.some((kid) => "text" in kid && kid.text.trim());
-  return isArticle && !isInText ? "" : ` ![${cut(alt, 300)}] `;
+  const source = isArticle ? "" : (box.el as HTMLImageElement).src;
+  return ` ![${cut(alt.replace(/[[\]]/g, ""), 300)}](${/^https?:[^\s()]{1,200}$/.test(source) ? source : ""}) `;
 }
 
 function innerMarkdown(box: Box, rendering: Rendering): string {
@@ -9232,19 +9244,20 @@ async function socketTransport(address: string): Promise<ConnectionTransport | u
 }
 
 async function attachToChrome({ cdpUrl }: Settings): Promise<Browser> {
+  let refuser: string | undefined;
   for (const address of await socketAddresses(cdpUrl)) {
     const transport = await socketTransport(address);
     if (transport) return { connection: await connectOver(transport) };
     const { hostname, port, protocol } = new URL(address);
     const listener = protocol === "ws:" && port &&
       await atMost(1_000, Deno.connect({ hostname, port: Number(port) }).catch(ignore));
-    if (listener) {
-      listener.close();
-      throw new Failure(
-        `Something listens at ${hostname}:${port}, but refused the connection.`,
-        "If Chrome asked the person, they pressed Cancel: ask them to press Allow, and try again.",
-      );
-    }
+    if (listener) refuser = (listener.close(), `${hostname}:${port}`);
+  }
+  if (refuser) {
+    throw new Failure(
+      `Something listens at ${refuser}, but refused the connection.`,
+      `If Chrome asked the person, they pressed Cancel: ask them to press Allow, and try again. Else: ${CDP_HINT}`,
+    );
   }
   // A remote address may carry a token.
   const where = cdpUrl === "auto" ? "by a DevToolsActivePort file" : `at ${new URL(cdpUrl).host}`;

@@ -20,6 +20,8 @@ Deno.test("arguments: as models send them", () => {
     offset: 0,
     format: "markdown",
     query: undefined,
+    within: undefined,
+    save_as: undefined,
   });
   assert.equal(parse("click", { selector_or_text: "x", confirm: "true" }).args.confirm, true);
   assert.equal(parse("click", { selector_or_text: "x", confirm: "false" }).args.confirm, false);

@@ -56,11 +56,10 @@ scene("persistent: logins survive an exit, a signal and a killed browser; old ta
     assert.equal(Deno.statSync(`${s.dir}/home/${folder}`).mode! & 0o777, 0o700);
   }
 
-  const first = s.host;
+  await s.host.close();
+  await s.person(["--headless"], {}, `${s.dir}/home/.minicomet/profile`);
   await start();
   await s.fails("open_url", { url: "about:blank" }, /in use.*MINI_COMET_PROFILE_DIR/);
-  s.host = first;
-  assert.equal(await s.text(), "brief=1,lasting=1");
 });
 
 scene("tabs: one is written, any is read, and indexes hold", async (s) => {

@@ -21,9 +21,9 @@ scene("commands: help, version, and mistakes", async (s) => {
 
 scene("config: each host's entry starts the server", async (s) => {
   const entry = async (host: string) => (await s.command(["config", host])).stdout;
-  const { command, args } = JSON.parse(await entry("claude")).mcpServers.meteordroid;
-  assert.deepEqual(JSON.parse(await entry("cursor")).mcpServers.meteordroid, { command, args });
-  assert.deepEqual(JSON.parse(await entry("VSCode")).servers.meteordroid, { type: "stdio", command, args });
+  const { command, args, env } = JSON.parse(await entry("claude")).mcpServers.meteordroid;
+  assert.deepEqual(JSON.parse(await entry("cursor")).mcpServers.meteordroid, { command, args, env });
+  assert.deepEqual(JSON.parse(await entry("VSCode")).servers.meteordroid, { type: "stdio", command, args, env });
   assert.deepEqual(JSON.parse(await entry("opencode")).mcp.meteordroid.command, [command, ...args]);
   assert.ok(
     (await entry("codex")).startsWith(

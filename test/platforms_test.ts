@@ -42,7 +42,10 @@ scene("platforms: flags, the host's script, and Deno", () => {
 });
 
 scene("platforms: a browser that takes another folder is closed, and the launch fails", async (s) => {
-  const script = s.file("chrome", `#!/bin/sh\nexec "${s.env.CHROME_PATH}" "$@" --user-data-dir="${s.dir}/other"\n`);
+  const script = s.file(
+    "chrome",
+    `#!/bin/bash\nexec "${s.env.CHROME_PATH}" "\${@/#--user-data-dir=*/--user-data-dir=${s.dir}/other}"\n`,
+  );
   Deno.chmodSync(script, 0o755);
   await s.start({ CHROME_PATH: script });
   await s.fails("open_url", { url: "about:blank" }, /did not use the profile/);

@@ -6,7 +6,9 @@ import { offspring } from "./support/processes.ts";
 import { scene } from "./support/scene.ts";
 import { eventually } from "./support/wait.ts";
 
-const stateless = (version = "2026-07-28") => ({ _meta: { "io.modelcontextprotocol/protocolVersion": version } });
+const stateless = (version = "2026-07-28") => ({
+  _meta: { "io.modelcontextprotocol/protocolVersion": version, "io.modelcontextprotocol/clientCapabilities": {} },
+});
 
 function* chunked(bytes: Uint8Array, sizes: number[]) {
   for (let from = 0, n = 0; from < bytes.length; n++) yield bytes.subarray(from, from += sizes[n % sizes.length]);
@@ -57,7 +59,7 @@ scene("framing: random bytes and random calls get only JSON-RPC back", async (s)
   assert.ok(host.lines.length > 1000);
   for (const reply of host.messages.flat()) {
     assert.ok(
-      reply.jsonrpc === "2.0" && "id" in reply && "result" in reply !== "error" in reply &&
+      reply.jsonrpc === "2.0" && reply.id !== null && "result" in reply !== "error" in reply &&
         reply.error?.code !== -32603,
       JSON.stringify(reply),
     );

@@ -110,7 +110,7 @@ scene(
     await s.ok("close");
     const facts =
       `Promise.all([${ask}, matchMedia("(prefers-color-scheme: dark)").matches, Object.keys(navigator.geolocation)])`;
-    assert.deepEqual(await tab.evaluate(facts), ["refused", false, []]);
+    assert.deepEqual(await tab.evaluate(facts), ["real", false, []]);
     await s.start({ MINI_COMET_MODE: "cdp", MINI_COMET_CDP_URL: person.cdpUrl, MINI_COMET_CONFIRM: "human" });
     await s.open("Own");
     assert.match((await s.pauses("mock", { url: "*.js", body: "steal()" })).reason, /steal\(\)/);

@@ -2004,6 +2004,22 @@ interface Box {
   /** What stands on screen for a field that is itself hidden: its label, or the widget around it. */
   face?: Element;
   name?: string;
+  key?: string;
+  isControl?: boolean;
+  root?: ShadowRoot;
+  /** The number of the walk that has it, and of the action at whose start it was a control. */
+  walk: number;
+  serial?: number;
+  /** Its first run, and the state of the walk's white space before and after it. */
+  firstRun: number;
+  before: number;
+  after: number;
+  gapAfter: string;
+  /** Set for a part of a large box, which the next walk may take over as it is. */
+  height?: number;
+  heightBefore?: number;
+  runs: number;
+  isFixed: boolean;
 }
 
 /** A piece of visible text. */
@@ -2018,7 +2034,12 @@ interface View {
   text: string;
   runs: Run[];
   boxes: Box[];
-  boxOf: Map<Element, Box>;
+  walk: number;
+  hasFixed: boolean;
+  /** A first glance has left out the ends of long lists, with about this many controls in them. */
+  skipped?: number;
+  /** What each field showed, which changes with no mutation. */
+  shown: Map<Element, string>;
   controls: Box[];
   frames: Box[];
   roots: (Document | ShadowRoot)[];
@@ -2060,6 +2081,16 @@ interface PageState {
   /** What may have become of the page since the view was taken: "touched" is the agent's input, with no mutation. */
   since: "nothing" | "touched" | "changed";
   observer?: MutationObserver;
+  /** Each element's latest box, which is in the view only if it has the view's number. */
+  boxes: Map<Element, Box>;
+
+  /** What `queryKept` has found. */
+  kept: Map<string, Element[]>;
+  /** Since the last walk: the elements with a change somewhere inside, and those in which anything may look different. */
+  touched: Set<Element>;
+  restyled: Set<Element>;
+  /** A style sheet, the window or a large box has changed, so what is out of view may look different too. */
+  isUnsure?: boolean;
   ids: WeakMap<Element, number>;
   elements: Map<number, WeakRef<Element>>;
   closedRoots: WeakMap<Element, ShadowRoot>;
@@ -2145,7 +2176,7 @@ const DOM_TABLES = {
   shadowable:
     ("firstChild nextSibling childNodes childElementCount firstElementChild previousElementSibling parentNode " +
       "parentElement localName nodeName isConnected isContentEditable shadowRoot assignedSlot textContent innerText " +
-      "getAttribute getAttributeNames hasAttribute hasChildNodes matches closest contains querySelector querySelectorAll " +
+      "getAttribute getAttributeNames hasAttribute hasAttributes hasChildNodes matches closest contains querySelector querySelectorAll " +
       "getRootNode getBoundingClientRect getClientRects getAnimations checkVisibility scrollIntoView dispatchEvent " +
       "clientWidth clientHeight scrollWidth scrollHeight scrollTop scrollLeft editContext").split(" "),
   monospace: /mono|courier|consol|menlo/i,
@@ -2179,6 +2210,11 @@ function newPageState(): Omit<PageState, "view"> {
   return {
     since: "changed",
     ids: new WeakMap(),
+    boxes: new Map(),
+
+    kept: new Map(),
+    touched: new Set(),
+    restyled: new Set(),
     elements: new Map(),
     closedRoots: new WeakMap(),
     openAnyRoot: Reflect.get(globalThis, "chrome")?.dom?.openOrClosedShadowRoot,
@@ -2257,6 +2293,26 @@ function queryAll(selector: string): Element[] {
     .filter((el) => el !== page.overlay?.host);
 }
 
+/** The same for a selector that only tags and attributes decide. A large page is not searched again until one changes. */
+function queryKept(selector: string): Element[] {
+  if (page.view.boxes.length < WALK.largePage || !page.observer) return queryAll(selector);
+  onMutations(page.observer.takeRecords());
+  const key = `${page.view.roots.length} ${selector}`;
+  return page.kept.get(key) ?? page.kept.set(key, queryAll(selector)).get(key)!;
+}
+
+function forgetQueries({ target, type, addedNodes, removedNodes }: MutationRecord): void {
+  const nodes = type === "attributes" ? [target] : [...addedNodes, ...removedNodes];
+  for (const [key, found] of page.kept) {
+    const selector = key.slice(key.indexOf(" ") + 1);
+    const bears = (el: Node): boolean =>
+      el instanceof Element &&
+      (el.matches(selector) ||
+        (type === "attributes" ? found.includes(el) : Boolean(shadowOf(el) ?? el.querySelector(selector))));
+    if (nodes.length > 50 || nodes.some(bears)) page.kept.delete(key);
+  }
+}
+
 function idOf(el: Element): number {
   if (!page.ids.has(el)) {
     page.ids.set(el, page.elements.size + 1);
@@ -2268,6 +2324,11 @@ function idOf(el: Element): number {
 function elementOf(id: number): Element | undefined {
   const el = page.elements.get(id)?.deref();
   return el?.isConnected ? el : undefined;
+}
+
+function boxOf(el: Element): Box | undefined {
+  const box = page.boxes.get(el);
+  return box?.walk === page.view.walk ? box : undefined;
 }
 
 function hasArea(el: Element, least = 1): boolean {
@@ -2346,6 +2407,13 @@ function boxAt(start: number, end = start): Box {
 }
 
 // ─── The walk ───
+//
+// Asking for an element's style is what a walk costs. So on a large page, a part in which nothing has happened and whose
+// height is the same is taken over from the last walk, unless it is a small one on screen. Once the styles may have
+// changed at large, all that is on screen is measured, and for a read or a failing search all else too.
+
+/** A page is large from this many boxes, and a box has parts from this many; an event restyles up to this many around it. */
+const WALK = { largePage: 2_000, smallPart: 60, neighbourhood: 400 };
 
 interface Walk {
   view: View;
@@ -2357,6 +2425,11 @@ interface Walk {
   cellStart: number;
   controlEnd: number;
   withValues: boolean;
+  isGlance: boolean;
+  /** The last view, while its parts may be taken over. */
+  old?: View;
+  /** The boxes that were measured. */
+  fresh: Box[];
 }
 
 function widenGap(walk: Walk, flow: Box["flow"]): void {
@@ -2408,8 +2481,14 @@ function isParked(el: Element, style: CSSStyleDeclaration): boolean {
     (isOutside && width * height > 0 && !el.getAnimations().length);
 }
 
-function veilOf(el: Element, style: CSSStyleDeclaration, clips: boolean, inherited: Box["veil"]): Box["veil"] {
-  const { position, display } = style;
+function veilOf(
+  el: Element,
+  style: CSSStyleDeclaration,
+  position: string,
+  display: string,
+  clips: boolean,
+  inherited: Box["veil"],
+): Box["veil"] {
   const floats = position === "fixed" || position === "absolute";
   const mayBeParked = floats || (position === "relative" && parseFloat(style.left) < -500);
   if (inherited === "faded" || isFaded(el, style) || (mayBeParked && isParked(el, style))) return "faded";
@@ -2454,21 +2533,58 @@ function inDrawnOrder(nodes: Node[]): Node[] {
     : nodes;
 }
 
+/** Which of a long list's children are on or near the screen, found by halving. */
+function nearScreen(nodes: Node[]): [number, number] {
+  const firstBelow = (y: number): number => {
+    let low = 0;
+    for (let high = nodes.length; low < high;) {
+      const middle = (low + high) >> 1;
+      const drawn = nodes.slice(middle, middle + 50).find((node) => node instanceof Element && hasArea(node)) as
+        | Element
+        | undefined;
+      if (drawn && drawn.getBoundingClientRect().bottom < y) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  };
+  return [firstBelow(-100), firstBelow(innerHeight + 100) + 20];
+}
+
 function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
-  let spaces: string | undefined;
-  for (const node of inDrawnOrder(childrenOf(box.el))) {
+  let spaces: string | undefined, illegible: boolean | undefined;
+  const nodes = inDrawnOrder(childrenOf(box.el));
+  // Where nothing has happened in a list and yet its height has changed, any row's may have.
+  const isSteady = (): boolean =>
+    page.touched.has(box.el) || box.el.getBoundingClientRect().height === box.heightBefore;
+  const near = walk.old && nodes.length > WALK.neighbourhood && isSteady() ? nearScreen(nodes) : undefined;
+  const end = walk.isGlance && nodes.length > WALK.neighbourhood
+    ? Math.max(nearScreen(nodes)[1], WALK.neighbourhood / 2)
+    : Infinity;
+  const { view } = walk, controlsBefore = view.controls.length;
+  for (let n = 0; n < nodes.length; n++) {
+    // What stands last in the body is often a dialog.
+    if (n === end && n < nodes.length - 50) {
+      view.skipped = (view.skipped ?? 0) +
+        Math.round((view.controls.length - controlsBefore) * (nodes.length - 20 - n) / n);
+      n = nodes.length - 20;
+    }
+    const node = nodes[n];
+    if (walk.old && takeOverPart(walk, node as Element, box, near && (n < near[0] || n > near[1]))) continue;
     if (node instanceof Element) visit(walk, node, box);
     if (!(node instanceof Text) || box.veil || box.invisible) continue;
-    spaces ??= style.whiteSpaceCollapse;
-    const blank = !node.data.trim();
-    if (!blank && isIllegible(style)) continue;
+    const { data } = node;
+    const blank = !data.trim();
+    if (!blank && (illegible ??= isIllegible(style))) continue;
+    // How white space is kept matters only where there is some besides single spaces between words.
+    const isKept = /^\s|\s$|\s\s|[^\S ]|[\u00ad\u200b]/.test(data) &&
+      (spaces ??= style.whiteSpaceCollapse) !== "collapse";
     if (blank && box.flow === "row") continue;
-    if (/^\d{1,6}$/.test(node.data) && isLineNumber(box, style)) continue;
+    if (/^\d{1,6}$/.test(data) && isLineNumber(box, style)) continue;
     // Editors indent with no-break spaces.
-    const isCode = node.data.includes("\u00a0\u00a0") && DOM_TABLES.monospace.test(style.fontFamily);
-    if (isCode && spaces === "collapse") {
-      addText(walk, box, node.data.replace(/[ \t\r\n]+/g, " ").replaceAll("\u00a0", " "), true);
-    } else addText(walk, box, node.data, spaces !== "collapse");
+    const isCode = data.includes("\u00a0\u00a0") && DOM_TABLES.monospace.test(style.fontFamily);
+    if (isCode && !isKept) {
+      addText(walk, box, data.replace(/[ \t\r\n]+/g, " ").replaceAll("\u00a0", " "), true);
+    } else addText(walk, box, data, isKept);
   }
 }
 
@@ -2483,17 +2599,85 @@ function isIllegible(style: CSSStyleDeclaration): boolean {
   return isInkless || parseFloat(style.fontSize) < 2 || parseFloat(style.textIndent) < -900;
 }
 
+/** All that the white space of the next text depends on. */
+function spacingOf({ gap, length, cellStart, controlEnd, parts }: Walk): number {
+  const flags = Number(length === cellStart) + 2 * Number(length === controlEnd) +
+    4 * Number(!length || parts.at(-1)!.endsWith("\n"));
+  return flags +
+    8 *
+      (gap.length < 2
+        ? " \n\t".indexOf(gap || "?") + 1
+        : gap.length * 4 + Number(gap[0] === "\n") + 2 * Number(gap.endsWith("\n")));
+}
+
+/** Puts an element's part of the last view into this one, if nothing speaks against it. */
+function takeOverPart(walk: Walk, el: Element, parent: Box, isFar = false): boolean {
+  const { old, view } = walk;
+  const part = page.boxes.get(el);
+  if (part?.height === undefined || part.walk !== old!.walk || page.touched.has(el) || page.restyled.has(el)) {
+    return false;
+  }
+  const { parent: was, index, last, start, end, firstRun, runs, height, after } = part;
+  const inherits = was?.el === parent.el && was.veil === parent.veil && was.invisible === parent.invisible &&
+    was.pointer === parent.pointer;
+  if (!inherits || part.before !== spacingOf(walk)) return false;
+  const rect = isFar ? undefined : el.getBoundingClientRect();
+  const mayLookOther = last - index > WALK.neighbourhood
+    ? page.isUnsure
+    : rect && rect.bottom > -100 && rect.top < innerHeight + 100;
+  if (mayLookOther || (rect && Math.abs(rect.height - height) > 0.1)) return false;
+  const [boxShift, textShift, runShift] = [view.boxes.length - index, walk.length - start, view.runs.length - firstRun];
+  for (let n = firstRun; n < firstRun + runs; n++) {
+    old!.runs[n].start += textShift;
+    view.runs.push(old!.runs[n]);
+  }
+  for (let n = index; n <= last; n++) {
+    const box = old!.boxes[n];
+    box.walk = view.walk;
+    box.index += boxShift;
+    box.last += boxShift;
+    box.start += textShift;
+    box.end += textShift;
+    box.firstRun += runShift;
+    view.boxes.push(box);
+    if (box.isControl) view.controls.push(box);
+    if (box.root) view.roots.push(box.root);
+    view.hasFixed ||= box.isFixed;
+  }
+  part.parent = parent;
+  parent.kids.push(part);
+  if (end > start) walk.parts.push(old!.text.slice(start, end));
+  walk.length += end - start;
+  walk.gap = part.gapAfter;
+  walk.cellStart = after & 1 ? walk.length : -1;
+  walk.controlEnd = after & 2 ? walk.length : -1;
+  return true;
+}
+
+/** Notes what the next walk needs in order to take over the parts of a large box. A long list's height stands for its rows'. */
+function keepParts({ view }: Walk, box: Box): void {
+  const isList = box.kids.length > 2 * WALK.neighbourhood;
+  for (const kid of box.kids) {
+    if ("text" in kid || kid.height !== undefined || kid.display === "contents") continue;
+    if (view.frames.some((frame) => contains(kid, frame))) continue;
+    kid.height = isList && kid.last - kid.index < WALK.neighbourhood ? -1 : kid.el.getBoundingClientRect().height;
+  }
+}
+
 function takesClicks(el: Element): boolean {
-  return el.hasAttribute("onclick") || page.listening.has(el) || /^\d/.test(el.getAttribute("tabindex") ?? "");
+  return page.listening.has(el) ||
+    (el.hasAttributes() && (el.hasAttribute("onclick") || /^\d/.test(el.getAttribute("tabindex") ?? "")));
 }
 
 function visit(walk: Walk, el: Element, parent?: Box): void {
   const style = getComputedStyle(el);
   const { display } = style;
   if (display === "none" || el === page.overlay?.host) return;
-  const { view } = walk;
-  const role = roleOf(el);
-  const clips = style.overflowY !== "visible" && display !== "inline" && display !== "contents" &&
+  const { view, old } = walk;
+  const [role, { position }] = [roleOf(el), style];
+  view.hasFixed ||= position === "fixed";
+  const clips = display !== "inline" && display !== "contents" && display !== "table-row" &&
+    style.overflowY !== "visible" &&
     !el.matches("html, body");
   const box: Box = {
     el,
@@ -2506,20 +2690,43 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
     flow: flowOf(el, display, role, parent),
     display,
     clips,
-    veil: veilOf(el, style, clips, parent?.veil ?? ""),
+    veil: veilOf(el, style, position, display, clips, parent?.veil ?? ""),
     invisible: style.visibility !== "visible",
     pointer: style.cursor === "pointer",
-    role: DOM_TABLES.controlRoles.includes(role) ? role : "",
+    role: role && DOM_TABLES.controlRoles.includes(role) ? role : "",
+    root: shadowOf(el),
+    walk: view.walk,
+    firstRun: view.runs.length,
+    before: spacingOf(walk),
+    after: 0,
+    gapAfter: "",
+    // Every box has every key from the start, which keeps the loops over them fast.
+    scripted: false,
+    face: undefined,
+    name: undefined,
+    key: undefined,
+    isControl: undefined,
+    serial: undefined,
+    height: undefined,
+    heightBefore: old && page.boxes.get(el)?.height,
+    runs: 0,
+    isFixed: position === "fixed",
   };
+  walk.fresh.push(box);
   view.boxes.push(box);
-  view.boxOf.set(el, box);
+  page.boxes.set(el, box);
   parent?.kids.push(box);
   if (!box.role && ((box.pointer && !parent?.pointer) || takesClicks(el))) box.scripted = true;
   if (box.role || box.scripted) view.controls.push(box);
-  const root = shadowOf(el);
-  if (root) view.roots.push(root);
+  if (box.root) view.roots.push(box.root);
+  if (old && page.restyled.has(el)) walk.old = undefined;
   visitContent(walk, box, style);
+  walk.old = old;
   box.last = view.boxes.length - 1;
+  box.after = spacingOf(walk);
+  box.gapAfter = walk.gap;
+  box.runs = view.runs.length - box.firstRun;
+  if (box.last - box.index > WALK.smallPart && view.boxes.length > WALK.largePage / 2) keepParts(walk, box);
 }
 
 /** Adds a box's text, with the white space that its kind of box has around it. */
@@ -2539,8 +2746,13 @@ function visitContent(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
     widenGap(walk, box.flow = "block");
     addText(walk, box, DOM_TABLES.frameMark);
   } else if (box.role && /^(input|select|textarea)$/.test(tag)) {
-    if (isShown(box)) addText(walk, box, shownValue(el, walk.withValues), tag === "textarea");
-  } else if (!DOM_TABLES.opaque.test(tag) && style.contentVisibility !== "hidden") visitChildren(walk, box, style);
+    const value = shownValue(el, walk.withValues);
+    if (box.role !== "checkbox" && box.role !== "radio") walk.view.shown.set(el, value);
+    if (isShown(box)) addText(walk, box, value, tag === "textarea");
+  } else if (
+    !DOM_TABLES.opaque.test(tag) &&
+    (box.display === "inline" || box.flow === "row" || style.contentVisibility !== "hidden")
+  ) visitChildren(walk, box, style);
   box.end = walk.length;
   if (box.role) walk.controlEnd = walk.length;
   if (box.flow === "row") walk.cellStart = -1;
@@ -2566,7 +2778,7 @@ function faceOf(box: Box): Element | undefined {
   if (el.matches("input[role=combobox]")) return widget();
   if (!el.matches(DOM_TABLES.restyled)) return floatingLabelOf(box);
   if (box.veil && parent?.veil) return undefined;
-  const label = labelsOf(el).find((label) => shown(page.view.boxOf.get(label)));
+  const label = labelsOf(el).find((label) => shown(boxOf(label)));
   const isTransparent = !box.invisible && hasArea(el, 8) && Number(getComputedStyle(el).opacity) <= 0.01;
   return label ?? (isTransparent ? el : widget());
 }
@@ -2604,15 +2816,27 @@ function isRealControl(box: Box): boolean {
 }
 
 /** A checkbox or file input with `display: none` lives on in its label. */
-function labelledStandIns(view: View): Box[] {
-  return queryAll("label").flatMap((label) => {
-    const box = view.boxOf.get(label);
+function labelledStandIns(): Box[] {
+  return queryKept("label").flatMap((label) => {
+    const box = boxOf(label);
     const el = (label as HTMLLabelElement).control;
-    if (!box || !isShown(box) || !el?.matches("[type=checkbox], [type=radio], [type=file]") || view.boxOf.has(el)) {
+    if (!box || !el || boxOf(el) || !isShown(box) || !el.matches("[type=checkbox], [type=radio], [type=file]")) {
       return [];
     }
-    view.boxOf.set(el, { ...box, el, role: roleOf(el), scripted: false, face: label, parent: box });
-    return view.boxOf.get(el)!;
+    const standIn = {
+      ...box,
+      el,
+      role: roleOf(el),
+      scripted: false,
+      face: label,
+      parent: box,
+      name: undefined,
+      key: undefined,
+      height: undefined,
+      serial: undefined,
+    };
+    page.boxes.set(el, standIn);
+    return standIn;
   });
 }
 
@@ -2647,11 +2871,11 @@ function findUndeclaredModal(): Box | undefined {
 /** The dialog in front, if it is modal by declaration or because a backdrop covers the page. */
 function findModal(): Box | undefined {
   const isDimmed = (y: number): boolean => boxesFor(lineage(elementAt({ x: 2, y }))).some(isBackdrop);
-  const dialogs = boxesFor(queryAll("dialog[open], [role=dialog], [role=alertdialog], [aria-modal=true]"))
+  const dialogs = boxesFor(queryKept("dialog[open], [role=dialog], [role=alertdialog], [aria-modal=true]"))
     .filter((box) => isShown(box) && box.end > box.start && !box.el.matches("[aria-modal=false]"))
     .filter(({ el }) => el.matches(":modal, [aria-modal=true]") || [2, innerHeight - 20].every(isDimmed));
   return dialogs.findLast(({ el }) => isOnTop(el)) ?? dialogs.at(-1) ??
-    (page.view.text ? findUndeclaredModal() : undefined);
+    (page.view.text && page.view.hasFixed ? findUndeclaredModal() : undefined);
 }
 
 /** A modal's own menus and date pickers are often drawn outside it, but later and on top. */
@@ -2670,11 +2894,11 @@ function isBehindModal(box: Box): boolean {
  * empty elements that take up room, and 200 others a look, for roots that came with the HTML; or all the others, once
  * the tap has seen a script give one of them a root.
  */
-function findSuspects(): Element[] {
+function findSuspects(boxes: Box[]): Element[] {
   let others = page.hidesRoots ? Infinity : 200;
-  return page.view.boxes.filter(({ el, start, end, index, last }) => {
-    const tag = el.localName;
-    if (!DOM_TABLES.shadowHost.test(tag) || shadowOf(el)) return false;
+  return boxes.filter(({ el, start, end, index, last, root, flow }) => {
+    const tag = flow === "cell" || root ? "" : el.localName;
+    if (!DOM_TABLES.shadowHost.test(tag)) return false;
     const isEmpty = start === end && index === last;
     const state = isEmpty ? String(hasArea(el)) : tag.includes("-") ? String(el.matches(":defined")) : "plain";
     if (page.asked.get(el) === state || state === "false" || (state === "plain" && others-- <= 0)) return false;
@@ -2695,12 +2919,12 @@ function clearSuspects(count: number): void {
 function onClosedRoot(): void {
   page.hidesRoots = true;
   page.asked = new WeakMap();
-  markChanged();
+  markUnsure();
 }
 
 function adoptClosedRoot(root: ShadowRoot): void {
   page.closedRoots.set(root.host, root);
-  markChanged();
+  markRestyled(root.host);
 }
 
 interface Look {
@@ -2716,7 +2940,8 @@ interface Look {
 
 /**
  * Why the page is looked at. A walk costs more than the rest of a click, so the last one may serve again: for "report"
- * if nothing has happened since, and for "locate" if the DOM is the same, as the target is then checked live.
+ * if nothing has happened since, and for "locate" if the DOM is the same, as the target is then checked live. The
+ * report on a new page needs only its top.
  */
 type Purpose = "locate" | "report" | "fresh" | "read";
 
@@ -2724,46 +2949,139 @@ function markChanged(): void {
   page.since = "changed";
 }
 
+function markUnsure(): void {
+  page.isUnsure = true;
+  markChanged();
+}
+
+function sizeOf(el: Element): number {
+  const box = page.boxes.get(el);
+  return box ? box.last - box.index : 0;
+}
+
+function markTouched(el: Element | null | undefined): void {
+  markChanged();
+  // Past so many, measuring all costs less than keeping count, and keeps no removed element alive.
+  if (page.touched.size > 20_000) page.restyled = new Set([document.documentElement]);
+  else if (el && !page.touched.has(el)) lineage(el).forEach((outer) => page.touched.add(outer));
+}
+
+/** An element's state can show and hide things beside it too, by a sibling selector or `:has`. */
+function markRestyled(el: Element): void {
+  if (sizeOf(el) > WALK.neighbourhood) return markUnsure();
+  const around = page.view?.boxes.length > WALK.largePage &&
+    lineage(el).findLast((outer) => sizeOf(outer) <= WALK.neighbourhood);
+  markTouched(around || undefined);
+  if (around && page.touched.size <= 20_000) page.restyled.add(around);
+}
+
+/** Styles can show and hide things on an event, with no mutation to tell of it. */
+function onStateEvent(event: Event): void {
+  const [[el], { since }] = [event.composedPath(), page];
+  if (!(el instanceof Element)) markUnsure();
+  else if (el === page.overlay?.host) return;
+  else if (event.type.startsWith("pointer") && sizeOf(el) > WALK.neighbourhood) markChanged();
+  else markRestyled(el);
+  // A ticked box can restyle what is far from it, as filters without a script do.
+  if (event.type === "change" && el instanceof Element && el.matches("[type=checkbox], [type=radio]")) {
+    return markUnsure();
+  }
+  // The next target is checked live, so the focus alone is no reason to walk before each field of a form.
+  if (/focusin|change$/.test(event.type) && since !== "changed" && el instanceof Element) page.since = "touched";
+}
+
 function onMutations(records: MutationRecord[]): void {
-  // The title changes with the marker, and is no part of the view.
-  const targets = new Set(records.map(({ target }) => target instanceof Text ? target.parentNode : target));
-  for (const target of targets) {
-    if (!target || target.nodeName === "TITLE") continue;
-    markChanged();
-    if (!page.guard) page.restless.set(target, (page.restless.get(target) ?? 0) + 1);
+  const counted = new Set<Element>();
+  if (records.length > 100) page.kept.clear();
+  if (page.kept.size) records.forEach(forgetQueries);
+  for (const { target, type, addedNodes, removedNodes } of records) {
+    const el = target instanceof Element
+      ? target
+      : target instanceof ShadowRoot
+      ? target.host
+      : target.parentElement ?? document.documentElement;
+    // The title changes with the marker, and is no part of the view.
+    if (!el || el.localName === "title") continue;
+    const isSheet = ({ nodeName }: Node): boolean => nodeName === "STYLE" || nodeName === "LINK";
+    if (isSheet(el) || [...addedNodes, ...removedNodes].some(isSheet)) markUnsure();
+    if (type === "attributes") markRestyled(el);
+    markTouched(el);
+    if (!page.guard && !counted.has(el)) page.restless.set(el, (page.restless.get(el) ?? 0) + 1);
+    counted.add(el);
   }
 }
 
 function observeChanges(): void {
   page.observer ??= new MutationObserver(onMutations);
-  page.observer.takeRecords();
+  onMutations(page.observer.takeRecords());
   for (const root of page.view?.roots ?? [document]) {
     page.observer.observe(root, { subtree: true, childList: true, characterData: true, attributes: true });
   }
   page.since = "nothing";
 }
 
-function walkDocument(withValues: boolean): void {
-  const view: View = { text: "", runs: [], boxes: [], boxOf: new Map(), controls: [], frames: [], roots: [document] };
-  const walk: Walk = { view, parts: [], length: 0, gap: "", cellStart: -1, controlEnd: -1, withValues };
-  markChanged();
+function walkDocument(purpose: Purpose = "locate"): void {
+  const last: View | undefined = page.view;
+  const withValues = purpose === "read";
+  onMutations(page.observer?.takeRecords() ?? []);
+  const isDoubted = last?.skipped !== undefined || (page.isUnsure && (purpose === "read" || purpose === "fresh"));
+  const old = last?.boxes.length > WALK.largePage && !isDoubted ? last : undefined;
+  const shown = new Map<Element, string>();
+  for (const [el, value] of old?.shown ?? []) {
+    if (!el.isConnected) continue;
+    if (shownValue(el, withValues) !== value) markTouched(el);
+    shown.set(el, value);
+  }
+  const view: View = {
+    text: "",
+    runs: [],
+    boxes: [],
+    walk: (last?.walk ?? 0) + 1,
+    shown,
+    hasFixed: false,
+    controls: [],
+    frames: [],
+    roots: [document],
+  };
+  const walk: Walk = {
+    view,
+    parts: [],
+    length: 0,
+    gap: "",
+    cellStart: -1,
+    controlEnd: -1,
+    withValues,
+    old,
+    fresh: [],
+    isGlance: purpose === "report" && !old && !page.baseline,
+  };
   page.view = view;
+  if (!old) page.boxes = new Map();
   if (document.documentElement) visit(walk, document.documentElement);
   view.text = walk.parts.join("");
   view.labels = undefined;
-  view.controls = [...view.controls.filter(isRealControl), ...labelledStandIns(view)].sort((a, b) => a.index - b.index);
+  if (page.boxes.size > 1.2 * view.boxes.length) {
+    page.boxes.forEach((box, el) => box.walk === view.walk || page.boxes.delete(el));
+  }
+  view.controls = view.controls.filter((box) => box.isControl ??= isRealControl(box));
+  const standIns = labelledStandIns();
+  if (standIns.length) view.controls = [...view.controls, ...standIns].sort((a, b) => a.index - b.index);
   view.modal = findModal();
-  page.suspects = page.suspects.concat(findSuspects());
+  page.suspects = page.suspects.concat(findSuspects(walk.fresh));
+  page.isUnsure &&= Boolean(old);
+  [page.touched, page.restyled].forEach((marks) => marks.clear());
   observeChanges();
-  if (withValues) markChanged();
+  if (withValues || view.skipped !== undefined) markChanged();
+  // The rest is walked while the agent reads its answer.
+  if (view.skipped !== undefined) setTimeout(() => page.view === view && walkDocument(), 100);
 }
 
 /** Brings the view up to date. Everything else in this section works from it. */
 function look(purpose: Purpose): Look {
   const reused = Boolean(page.view) &&
     (purpose === "locate" ? page.since !== "changed" : purpose === "report" && page.since === "nothing");
-  if (!reused) walkDocument(purpose === "read");
-  const secretFields = queryAll("input").filter(isSecret);
+  if (!reused) walkDocument(purpose);
+  const secretFields = queryKept("input").filter(isSecret);
   return {
     url: location.href,
     origin,
@@ -2846,7 +3164,7 @@ function markSecret(id: number, as: "login" | "key" = "login"): void {
 
 /** From one pass over the labels: `el.labels` searches the whole document for each field. */
 function labelsOf(el: Element): Element[] {
-  page.view.labels ??= Map.groupBy(queryAll("label"), (label) => (label as HTMLLabelElement).control ?? label);
+  page.view.labels ??= Map.groupBy(queryKept("label"), (label) => (label as HTMLLabelElement).control ?? label);
   return page.view.labels.get(el)?.filter((label) => label !== el) ?? [];
 }
 
@@ -2857,8 +3175,8 @@ function spokenText(el: Element, skip?: Element, depth = 0): string {
     if (text.length > 400) break;
     if (node instanceof Text) text += node.data;
     if (!(node instanceof Element) || node === skip || node.getAttribute("aria-hidden") === "true") continue;
-    const box = page.view.boxOf.get(node);
-    if ((page.view.boxOf.has(el) && (!box || box.invisible)) || DOM_TABLES.opaque.test(node.localName)) continue;
+    const box = boxOf(node);
+    if ((boxOf(el) && (!box || box.invisible)) || DOM_TABLES.opaque.test(node.localName)) continue;
     const own = node.getAttribute("aria-label") || nativeName(node) ||
       (depth < 20 && spokenText(node, skip, depth + 1));
     const apart = box?.flow !== "inline" || /^(img|svg|br)$/.test(node.localName);
@@ -3028,16 +3346,23 @@ function twinItems(boxes: Box[]): Item[] {
 }
 
 function usableControls(): Box[] {
-  return page.view.controls.filter((box) => isShown(box) && !isBehindModal(box) && !box.el.closest("[inert]"));
+  const { controls, modal } = page.view;
+  const inert = boxesFor(queryKept("[inert]"));
+  const isInert = (box: Box): boolean =>
+    inert.length > 20 ? Boolean(box.el.closest("[inert]")) : inert.some((outer) => contains(outer, box));
+  // What comes before a modal is behind it, unless it is a menu, which is drawn wherever its owner is.
+  const isBehind = (box: Box): boolean =>
+    box.last < modal!.index && /^(link|button|checkbox)$/.test(box.role) || isBehindModal(box);
+  return controls.filter((box) => isShown(box) && !(modal && isBehind(box)) && !isInert(box));
 }
 
 /** The first `count` of the entries, those on screen first. It stops measuring once it has enough. */
-function onScreenFirst<T>(entries: T[], count: number, boxOf: (entry: T) => Box): T[] {
+function onScreenFirst<T>(entries: T[], count: number, boxOfEntry: (entry: T) => Box): T[] {
   const seen: T[] = [];
   const others: T[] = [];
   for (const entry of entries) {
     if (seen.length >= count) break;
-    (isOnScreen(boxOf(entry)) ? seen : others).push(entry);
+    (isOnScreen(boxOfEntry(entry)) ? seen : others).push(entry);
   }
   return [...seen, ...others].slice(0, count);
 }
@@ -3083,7 +3408,7 @@ function onListener(event: Event): void {
   const el = event.composedPath()[0];
   if (!(el instanceof Element) || page.listening.has(el)) return;
   page.listening.add(el);
-  markChanged();
+  markRestyled(el);
 }
 
 /** Some elements get their pointer cursor only once the pointer is over them. */
@@ -3205,22 +3530,35 @@ function passesText(box: Box, test: (text: string) => boolean, whole: boolean): 
     box.kids.some((kid) => "el" in kid && (kid.role || kid.flow === "block" || kid.el.localName === "br"));
 }
 
-function isField(box: Box): boolean {
-  return DOM_TABLES.fieldRole.test(box.role);
+function isField({ role }: Box): boolean {
+  return role !== "link" && role !== "button" && DOM_TABLES.fieldRole.test(role);
 }
 
 function isRadioGroup(box: Box): boolean {
   return box.el.matches("[role=radiogroup], fieldset:has([type=radio]):not(:has(input:not([type=radio])))");
 }
 
+/** The place in `View.controls` of the first control at or after this box. */
+function firstControlFrom(index: number): number {
+  const { controls } = page.view;
+  let low = 0;
+  for (let high = controls.length; low < high;) {
+    const middle = (low + high) >> 1;
+    if (controls[middle].index < index) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
 function fieldsIn(box: Box): Box[] {
-  return page.view.controls.filter((inner) => contains(box, inner) && isField(inner) && isShown(inner));
+  const inside = page.view.controls.slice(firstControlFrom(box.index), firstControlFrom(box.last + 1));
+  return inside.filter((inner) => isField(inner) && isShown(inner));
 }
 
 /** The field that an element stands for: itself, the editable region or label around it, or the only one inside. */
 function fieldOf(box: Box): Box | undefined {
   for (let outer: Box | undefined = box; outer; outer = outer.parent) {
-    const labelled = outer.el instanceof HTMLLabelElement && page.view.boxOf.get(outer.el.control!);
+    const labelled = outer.el instanceof HTMLLabelElement && boxOf(outer.el.control!);
     if (labelled && isField(labelled) && isShown(labelled)) return labelled;
     if (isField(outer) || (outer === box && isRadioGroup(box))) return outer;
     if (outer.role && !outer.scripted) return undefined;
@@ -3274,9 +3612,9 @@ function fieldsByText(box: Box, pattern: RegExp): Box[] {
   const own = fieldOf(box);
   if (own) return [own];
   if (lineage(box.el).some((el) => /^(button|link|tab|menuitem|option)$/.test(roleOf(el)))) return [];
-  const { text, controls, boxOf } = page.view;
+  const { text, controls } = page.view;
   const fields = controls.filter((field) => isField(field) && isShown(field));
-  const lacksLabel = (field?: Box): field is Box => Boolean(field && !labelsOf(field.el).some((el) => boxOf.has(el)));
+  const lacksLabel = (field?: Box): field is Box => Boolean(field && !labelsOf(field.el).some((el) => boxOf(el)));
   // A word in a sentence names only a field that comes right after it: "Enter the year: ____".
   const isSentence = (start: number): boolean => {
     const line = text.slice(Math.max(box.start, text.lastIndexOf("\n", start)), box.end).trim().split("\n")[0];
@@ -3299,8 +3637,8 @@ function fieldsByText(box: Box, pattern: RegExp): Box[] {
 
 /** A box for any element that can be acted on, which an `<option>` can through its select. */
 function boxFor(el: Element): Box | undefined {
-  const select = el instanceof HTMLOptionElement && !el.hidden && page.view.boxOf.get(el.closest("select")!);
-  if (!select) return page.view.boxOf.get(el);
+  const select = el instanceof HTMLOptionElement && !el.hidden && boxOf(el.closest("select")!);
+  if (!select) return boxOf(el);
   return {
     ...select,
     el,
@@ -3430,7 +3768,7 @@ function isRepeatedUnit(box: Box): boolean {
 /** Ever wider stretches of `View.boxes` around an anchor, up to its row, card or section. */
 function* scopesAround(anchor: Box): Generator<[number, number]> {
   const level = (el: Element): number => Number(el.localName.match(/^h([1-6])$/)?.[1] ?? 7);
-  const heading = page.view.boxOf.get(anchor.el.closest("h1, h2, h3, h4, h5, h6")!);
+  const heading = boxOf(anchor.el.closest("h1, h2, h3, h4, h5, h6")!);
   const next = heading && page.view.boxes.find((box) => box.index > heading.last && level(box.el) <= level(heading.el));
   const previous = heading &&
     page.view.boxes.findLast((box) => box.last < heading.index && level(box.el) <= level(heading.el));
@@ -3549,14 +3887,14 @@ function hiddenMatches(target: Target): Element[] {
   if (selected || !words) return selected ?? [];
   const { pattern } = wordTests(words);
   const found = queryAll("[aria-label]").filter((el) =>
-    pattern.test(el.getAttribute("aria-label")!) && (page.view.boxOf.get(el)?.invisible ?? true)
+    pattern.test(el.getAttribute("aria-label")!) && (boxOf(el)?.invisible ?? true)
   );
   for (const root of page.view.roots) {
     const texts = document.createTreeWalker(root === document ? document.body ?? root : root, NodeFilter.SHOW_TEXT);
     while (texts.nextNode()) {
       const el = pattern.test(texts.currentNode.nodeValue!) && texts.currentNode.parentElement;
       if (!el || el.matches("script, style, noscript")) continue;
-      if (!page.view.boxOf.get(el)?.kids.some((kid) => "text" in kid && kid.text.trim())) found.push(el);
+      if (!boxOf(el)?.kids.some((kid) => "text" in kid && kid.text.trim())) found.push(el);
     }
   }
   return found;
@@ -3747,7 +4085,7 @@ function regionAround(anchor: Box, byWords: boolean): Region {
     return { from, to, start: boxes[from].start, end: boxes[to + 1]?.start ?? end };
   };
   const field = isField(anchor) ? anchor : byWords && anchor.el.closest("label") ? fieldOf(anchor) : undefined;
-  const own = page.view.boxOf.get(field?.face ?? field?.el ?? anchor.el) ?? anchor;
+  const own = boxOf(field?.face ?? field?.el ?? anchor.el) ?? anchor;
   const whole = { from: own.index, to: own.last, start: own.start, end: own.end };
   const isHeading = Boolean(anchor.el.closest(`${DOM_TABLES.heading}, legend, caption, summary, dt`));
   if (field || (!isHeading && (!byWords || labelOf(anchor.el)))) return whole;
@@ -3935,7 +4273,7 @@ function innerMarkdown(box: Box, rendering: Rendering): string {
 function markdownOf(box: Box | Run, rendering: Rendering): string {
   const { regions } = rendering;
   const overlaps = ({ from, to, start, end }: Region): boolean =>
-    "text" in box ? box.start >= start && box.start < end : box.index <= to && box.last >= from;
+    "text" in box ? box.text === " " || box.start >= start && box.start < end : box.index <= to && box.last >= from;
   if (regions && !regions.some(overlaps)) return "";
   if ("text" in box) {
     if (box.text === DOM_TABLES.frameMark) rendering.frames.push(idOf(box.box.el));
@@ -4122,7 +4460,7 @@ function findMenus(main: Box, { chars, links, prose }: Weights, teasers: Box[]):
 }
 
 function mainLandmark(): Box | undefined {
-  const [main, other] = boxesFor(queryAll(DOM_TABLES.main)).filter((box) => box.end > box.start);
+  const [main, other] = boxesFor(queryKept(DOM_TABLES.main)).filter((box) => box.end > box.start);
   return !other || contains(main, other) ? main : undefined;
 }
 
@@ -4238,8 +4576,10 @@ function findGaps(regions?: Region[]): string[] {
     boxes.some((box) =>
       box.clips && near(box) && !(own && (contains(own, box) || contains(box, own))) && drawsOnlySome(box)
     ) ||
-    boxesFor(queryAll("[aria-rowcount], [aria-setsize]:first-child")).some((box) => near(box) && isCounted(box));
-  const hasCanvas = boxesFor(queryAll("canvas")).some((box) =>
+    boxesFor(queryKept("[aria-rowcount], [aria-setsize]")).some((box) =>
+      !box.el.previousElementSibling && near(box) && isCounted(box)
+    );
+  const hasCanvas = boxesFor(queryKept("canvas")).some((box) =>
     near(box) && box.el.clientWidth >= 200 && box.el.clientHeight >= 100 &&
     getComputedStyle(box.el).pointerEvents !== "none"
   );
@@ -4427,7 +4767,7 @@ function nameOfElement(el: Element): string {
 function activatedBy(hit: Element): Element | undefined {
   for (const el of lineage(hit)) {
     if (el instanceof HTMLLabelElement && el.control) return el.control;
-    if (DOM_TABLES.controlRoles.includes(roleOf(el)) || page.view.boxOf.get(el)?.role) return el;
+    if (DOM_TABLES.controlRoles.includes(roleOf(el)) || boxOf(el)?.role) return el;
   }
 }
 
@@ -4438,7 +4778,7 @@ function submittedForm(el: Element): HTMLFormElement | undefined {
 
 function fieldsOfForm(form: Element): Element[] {
   const listed = form instanceof HTMLFormElement ? Reflect.get(HTMLFormElement.prototype, "elements", form) : [];
-  return [...listed, ...queryAll("input, iframe").filter((el) => lineage(el).includes(form))];
+  return [...listed, ...queryKept("input, iframe").filter((el) => lineage(el).includes(form))];
 }
 
 /** A frame counts as filled in, since what it holds cannot be seen from here. */
@@ -4651,7 +4991,7 @@ function standsIn(hit: Element, words: Box): boolean {
   const { el, parent } = words;
   if (words.role) return false;
   const isSameControl = activatedBy(el) !== undefined && activatedBy(hit) === activatedBy(el);
-  const isTransparentControl = page.view.boxOf.get(hit)?.face === hit && hit.parentElement!.contains(el);
+  const isTransparentControl = boxOf(hit)?.face === hit && hit.parentElement!.contains(el);
   const letsThrough = reaches(el, [hit]) && getComputedStyle(el).pointerEvents === "none";
   const isPlaceholder = parent && parent.el !== document.body && parent.el.contains(hit) &&
     textOf(parent) === textOf(words) && fieldsIn(parent).length === 1;
@@ -4885,7 +5225,7 @@ function selectsText(fromId: number, toId: number): boolean {
 /** The handle by which an element's row is dragged, where it has one. */
 function gripOf(id: number): number | undefined {
   const isGrip = ({ el }: Box): boolean => /grab|move|ns-resize/.test(getComputedStyle(el).cursor);
-  const box = page.view.boxOf.get(elementOf(id)!);
+  const box = boxOf(elementOf(id)!);
   if (!box || isGrip(box) || box.el.closest("[draggable=true]")) return undefined;
   for (const row of boxesFor(lineage(box.el).slice(0, 3))) {
     const grips = descendants(row).filter((inner) => isGrip(inner) && !isGrip(inner.parent!));
@@ -4918,9 +5258,9 @@ function visibleArea(el: Element): number {
 /** The box around an element that scrolls that way; with no element, the largest on screen. */
 function findScroller(direction: Direction, id?: number): { id: number; weight: number } | undefined {
   const vertical = direction === "up" || direction === "down";
-  const { boxes, modal, boxOf } = page.view;
+  const { boxes, modal } = page.view;
   const start = id ? elementOf(id) : undefined;
-  const scope = start ? boxOf.get(start) : modal ?? boxes[0];
+  const scope = start ? boxOf(start) : modal ?? boxes[0];
   const inside = scope
     ? boxes.slice(scope.index, scope.last + 1).filter((box) => box.flow !== "inline" && isShown(box))
     : [];
@@ -5064,8 +5404,8 @@ function isListOpen(id: number): boolean {
 function plainRow(id: number, text: string): number | undefined {
   const el = elementOf(id);
   const list = el && (el.getRootNode() as Document).getElementById(el.getAttribute("aria-controls") ?? "");
-  const popup = list && !hasArea(list, 2) && page.view.boxOf.get(list.parentElement!);
-  if (!popup || contains(popup, page.view.boxOf.get(el)!)) return undefined;
+  const popup = list && !hasArea(list, 2) && boxOf(list.parentElement!);
+  if (!popup || contains(popup, boxOf(el)!)) return undefined;
   const rows = page.view.controls.filter((box) =>
     contains(popup, box) && isShown(box) && loosely(textOf(box)) === loosely(text)
   );
@@ -5497,7 +5837,7 @@ interface Held {
 }
 
 function refreshView(): void {
-  if (page.since === "changed") walkDocument(false);
+  if (page.since === "changed") walkDocument();
 }
 
 /** The form's values, the amount, and the row without its times, which tick. */
@@ -5683,7 +6023,11 @@ function judgeEvent(event: Event, guard: Guard, effect: Effect, hit: Element, se
 /** The first event of a press decides whether it hit. Later ones only keep it from landing on another control. */
 function guardPress(event: MouseEvent, guard: Guard): void {
   const { aimed } = guard;
-  const hit = elementAt({ x: event.clientX, y: event.clientY });
+  const source = event.composedPath()[0] as Element;
+  // A search for the point costs milliseconds on a large page, and is needed only where the event cannot tell.
+  const isPlain = aimed?.surfaces.includes(source) && !shadowOf(source);
+  if (isPlain && guard.press === "pressed" && /^mouse/.test(event.type)) return;
+  const hit = isPlain ? source : elementAt({ x: event.clientX, y: event.clientY });
   const control = hit && activatedBy(hit);
   // Once pressed, a row may give its own parts a role.
   const isSame = control === aimed?.control ||
@@ -5889,7 +6233,9 @@ function onCopy(event: Event): void {
 }
 
 function onLoad({ target }: Event): void {
-  if (target instanceof HTMLLinkElement || target instanceof HTMLScriptElement) markChanged();
+  if (target instanceof HTMLLinkElement || target instanceof HTMLScriptElement) {
+    (target instanceof HTMLLinkElement ? markUnsure : markChanged)();
+  }
 }
 
 /** A script can reload a form's answer, or go to an address that acts. A form itself was judged as it was submitted. */
@@ -5928,9 +6274,11 @@ function listen(): void {
   addEventListener("meteordroid-browser", onBrowserUse);
   for (const type of ["copy", "cut"]) addEventListener(type, onCopy);
   addEventListener("meteordroid-listens", onListener, true);
-  // Styles can show and hide things on these, with no mutation to tell of it.
-  for (const type of "pointerover click resize transitionend animationend toggle".split(" ")) {
-    addEventListener(type, markChanged, true);
+  for (
+    const type of "pointerover pointerout click focusin change resize hashchange transitionend animationend toggle"
+      .split(" ")
+  ) {
+    addEventListener(type, onStateEvent, true);
   }
   document.addEventListener("load", onLoad, true);
   // These do not leave a shadow root, or not with their source.
@@ -5953,8 +6301,8 @@ function armUnseen(orders: GuardOrders): void {
   page.guard = orders;
 }
 
-/** Raises the guard, and at an action's first step notes what is on the page. */
-function arm(orders: GuardOrders): void {
+/** Raises the guard, and at an action's first step notes what is on the page. False if the tap is missing. */
+function arm(orders: GuardOrders): boolean {
   listen();
   if (orders.rules.trustedOrigins.includes(origin)) page.dropped.clear();
   if (page.since === "nothing") page.since = "touched";
@@ -5970,6 +6318,7 @@ function arm(orders: GuardOrders): void {
   }
   if (page.baseline?.serial !== orders.serial) page.baseline = takeBaseline(orders.serial);
   if (pressed) page.baseline.values.delete(pressed);
+  return isTapped();
 }
 
 /** What became of the press. "slipped": the page moved the control away between press and release. "halved": a double click's second half met another control. */
@@ -5994,14 +6343,12 @@ function disarm(): void {
 
 // ─── Watching ───
 
-/** What was on the page when an action began, each line and control with its count. */
+/** What was on the page when an action began. */
 interface Baseline {
   serial: number;
-  lines: Map<string, number>;
-  controls: Map<string, number>;
-  elements: Set<Element>;
+  text: string;
+  controls: Box[];
   values: Map<Element, string>;
-
   /** What the action has typed into these is no news. */
   filled: Element[];
 }
@@ -6025,21 +6372,73 @@ const CHANGE_RANK = { plain: 1, offscreen: 2, aside: 4, ticker: 8, repeat: 8 };
 
 function controlKey(box: Box): string {
   const { el } = box;
+  if (box.key !== undefined) return box.key;
   const words = isField(box) ? el.getAttribute("name") : page.view.text.slice(box.start, box.end).trim();
-  return `${box.role} ${words} ${el.getAttribute("aria-label")} ${isDisabled(el)}`;
+  // A page may have tens of thousands of links, and their words say enough.
+  return box.key = box.role === "link" && words
+    ? words
+    : `${box.role} ${words} ${el.getAttribute("aria-label")} ${isDisabled(el)}`;
 }
 
-function linesOfView(): { text: string; start: number }[] {
-  return Array.from(page.view.text.matchAll(/[^\n]+/g), ({ 0: text, index: start }) => ({ text, start }))
-    .filter(({ text }) => text.trim() && text !== DOM_TABLES.frameMark);
+interface Line {
+  text: string;
+  start: number;
+}
+
+function linesOf(whole: string, from: number, to: number): Line[] {
+  const lines: Line[] = [];
+  for (let start = from, end = 0; start < to; start = end + 1) {
+    end = (whole.indexOf("\n", start) + 1 || whole.length + 1) - 1;
+    const text = whole.slice(start, end);
+    if (text.trim() && text !== DOM_TABLES.frameMark) lines.push({ text, start });
+  }
+  return lines;
+}
+
+/** The lines that only the new text has, and those that only the old one had. What both begin and end with is skipped. */
+function diffLines(old: string, text: string): { fresh: Line[]; lost: string[] } {
+  if (!old) return { fresh: linesOf(text, 0, text.length), lost: [] };
+  const shorter = Math.min(old.length, text.length);
+  let [lead, tail] = [0, 0];
+  for (const size of [4_096, 64, 1]) {
+    while (lead + size <= shorter && old.startsWith(text.slice(lead, lead + size), lead)) lead += size;
+  }
+  lead = lead && text.lastIndexOf("\n", lead - 1) + 1;
+  for (const size of [4_096, 64, 1]) {
+    while (
+      tail + size <= shorter - lead &&
+      old.endsWith(text.slice(text.length - tail - size, text.length - tail), old.length - tail)
+    ) tail += size;
+  }
+  const border = text.indexOf("\n", text.length - tail);
+  tail = border < 0 ? 0 : text.length - border;
+  const counts = countKeys(linesOf(old, lead, old.length - tail).map((line) => line.text));
+  const fresh = linesOf(text, lead, text.length - tail).filter((line) => tally(counts, line.text, -1) < 0);
+  return { fresh, lost: [...counts].flatMap(([line, left]) => left > 0 ? line : []) };
+}
+
+/** The controls that have appeared since, and the fields that the page has filled in. */
+function newControls({ serial, controls, values, filled }: Baseline): Box[] {
+  const { walk } = page.view;
+  const redrawn = controls.filter((box) => box.walk !== walk);
+  const counts = countKeys(redrawn.map(controlKey));
+  const elements = new Set(redrawn.map((box) => box.el));
+  const measured = page.view.controls.filter((box) => box.serial !== serial && isShown(box));
+  // The elements that were there claim their own counts first, and what is left over is new.
+  const stayed = new Set(measured.filter((box) => elements.has(box.el) && tally(counts, controlKey(box), -1) >= 0));
+  const isFilledIn = ({ el }: Box): boolean =>
+    values.has(el) && values.get(el) !== stateOfField(el) && !filled.includes(el);
+  return usableControls().filter((box) =>
+    box.serial === serial || stayed.has(box) ? isField(box) && isFilledIn(box) : tally(counts, controlKey(box), -1) < 0
+  );
 }
 
 function stateOfField(el: Element): string {
   return `${checkedState(el)} ${(el as HTMLInputElement).value ?? el.textContent}`;
 }
 
-function tally(counts: Map<string, number>, key: string): number {
-  return counts.set(key, (counts.get(key) ?? 0) + 1).get(key)!;
+function tally(counts: Map<string, number>, key: string, by = 1): number {
+  return counts.set(key, (counts.get(key) ?? 0) + by).get(key)!;
 }
 
 function countKeys(keys: string[]): Map<string, number> {
@@ -6066,7 +6465,7 @@ function menuKeyOf(box: Box, line: string | undefined, isAside: boolean): string
 }
 
 /** Whether the page was already rewriting some part of this line before the action. */
-function isTicking({ text, start }: { text: string; start: number }): boolean {
+function isTicking({ text, start }: Line): boolean {
   const box = boxAt(start, start + text.length);
   const parts = [
     box,
@@ -6078,11 +6477,14 @@ function isTicking({ text, start }: { text: string; start: number }): boolean {
 
 function takeBaseline(serial: number): Baseline {
   const controls = page.view.controls.filter(isShown);
+  for (const box of controls) {
+    box.serial = serial;
+    controlKey(box);
+  }
   return {
     serial,
-    lines: countKeys(page.view.text.split("\n")),
-    controls: countKeys(controls.map(controlKey)),
-    elements: new Set(controls.map((box) => box.el)),
+    text: page.view.text,
+    controls,
     values: new Map(controls.filter(isField).map(({ el }) => [el, stateOfField(el)])),
     filled: [],
   };
@@ -6092,12 +6494,12 @@ function takeBaseline(serial: number): Baseline {
 function bestRanked<T>(
   entries: T[],
   count: number,
-  boxOf: (entry: T) => Box,
+  boxOfEntry: (entry: T) => Box,
   rankOf: (entry: T) => number,
 ): (Ranked & { entry: T })[] {
   const ranked: (Ranked & { entry: T })[] = [];
   for (let n = 0, seen = 0, below = 0; n < entries.length && (seen < 4 * count || n < 300) && below < 300; n++) {
-    const isSeen = isOnScreen(boxOf(entries[n]));
+    const isSeen = isOnScreen(boxOfEntry(entries[n]));
     [seen, below] = isSeen ? [seen + 1, 0] : [seen, below + Number(seen > 0 && entries.length > 1_000)];
     if (isSeen || ranked.length < 600) {
       ranked.push({ entry: entries[n], rank: rankOf(entries[n]) + (isSeen ? 0 : CHANGE_RANK.offscreen) });
@@ -6113,26 +6515,13 @@ function bestRanked<T>(
  */
 function findChanges(serial: number): Changes {
   const before = page.baseline?.serial === serial ? page.baseline : undefined;
-  const [oldLines, oldControls] = [new Map(before?.lines), new Map(before?.controls)];
-  const isNew = (old: Map<string, number>, key: string): boolean => old.set(key, (old.get(key) ?? 0) - 1).get(key)! < 0;
+
   const echoes = boxesFor(boxesFor(before?.filled ?? []).map(({ el, face }) => face && isEditorInput(el) ? face : el));
-  const fresh = linesOfView().filter(({ text }) => !before || isNew(oldLines, text));
+  const { fresh, lost } = diffLines(before?.text ?? "", page.view.text);
   const lines = fresh.filter(({ start, text }) =>
     !echoes.some((echo) => start < echo.end && start + text.length > echo.start && echo.end > echo.start)
   );
-  const usable = usableControls();
-  const isFilledIn = ({ el }: Box): boolean =>
-    before!.values.has(el) && before!.values.get(el) !== stateOfField(el) && !before!.filled.includes(el);
-  // The elements that were there claim their own counts first, and what is left over is new.
-  const stayed = new Set(
-    before &&
-      page.view.controls.filter((box) =>
-        isShown(box) && before.elements.has(box.el) && !isNew(oldControls, controlKey(box))
-      ),
-  );
-  const controls = before
-    ? usable.filter((box) => stayed.has(box) ? isFilledIn(box) : isNew(oldControls, controlKey(box)))
-    : usable;
+  const controls = before ? newControls(before) : usableControls();
   const main = mainLandmark();
   const isAside = (box: Box): boolean =>
     page.view.modal
@@ -6149,10 +6538,8 @@ function findChanges(serial: number): Changes {
     tally(repeats, `${box.role} ${nameOf(box)}`) > 2;
   const lineBox = ({ start }: { start: number }): Box => boxAt(start);
   const shape = (text: string): string => text.replace(/[\d.,:]+/g, "0");
-  const rewritten = new Set(fresh.map(({ text }) => shape(text)));
-  const gone = lines.length < fresh.length
-    ? []
-    : [...oldLines].filter(([text, left]) => left > 0 && text.trim() && !rewritten.has(shape(text)));
+  const rewritten = new Set(lost.length ? fresh.map(({ text }) => shape(text)) : []);
+  const gone = lines.length < fresh.length ? [] : lost.filter((text) => !rewritten.has(shape(text)));
   return {
     lines: bestRanked(
       lines,
@@ -6183,8 +6570,8 @@ function findChanges(serial: number): Changes {
         rank,
         menuKey: menuKey(entry),
       })),
-    total: controls.length,
-    gone: gone.slice(0, 50).map(([text]) =>
+    total: controls.length + (page.view.skipped ?? 0),
+    gone: gone.slice(0, 50).map((text) =>
       head(text.replaceAll(DOM_TABLES.frameMark, "").trim(), 2 * LIMITS.changedChars)
     ).join("\n"),
   };
@@ -6208,8 +6595,8 @@ function revealingAnimations(): Animation[] {
 async function redraw(): Promise<boolean> {
   const frame = nextFrame();
   // On a small page the report's walk fits into the wait. It stands unless the frame changes something.
-  const isSmall = document.getElementsByTagName("*").length < 3_000;
-  if (isSmall) walkDocument(false);
+  const isSmall = (page.view?.boxes.length ?? document.getElementsByTagName("*").length) < 3_000;
+  if (isSmall) walkDocument();
   else observeChanges();
   await frame;
   const { scheduler } = globalThis as { scheduler?: { postTask(task: () => void, options: Result): Promise<void> } };
@@ -6672,7 +7059,7 @@ const LIBRARY = 'globalThis[Symbol.for("meteordroid")]';
 // deno-fmt-ignore
 const PAGE_TABLES = {
   LIMITS, LEVELS, STAKES, VOCABULARY, COMMANDS, REQUEST_WORDS, WORDING_AIDS, compiledVocabulary: [], DOM_TABLES, RANK, LAYER,
-  ARTICLE_SIGNS, CHANGE_RANK, VALUE_FORMATS, PAUSED_MARK,
+  WALK, ARTICLE_SIGNS, CHANGE_RANK, VALUE_FORMATS, PAUSED_MARK,
 };
 // deno-fmt-ignore
 const PAGE_FUNCTIONS = [
@@ -6681,19 +7068,21 @@ const PAGE_FUNCTIONS = [
   stakeOfWords, isDismissal, isCaptcha, wordsOfName, readRequest, stakeOfRequest, mayChange, inQuotes, weighContext,
   weighEvidence, verdictOf,
   aliasProperties, newPageState,
-  shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, hasArea, centreOf,
-  reaches, isOnTop, isOnScreen, isShown, contains, descendants, controlAround, hasOwnWords, textOf, boxAt,
-  widenGap, addText, isFaded, isShrunk, isParked, veilOf, flowOf, shownValue, inDrawnOrder, visitChildren, isLineNumber,
-  isIllegible, takesClicks, visit, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl,
-  labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal, findSuspects, listSuspects,
-  clearSuspects, onClosedRoot, adoptClosedRoot, markChanged, onMutations, observeChanges, walkDocument, look,
+  shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, queryKept, forgetQueries, idOf, elementOf,
+  boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, controlAround, hasOwnWords,
+  textOf, boxAt,
+  widenGap, addText, isFaded, isShrunk, isParked, veilOf, flowOf, shownValue, inDrawnOrder, nearScreen, visitChildren,
+  isLineNumber, isIllegible, spacingOf, takeOverPart, keepParts, takesClicks, visit, visitContent, floatingLabelOf,
+  faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal,
+  findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, markChanged, markUnsure, sizeOf,
+  markTouched, markRestyled, onStateEvent, onMutations, observeChanges, walkDocument, look,
   isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, labelsOf, spokenText,
   nativeName, labelOf, placeholderOf, nameOf, isDisabled, checkedState, editableText, valueOf, contextOf, identityOf,
   driftOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, listControls, onListener, noteHoverCursors,
-  loosely, typesetPattern, wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf, adjoins,
-  fieldBefore, fieldAfter, fieldsByText, boxFor, boxesFor, wordMatches, selectElements, targetMatches, layerOf,
-  isShutOut, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches,
-  findAnchors, locate, nearMatches,
+  loosely, typesetPattern, wordTests, boxesWithText, passesText, isField, isRadioGroup, firstControlFrom, fieldsIn,
+  fieldOf, adjoins, fieldBefore, fieldAfter, fieldsByText, boxFor, boxesFor, wordMatches, selectElements, targetMatches,
+  layerOf, isShutOut, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover,
+  hiddenMatches, findAnchors, locate, nearMatches,
   cssPathOf, namesForElement, wordingOf,
   isInRegions, regionAround, findRegions,
   isCodeEditor, editorBox, copyFromEditor, pointOut,
@@ -6717,8 +7106,8 @@ const PAGE_FUNCTIONS = [
   notify, cancel, guardsVerdict, withhold, judgeEvent, guardPress, guardSubmission, onRealInput, onGuardedEvent,
   kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
   onCopy, onLoad, onNavigate, listen, isTapped, armUnseen, arm, endPress, disarm,
-  controlKey, linesOfView, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked,
-  findChanges, revealingAnimations, redraw,
+  controlKey, linesOf, diffLines, newControls, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking,
+  takeBaseline, bestRanked, findChanges, revealingAnimations, redraw,
   areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
 ];
 
@@ -6729,7 +7118,10 @@ export function pageLibrary(): string {
     return `{${Object.entries(value).map(([key, entry]) => `${JSON.stringify(key)}:${literal(entry)}`)}}`;
   };
   const shadowable = new RegExp(`(?<!\\.)\\.(${DOM_TABLES.shadowable.join("|")})\\b`, "g");
-  const code = [...PAGE_FUNCTIONS, overlaySource()].join("\n").replace(/^ +/gm, "").replace(shadowable, ".$1$$");
+  const code = [...PAGE_FUNCTIONS, overlaySource()].join("\n").replace(/^ +|^ *(\/\/ .*|\/\*\*.*\*\/)\n/gm, "").replace(
+    shadowable,
+    ".$1$$",
+  );
   return [
     `${LIBRARY} ??= (() => {`,
     ...Object.entries(PAGE_TABLES).map(([name, table]) => `const ${name} = ${literal(table)};`),
@@ -6858,8 +7250,7 @@ interface World {
   refs: Map<number, number>;
   /** From the page's number for a frame element to the frame's id. */
   children: Map<number, string>;
-  /** Settles once the page's own world has the tap. */
-  tapped?: Promise<unknown>;
+
   /** A frame that has not answered the last look is left out until it does. */
   stuck?: boolean;
 }
@@ -9922,12 +10313,9 @@ function tellOverlay({ call, tab }: Action, label: string, kind = "", point?: Po
 }
 
 /** A document that was there before the server, such as a popup's first or a borrowed one, gets its tap late. */
-function ensureTap(world: World): Promise<unknown> {
-  return world.tapped ??= tellPage(world, isTapped).then((isThere) => {
-    const { contextId } = world.tab.pageContexts.get(world.frameId) ?? {};
-    const request = { expression: tapSource(), contextId, silent: true };
-    return isThere === false && contextId ? world.cdp.send("Runtime.evaluate", request).catch(ignore) : undefined;
-  });
+async function addTap(call: Call, { tab, cdp, frameId }: World): Promise<void> {
+  const { contextId } = tab.pageContexts.get(frameId) ?? {};
+  if (contextId) await sender(call, tab, cdp)("Runtime.evaluate", { expression: tapSource(), contextId, silent: true });
 }
 
 /** Frames that are not drawn are not waited for beyond a moment, and one that is stuck not again. */
@@ -9963,24 +10351,27 @@ async function raiseGuard(
     lingers: verb === "script" &&
       /set(Timeout|Interval)|then|await|Observer|Listener|request[AI]|\.on\w+ *=/.test(reach.text ?? ""),
   };
-  const armFrame = (each: Frame): Promise<void> =>
-    inPage(call, each.world, arm, {
+  const armFrame = async (each: Frame): Promise<void> => {
+    const hasTap = await inPage(call, each.world, arm, {
       ...orders,
       frameId: each.world.frameId,
       isAimedHere: each === frame,
       subject: each === frame ? reach.id : undefined,
       wasPosted: !each.parent && tab.method === "POST",
     });
+    if (!hasTap) await addTap(call, each.world);
+  };
   frames.forEach(({ world }) => tab.armed.add(world));
   // Keys can move the focus on to any frame.
   const spied = frame && verb !== "press" ? [frame] : frames;
-  await command(call, tab, () => Promise.all(frames.map(({ world }) => ensureTap(world))));
+
   await command(call, tab, () =>
     Promise.all([
       fromFrames(frames, armFrame),
       orders.rules.ask !== "basic" && guardUnseenFrames(tab, frames, orders),
       ...spied.map(({ world }) => spyOn(action, world, events, verb === "look")),
-      tellOverlay(action, label, reach.cursor, reach.point),
+      // The overlay has to make way for the pointer before it comes. Keys need not wait for it.
+      [tellOverlay(action, label, reach.cursor, reach.point)].find(() => input !== "keys"),
     ]));
   action.loadsPage = false;
   action.loadBy = Date.now() + LIMITS.navigationMs;
@@ -11043,11 +11434,11 @@ function sendKeys(
       }
       if (!session.holding) delete call.notes.keysSent;
     });
-  });
+  }, "locate");
 }
 
 async function reportFocus({ call, tab }: Action): Promise<Result> {
-  const { item } = await lookAround(call, tab, ([main]) => focusIn(call, main));
+  const { item } = await lookAround(call, tab, ([main]) => focusIn(call, main), "locate");
   return { focused: item ?? null };
 }
 
@@ -14848,10 +15239,14 @@ function markTitle({ marker, pausedMark }, paused) {
  * @param {boolean} raise Something has joined the top layer since.
  */
 function keepOnTop({ host, layer, pill, card }, { elementAt, lineage }, raise) {
-  const { x, y, width, height } = (pill.hidden ? card : pill).getBoundingClientRect();
+  // Measuring a page that is still arriving would lay it out over and over.
+  const { x, y, width, height } = document.readyState === "loading"
+    ? new DOMRect()
+    : (pill.hidden ? card : pill).getBoundingClientRect();
   const centre = { x: x + width / 2, y: y + height / 2 };
   const chain = width ? lineage(elementAt(centre)) : [];
-  const modal = chain.find((el) => el.matches("dialog:modal")) ?? [...document.querySelectorAll("dialog:modal")].pop();
+  const modal = chain.find((el) => el.matches("dialog:modal")) ??
+    [...document.getElementsByTagName("dialog")].findLast((el) => el.matches(":modal"));
   const parent = modal ?? document.documentElement;
   if (!parent) return;
   for (const name of host.getAttributeNames()) host.removeAttribute(name);

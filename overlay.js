@@ -224,10 +224,14 @@ function markTitle({ marker, pausedMark }, paused) {
  * @param {boolean} raise Something has joined the top layer since.
  */
 function keepOnTop({ host, layer, pill, card }, { elementAt, lineage }, raise) {
-  const { x, y, width, height } = (pill.hidden ? card : pill).getBoundingClientRect();
+  // Measuring a page that is still arriving would lay it out over and over.
+  const { x, y, width, height } = document.readyState === "loading"
+    ? new DOMRect()
+    : (pill.hidden ? card : pill).getBoundingClientRect();
   const centre = { x: x + width / 2, y: y + height / 2 };
   const chain = width ? lineage(elementAt(centre)) : [];
-  const modal = chain.find((el) => el.matches("dialog:modal")) ?? [...document.querySelectorAll("dialog:modal")].pop();
+  const modal = chain.find((el) => el.matches("dialog:modal")) ??
+    [...document.getElementsByTagName("dialog")].findLast((el) => el.matches(":modal"));
   const parent = modal ?? document.documentElement;
   if (!parent) return;
   for (const name of host.getAttributeNames()) host.removeAttribute(name);

@@ -269,3 +269,38 @@ scene(
     assert.equal(await s.js("mail.value"), "a@b.example");
   },
 );
+
+scene("a large page: what is taken over from the last walk reads as a new walk does", async (s) => {
+  const rows = Array.from(
+    { length: 1_500 },
+    (_, n) => `<tr class=r${n % 3}><td><a href=#>Boat ${n}</a> <b>now</b><td><span>Berth</span>`,
+  );
+  await s.open(
+    `<style>.few .r1 { display: none } .quiet span { visibility: hidden } #only:checked ~ table .r2 { display: none }</style>
+    <label for=only>Only</label><input type=checkbox id=only><input id=f aria-label=Note><table id=t>${
+      rows.join("")
+    }</table><button onclick="o.innerText = 'Done'">End</button><p id=o>`,
+  );
+  const read = async () => Deno.readTextFileSync((await s.ok("get_page_text", { save_as: "page" })).path);
+  const edits = [
+    "t.rows[900].cells[1].innerText = 'Sold'",
+    "t.rows[700].remove()",
+    "t.rows[20].before(t.rows[1200])",
+    "t.rows[1000].hidden = true",
+    "f.value = 'set'",
+    "document.body.className = 'quiet'",
+    "t.className = 'few'",
+    "only.click()",
+    "t.insertRow(600).innerHTML = '<td><button>New</button>'",
+  ];
+  for (const edit of edits) {
+    const { changes } = await s.ok("evaluate", { expression: `void (${edit})` });
+    if (/Sold|New/.test(edit)) assert.match(changes.text, /^(Boat 900 now\tSold|New)$/);
+    const quick = await read();
+    // A new style sheet makes the next read measure everything.
+    await s.js("void document.head.append(document.createElement('style'))");
+    assert.ok(quick === await read(), edit);
+  }
+  assert.equal((await s.ok("click", "End")).changes.text, "Done");
+  assert.equal((await s.ok("click", "Boat 1497")).strategy, "role:link");
+});

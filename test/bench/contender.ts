@@ -14,6 +14,8 @@ export interface Driver {
   open(url: string): Promise<string>;
   /** Fills `fields`, if any, by label, clicks `button`, and sees the status line once it has the words `outcome`. */
   act(view: string, step: Step): Promise<string>;
+  /** The first 4,000 characters of the page's text. */
+  read?(): Promise<string>;
 }
 
 export interface Step {
@@ -30,7 +32,7 @@ export interface Setting {
 
 export interface Contender {
   name: string;
-  role: "ours" | "peer" | "floor";
+  role: "ours" | "release" | "peer" | "floor";
   launch(setting: Setting): { command: string[]; env?: Record<string, string> };
   driver(call: Call): Driver;
   /** For a server whose browser belongs to a detached process. */

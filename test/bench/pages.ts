@@ -17,7 +17,9 @@ function largePage(elements: number): string {
   const row = (n: number) =>
     `<tr><td><a href="#${n}">Invoice ${n}</a></td><td>Account ${n % 50}</td><td>$${n}</td></tr>`;
   const rows = Array.from({ length: elements / 5 }, (_, index) => row(index + 1)).join("");
-  return `<!DOCTYPE html><title>Ledger</title><link rel="icon" href="data:,"><h1>All invoices</h1><table>${rows}</table>`;
+  const counter =
+    `<button onclick="this.nextSibling.textContent = 'Counted'">Count rows</button><p role="status">Ready</p>`;
+  return `<!DOCTYPE html><title>Ledger</title><link rel="icon" href="data:,"><h1>All invoices</h1>${counter}<table>${rows}</table>`;
 }
 
 export function serveSite(): Site {

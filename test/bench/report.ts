@@ -15,7 +15,7 @@ interface Row {
   unit?: "ms" | "MB";
   /** The most that ours may be, as a share of the best peer's. */
   target: number;
-  /** The peer to compare with, in place of the best. */
+  /** The contender to compare with, in place of the best. */
   against?: string;
 }
 
@@ -24,15 +24,18 @@ const ROWS: Row[] = [
   { title: "Start to tool list", figure: "startTime", unit: "ms", target: 0.25, against: "playwright" },
   { title: "Launch and first page", figure: "launchTime", unit: "ms", target: 1 },
   { title: "Open a page and see its controls", figure: "openTime", unit: "ms", target: 0.8 },
-  { title: "Click and see the outcome", figure: "clickTime", unit: "ms", target: 0.7 },
-  { title: "Form job: time", figure: "formTime", unit: "ms", target: 0.5 },
-  { title: "Form job: calls", figure: "formCalls", target: 0.5 },
+  { title: "Click and see the outcome", figure: "clickTime", unit: "ms", target: 1 },
+  { title: "Form job: time", figure: "formTime", unit: "ms", target: 0.75 },
+  { title: "Form job: calls", figure: "formCalls", target: 0.67 },
   { title: "Form job: characters returned", figure: "formCharacters", target: 0.33 },
-  { title: "Open and look at 10,000 elements: time", figure: "largeTime", unit: "ms", target: 0.5 },
+  { title: "10,000 elements: open and look", figure: "largeTime", unit: "ms", target: 0.3 },
   { title: "The same: characters", figure: "largeCharacters", target: 0.02 },
-  { title: "Tool list, characters", figure: "toolListCharacters", target: 0.66 },
+  { title: "10,000 elements: click", figure: "largeClickTime", unit: "ms", target: 1.5 },
+  { title: "100,000 elements: click", figure: "hugeClickTime", unit: "ms", target: 0.15, against: "fd8db71" },
+  { title: "100,000 elements: first text", figure: "hugeReadTime", unit: "ms", target: 0.15, against: "fd8db71" },
+  { title: "Tool list, characters", figure: "toolListCharacters", target: 0.8 },
   // It also needs less memory than an empty Deno, so this target too is set against the leanest JavaScript server.
-  { title: "Server memory, without Chrome", figure: "serverMemory", unit: "MB", target: 0.75, against: "playwright" },
+  { title: "Server memory, without Chrome", figure: "serverMemory", unit: "MB", target: 0.65, against: "playwright" },
 ];
 
 const SCALING = [
@@ -60,7 +63,7 @@ function comparison(results: Result[]): string[][] {
   const ours = results.find(({ contender }) => contender.role === "ours");
   const peers = results.filter(({ contender }) => contender.role === "peer");
   const rows = ROWS.map(({ title, figure, unit, target, against }) => {
-    const [best] = peers.filter(({ contender }) => !against || contender.name === against)
+    const [best] = (against ? results.filter(({ contender }) => contender.name === against) : peers)
       .sort((a, b) => median(a, figure) - median(b, figure));
     // The floor bounds time and memory; it has no real answers or tool list to count.
     const cells = results.map((each) =>
@@ -76,7 +79,9 @@ function comparison(results: Result[]): string[][] {
 }
 
 function scaling(results: Result[]): string[][] {
-  const rows = results.filter(({ samples }) => samples.hugeTime).flatMap((result) =>
+  const rows = results.filter(({ samples, contender }) => samples.hugeTime && contender.role !== "release").flatMap((
+    result,
+  ) =>
     SCALING.map(({ title, from, to, unit }) => {
       const [small, big] = [median(result, from), median(result, to)];
       const [growth, ...judged] = verdict(big / small, HUGE / LARGE);

@@ -6,7 +6,7 @@ import type { Site } from "./pages.ts";
 import type { Server } from "./server.ts";
 
 export type Figure =
-  | `${"start" | "launch" | "open" | "click" | "form" | "large" | "huge"}Time`
+  | `${"start" | "launch" | "open" | "click" | "form" | "large" | "huge" | "largeClick" | "hugeClick" | "hugeRead"}Time`
   | `${"form" | "large" | "toolList"}Characters`
   | `${"server" | "large" | "huge"}Memory`
   | "formCalls";
@@ -42,8 +42,7 @@ async function look(driver: Driver, site: Site, url: string, wanted: string[]): 
   return view;
 }
 
-async function clickJob(driver: Driver, view: string): Promise<void> {
-  const outcome = "Counted 50 rows";
+async function clickJob(driver: Driver, view: string, outcome = "Counted 50 rows"): Promise<void> {
   expectSeen(await driver.act(view, { fields: [], button: "Count rows", outcome }), [outcome]);
 }
 
@@ -69,7 +68,10 @@ export async function runRound(start: () => Server, site: Site, samples: Samples
   const server = start();
   const tools = await server.listTools();
   record("startTime", performance.now() - began);
-  record("toolListCharacters", JSON.stringify(tools).length);
+  record(
+    "toolListCharacters",
+    JSON.stringify(tools.map(({ name, description, inputSchema }) => ({ name, description, inputSchema }))).length,
+  );
 
   const driver = server.contender.driver(server.call);
   const timed = async <T>(figure: Figure, job: () => Promise<T>, pause = PAUSE_MS): Promise<T> => {
@@ -97,12 +99,15 @@ export async function runRound(start: () => Server, site: Site, samples: Samples
   }
   record("serverMemory", server.megabytes());
 
-  await timed("largeTime", () => look(driver, site, site.large(LARGE), TOP_OF_LEDGER));
+  const ledger = await timed("largeTime", () => look(driver, site, site.large(LARGE), TOP_OF_LEDGER));
   record("largeCharacters", server.characters);
+  await timed("largeClickTime", () => clickJob(driver, ledger, "Counted"), 3 * PAUSE_MS);
   if (server.contender.role === "peer") return;
   record("largeMemory", server.megabytes());
   // Both sizes are opened from the small page, so neither pays for taking down the other.
   await openAdmin();
-  await timed("hugeTime", () => look(driver, site, site.large(HUGE), TOP_OF_LEDGER));
+  const huge = await timed("hugeTime", () => look(driver, site, site.large(HUGE), TOP_OF_LEDGER));
+  await timed("hugeClickTime", () => clickJob(driver, huge, "Counted"), 10 * PAUSE_MS);
+  if (driver.read) expectSeen(await timed("hugeReadTime", driver.read, 10 * PAUSE_MS), TOP_OF_LEDGER);
   record("hugeMemory", server.megabytes());
 }

@@ -2018,6 +2018,8 @@ interface Box {
   /** Set for a part of a large box, which the next walk may take over as it is. */
   height?: number;
   heightBefore?: number;
+  /** For a list with unseen rows, as in the view, but counted from its own start. */
+  skipped?: View["skipped"];
   runs: number;
   isFixed: boolean;
 }
@@ -2036,8 +2038,8 @@ interface View {
   boxes: Box[];
   walk: number;
   hasFixed: boolean;
-  /** A first glance has left out the ends of long lists, with about this many controls in them. */
-  skipped?: number;
+  /** Where in the text the first unseen row belongs, and about how many controls and characters all of them have. */
+  skipped?: { at: number; controls: number; chars: number };
   /** What each field showed, which changes with no mutation. */
   shown: Map<Element, string>;
   controls: Box[];
@@ -2084,6 +2086,9 @@ interface PageState {
   /** Each element's latest box, which is in the view only if it has the view's number. */
   boxes: Map<Element, Box>;
 
+  /** For each long list, its rows that have never been walked; and whether anything has scrolled since. */
+  unseen: Map<Element, Set<Node>>;
+  hasScrolled?: boolean;
   /** What `queryKept` has found. */
   kept: Map<string, Element[]>;
   /** Since the last walk: the elements with a change somewhere inside, and those in which anything may look different. */
@@ -2213,6 +2218,7 @@ function newPageState(): Omit<PageState, "view"> {
     boxes: new Map(),
 
     kept: new Map(),
+    unseen: new Map(),
     touched: new Set(),
     restyled: new Set(),
     elements: new Map(),
@@ -2295,7 +2301,7 @@ function queryAll(selector: string): Element[] {
 
 /** The same for a selector that only tags and attributes decide. A large page is not searched again until one changes. */
 function queryKept(selector: string): Element[] {
-  if (page.view.boxes.length < WALK.largePage || !page.observer) return queryAll(selector);
+  if ((page.view.boxes.length < WALK.largePage && !page.unseen.size) || !page.observer) return queryAll(selector);
   onMutations(page.observer.takeRecords());
   const key = `${page.view.roots.length} ${selector}`;
   return page.kept.get(key) ?? page.kept.set(key, queryAll(selector)).get(key)!;
@@ -2411,6 +2417,8 @@ function boxAt(start: number, end = start): Box {
 // Asking for an element's style is what a walk costs. So on a large page, a part in which nothing has happened and whose
 // height is the same is taken over from the last walk, unless it is a small one on screen. Once the styles may have
 // changed at large, all that is on screen is measured, and for a read or a failing search all else too.
+// The first walk of a page also puts off the ends of its long lists. Such a row is walked once it changes, may hold a
+// target, or is read or scrolled to.
 
 /** A page is large from this many boxes, and a box has parts from this many; an event restyles up to this many around it. */
 const WALK = { largePage: 2_000, smallPart: 60, neighbourhood: 400 };
@@ -2425,7 +2433,8 @@ interface Walk {
   cellStart: number;
   controlEnd: number;
   withValues: boolean;
-  isGlance: boolean;
+  /** It is the first of its document, and may put off the ends of long lists. */
+  isFirst: boolean;
   /** The last view, while its parts may be taken over. */
   old?: View;
   /** The boxes that were measured. */
@@ -2533,6 +2542,15 @@ function inDrawnOrder(nodes: Node[]): Node[] {
     : nodes;
 }
 
+function noteSkipped(view: View, { start, skipped }: Box): void {
+  const { at = Infinity, controls = 0, chars = 0 } = view.skipped ?? {};
+  view.skipped = {
+    at: Math.min(at, start + skipped!.at),
+    controls: controls + skipped!.controls,
+    chars: chars + skipped!.chars,
+  };
+}
+
 /** Which of a long list's children are on or near the screen, found by halving. */
 function nearScreen(nodes: Node[]): [number, number] {
   const firstBelow = (y: number): number => {
@@ -2557,16 +2575,19 @@ function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
   const isSteady = (): boolean =>
     page.touched.has(box.el) || box.el.getBoundingClientRect().height === box.heightBefore;
   const near = walk.old && nodes.length > WALK.neighbourhood && isSteady() ? nearScreen(nodes) : undefined;
-  const end = walk.isGlance && nodes.length > WALK.neighbourhood
-    ? Math.max(nearScreen(nodes)[1], WALK.neighbourhood / 2)
-    : Infinity;
-  const { view } = walk, controlsBefore = view.controls.length;
+  const { view } = walk, [controlsBefore, rootsBefore] = [view.controls.length, view.roots.length];
+  const putsOff = walk.isFirst && nodes.length > 2 * WALK.neighbourhood && !box.el.querySelector("iframe, dialog");
+  const seenUpTo = putsOff ? Math.max(nearScreen(nodes)[1], WALK.neighbourhood) : -1;
+  let unseen = page.unseen.get(box.el), skipped = 0;
   for (let n = 0; n < nodes.length; n++) {
-    // What stands last in the body is often a dialog.
-    if (n === end && n < nodes.length - 50) {
-      view.skipped = (view.skipped ?? 0) +
-        Math.round((view.controls.length - controlsBefore) * (nodes.length - 20 - n) / n);
-      n = nodes.length - 20;
+    // What stands last in a body is often a dialog, and rows with shadow roots cannot be searched by their text.
+    if (n === seenUpTo && view.roots.length === rootsBefore) {
+      page.unseen.set(box.el, unseen = new Set(nodes.slice(n, -50)));
+    }
+    if (unseen?.has(nodes[n]) && !(page.touched.has(nodes[n] as Element) && unseen.delete(nodes[n]))) {
+      box.skipped ??= { at: walk.length - box.start, controls: 0, chars: 0 };
+      skipped++;
+      continue;
     }
     const node = nodes[n];
     if (walk.old && takeOverPart(walk, node as Element, box, near && (n < near[0] || n > near[1]))) continue;
@@ -2586,6 +2607,11 @@ function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
       addText(walk, box, data.replace(/[ \t\r\n]+/g, " ").replaceAll("\u00a0", " "), true);
     } else addText(walk, box, data, isKept);
   }
+  if (!skipped) return;
+  const share = skipped / (nodes.length - skipped);
+  box.skipped!.controls = Math.round((view.controls.length - controlsBefore) * share);
+  box.skipped!.chars = Math.round((walk.length - box.start) * share);
+  noteSkipped(view, box);
 }
 
 /** An editor's gutter would put all its numbers before the first line of code. A number in the code is no block. */
@@ -2643,6 +2669,7 @@ function takeOverPart(walk: Walk, el: Element, parent: Box, isFar = false): bool
     if (box.isControl) view.controls.push(box);
     if (box.root) view.roots.push(box.root);
     view.hasFixed ||= box.isFixed;
+    if (box.skipped) noteSkipped(view, box);
   }
   part.parent = parent;
   parent.kids.push(part);
@@ -2709,6 +2736,7 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
     serial: undefined,
     height: undefined,
     heightBefore: old && page.boxes.get(el)?.height,
+    skipped: undefined,
     runs: 0,
     isFixed: position === "fixed",
   };
@@ -2726,7 +2754,9 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
   box.after = spacingOf(walk);
   box.gapAfter = walk.gap;
   box.runs = view.runs.length - box.firstRun;
-  if (box.last - box.index > WALK.smallPart && view.boxes.length > WALK.largePage / 2) keepParts(walk, box);
+  if (box.last - box.index > WALK.smallPart && (view.boxes.length > WALK.largePage / 2 || page.unseen.size)) {
+    keepParts(walk, box);
+  }
 }
 
 /** Adds a box's text, with the white space that its kind of box has around it. */
@@ -2940,10 +2970,10 @@ interface Look {
 
 /**
  * Why the page is looked at. A walk costs more than the rest of a click, so the last one may serve again: for "report"
- * if nothing has happened since, and for "locate" if the DOM is the same, as the target is then checked live. The
- * report on a new page needs only its top.
+ * if nothing has happened since, and for "locate" if the DOM is the same, as the target is then checked live. "fresh" and
+ * "read" walk every row, and "skim" is a read that needs only the start.
  */
-type Purpose = "locate" | "report" | "fresh" | "read";
+type Purpose = "locate" | "report" | "fresh" | "read" | "skim";
 
 function markChanged(): void {
   page.since = "changed";
@@ -2956,7 +2986,7 @@ function markUnsure(): void {
 
 function sizeOf(el: Element): number {
   const box = page.boxes.get(el);
-  return box ? box.last - box.index : 0;
+  return page.unseen.has(el) ? Infinity : box ? box.last - box.index : 0;
 }
 
 function markTouched(el: Element | null | undefined): void {
@@ -2969,7 +2999,8 @@ function markTouched(el: Element | null | undefined): void {
 /** An element's state can show and hide things beside it too, by a sibling selector or `:has`. */
 function markRestyled(el: Element): void {
   if (sizeOf(el) > WALK.neighbourhood) return markUnsure();
-  const around = page.view?.boxes.length > WALK.largePage &&
+  markTouched(el);
+  const around = (page.view?.boxes.length > WALK.largePage || page.unseen.size > 0) &&
     lineage(el).findLast((outer) => sizeOf(outer) <= WALK.neighbourhood);
   markTouched(around || undefined);
   if (around && page.touched.size <= 20_000) page.restyled.add(around);
@@ -3020,12 +3051,45 @@ function observeChanges(): void {
   page.since = "nothing";
 }
 
+function showRows(list: Element): void {
+  page.unseen.delete(list);
+  markTouched(list);
+}
+
+/** Walks those unseen rows in which a target may be, going by their raw text and attributes. */
+function walkRowsFor(target: Target): void {
+  const words = target.words ?? target.name ?? target.text;
+  const pattern = words && new RegExp(typesetPattern(words).replaceAll("\\s+", "\\s*"), "iu");
+  const names = ["aria-label", "title", "alt", "placeholder", "value"];
+  const found = attempt(() => selectElements(target)) ?? [];
+  for (const [list, rows] of page.unseen) {
+    if (target.role && !words) showRows(list);
+    if (!pattern) continue;
+    if (pattern.test(list.textContent!)) {
+      for (const row of rows) {
+        if (pattern.test(row.textContent!)) {
+          row instanceof Element ? found.push(row) : showRows(list);
+        }
+      }
+    }
+  }
+  const labelled = pattern ? queryKept(`[${names.join("], [")}], [aria-labelledby]`) : [];
+  const isNamed = (el: Element): boolean =>
+    el.hasAttribute("aria-labelledby") || names.some((name) => (pattern as RegExp).test(el.getAttribute(name) ?? ""));
+  const unwalked = found.concat(labelled.filter(isNamed)).filter((el) => !page.boxes.has(el));
+  if (unwalked.length > 1_000) [...page.unseen.keys()].forEach(showRows);
+  else unwalked.forEach(markTouched);
+  if (page.since === "changed") walkDocument();
+}
+
 function walkDocument(purpose: Purpose = "locate"): void {
   const last: View | undefined = page.view;
-  const withValues = purpose === "read";
+  const withValues = purpose === "read" || purpose === "skim";
   onMutations(page.observer?.takeRecords() ?? []);
-  const isDoubted = last?.skipped !== undefined || (page.isUnsure && (purpose === "read" || purpose === "fresh"));
-  const old = last?.boxes.length > WALK.largePage && !isDoubted ? last : undefined;
+  const isWhole = purpose === "read" || purpose === "fresh" || (page.hasScrolled && purpose !== "report");
+  for (const list of page.unseen.keys()) if (isWhole || !list.isConnected) showRows(list);
+  const isDoubted = page.isUnsure && (withValues || purpose === "fresh");
+  const old = last?.boxes.length > WALK.largePage / (page.unseen.size ? 10 : 1) && !isDoubted ? last : undefined;
   const shown = new Map<Element, string>();
   for (const [el, value] of old?.shown ?? []) {
     if (!el.isConnected) continue;
@@ -3053,7 +3117,7 @@ function walkDocument(purpose: Purpose = "locate"): void {
     withValues,
     old,
     fresh: [],
-    isGlance: purpose === "report" && !old && !page.baseline,
+    isFirst: purpose === "report" && !old && !page.baseline && !page.unseen.size,
   };
   page.view = view;
   if (!old) page.boxes = new Map();
@@ -3071,14 +3135,13 @@ function walkDocument(purpose: Purpose = "locate"): void {
   page.isUnsure &&= Boolean(old);
   [page.touched, page.restyled].forEach((marks) => marks.clear());
   observeChanges();
-  if (withValues || view.skipped !== undefined) markChanged();
-  // The rest is walked while the agent reads its answer.
-  if (view.skipped !== undefined) setTimeout(() => page.view === view && walkDocument(), 100);
+  if (withValues) markChanged();
+  page.hasScrolled &&= page.unseen.size > 0;
 }
 
 /** Brings the view up to date. Everything else in this section works from it. */
 function look(purpose: Purpose): Look {
-  const reused = Boolean(page.view) &&
+  const reused = Boolean(page.view) && !(page.hasScrolled && purpose === "locate") &&
     (purpose === "locate" ? page.since !== "changed" : purpose === "report" && page.since === "nothing");
   if (!reused) walkDocument(purpose);
   const secretFields = queryKept("input").filter(isSecret);
@@ -3914,6 +3977,7 @@ function locate({ target, within, fieldsOnly }: Query): Search {
   for (const { raw, words, css, xpath } of within ? [target, within] : [target]) {
     if (!words && !attempt(() => selectElements({ raw, css, xpath }))) return { invalid: raw };
   }
+  for (const part of within ? [within, target] : [target]) if (page.unseen.size) walkRowsFor(part);
   const search: Search = {};
   let chain: Iterable<Matches> = targetMatches(target, fieldsOnly);
   const anchors = within ? findAnchors(within) : [];
@@ -4514,6 +4578,8 @@ interface Sheet {
   commentsLeftOut?: boolean;
   /** What else is there that the text does not show. */
   gaps?: string[];
+  /** The text is only the page's start, and about this much follows. */
+  rest?: number;
 }
 
 /** The text of a file that was saved as UTF-8 or windows-1252, and was decoded as the latter. */
@@ -4607,6 +4673,11 @@ function readSheet(format: Format, regions?: Region[]): Sheet {
   if (source !== undefined) return { ...sheet, text: source };
   if (!/html/.test(document.contentType)) return { ...sheet, unreadable: document.contentType };
   sheet.gaps = findGaps(regions);
+  if (view.skipped) {
+    const { at, chars } = view.skipped;
+    const frames = view.frames.filter((box) => box.start < at).map((box) => idOf(box.el));
+    return { ...sheet, text: view.text.slice(0, at), frames, rest: view.text.length - at + chars };
+  }
   if (format === "text" || !view.boxes.length) {
     const text = regions?.map(({ start, end }) =>
       view.text.slice(start, end).replace(/^\s*\n|^[ \t](?=\S)/, "").trimEnd()
@@ -6232,6 +6303,10 @@ function onCopy(event: Event): void {
   }
 }
 
+function onScroll(): void {
+  page.hasScrolled = page.unseen.size > 0;
+}
+
 function onLoad({ target }: Event): void {
   if (target instanceof HTMLLinkElement || target instanceof HTMLScriptElement) {
     (target instanceof HTMLLinkElement ? markUnsure : markChanged)();
@@ -6281,6 +6356,7 @@ function listen(): void {
     addEventListener(type, onStateEvent, true);
   }
   document.addEventListener("load", onLoad, true);
+  addEventListener("scroll", onScroll, { capture: true, passive: true });
   // These do not leave a shadow root, or not with their source.
   for (const root of roots) {
     root.addEventListener("submit", onGuardedEvent, true);
@@ -6570,7 +6646,7 @@ function findChanges(serial: number): Changes {
         rank,
         menuKey: menuKey(entry),
       })),
-    total: controls.length + (page.view.skipped ?? 0),
+    total: controls.length + (before ? 0 : page.view.skipped?.controls ?? 0),
     gone: gone.slice(0, 50).map((text) =>
       head(text.replaceAll(DOM_TABLES.frameMark, "").trim(), 2 * LIMITS.changedChars)
     ).join("\n"),
@@ -6595,7 +6671,7 @@ function revealingAnimations(): Animation[] {
 async function redraw(): Promise<boolean> {
   const frame = nextFrame();
   // On a small page the report's walk fits into the wait. It stands unless the frame changes something.
-  const isSmall = (page.view?.boxes.length ?? document.getElementsByTagName("*").length) < 3_000;
+  const isSmall = !page.unseen.size && (page.view?.boxes.length ?? document.getElementsByTagName("*").length) < 3_000;
   if (isSmall) walkDocument();
   else observeChanges();
   await frame;
@@ -7071,11 +7147,12 @@ const PAGE_FUNCTIONS = [
   shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, queryKept, forgetQueries, idOf, elementOf,
   boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, controlAround, hasOwnWords,
   textOf, boxAt,
-  widenGap, addText, isFaded, isShrunk, isParked, veilOf, flowOf, shownValue, inDrawnOrder, nearScreen, visitChildren,
-  isLineNumber, isIllegible, spacingOf, takeOverPart, keepParts, takesClicks, visit, visitContent, floatingLabelOf,
-  faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal,
-  findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, markChanged, markUnsure, sizeOf,
-  markTouched, markRestyled, onStateEvent, onMutations, observeChanges, walkDocument, look,
+  widenGap, addText, isFaded, isShrunk, isParked, veilOf, flowOf, shownValue, inDrawnOrder, noteSkipped, nearScreen,
+  visitChildren, isLineNumber, isIllegible, spacingOf, takeOverPart, keepParts, takesClicks, visit, visitContent,
+  floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal,
+  isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, markChanged, markUnsure,
+  sizeOf, markTouched, markRestyled, onStateEvent, onMutations, observeChanges, showRows, walkRowsFor, walkDocument,
+  look,
   isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, labelsOf, spokenText,
   nativeName, labelOf, placeholderOf, nameOf, isDisabled, checkedState, editableText, valueOf, contextOf, identityOf,
   driftOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, listControls, onListener, noteHoverCursors,
@@ -7105,7 +7182,7 @@ const PAGE_FUNCTIONS = [
   refreshView, printOf, isHeldIntact, outlineHeld, markHeld, lapse, dropHeld, releaseHeld, letGoUnasked, inspect,
   notify, cancel, guardsVerdict, withhold, judgeEvent, guardPress, guardSubmission, onRealInput, onGuardedEvent,
   kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
-  onCopy, onLoad, onNavigate, listen, isTapped, armUnseen, arm, endPress, disarm,
+  onCopy, onScroll, onLoad, onNavigate, listen, isTapped, armUnseen, arm, endPress, disarm,
   controlKey, linesOf, diffLines, newControls, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking,
   takeBaseline, bestRanked, findChanges, revealingAnimations, redraw,
   areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
@@ -8112,7 +8189,7 @@ async function lookInto(call: Call, frame: Frame, purpose: Purpose): Promise<Fra
   const { world } = frame;
   let seen = await inPage(call, world, look, purpose);
   for (let depth = 0; depth < 10 && seen.suspects && await openClosedRoots(call, world); depth++) {
-    seen = await inPage(call, world, look, purpose === "read" ? purpose : "fresh");
+    seen = await inPage(call, world, look, purpose);
   }
   const refusal = offSite(
     seen.url.startsWith("about:") ? seen.origin : seen.url,
@@ -8157,7 +8234,10 @@ async function lookIntoFrame(
   const world = worldOf(tab, children.get(id), parent.world);
   if (world.stuck) return call.gaps.add(SILENT_FRAME), [];
   const place = { parent, id, offscreen: parent.offscreen || offscreen, behind: parent.behind || behind };
-  const frames = await atMost(2_000, lookInto(call, { world, url: "", children: [], ...place }, purpose));
+  const frames = await atMost(
+    2_000,
+    lookInto(call, { world, url: "", children: [], ...place }, purpose === "skim" ? "read" : purpose),
+  );
   if (!frames) {
     call.gaps.add(SILENT_FRAME);
     world.stuck = true;
@@ -11921,7 +12001,7 @@ function evaluate(action: Action, code: string, file?: string): Promise<Result> 
     let answer = asks ? await run({ ...data, verb: "look", input: "none" }, true) : await run(data, false);
     if (isObstacle(answer)) answer = await run({ ...data, effects: [effect] }, false);
     return finish(call, answer);
-  });
+  }, "locate");
 }
 
 // ─── Waiting ───
@@ -12149,6 +12229,7 @@ interface Reading {
   text: string;
   status?: number;
   hint?: string;
+  rest?: number;
 }
 
 function unreadable(type: string): Failure {
@@ -12191,7 +12272,7 @@ function passages(text: string, query: string): { text: string; matches: number 
   return { text: spans.map(([start, end]) => text.slice(start, end).trim()).join("\n…\n"), matches: found.length };
 }
 
-function paginate(call: Call, { url, title, status, hint, ...reading }: Reading, args: ReadArgs): Result {
+function paginate(call: Call, { url, title, status, hint, rest = 0, ...reading }: Reading, args: ReadArgs): Result {
   const whole = maskTokens(redact(reading.text, secretsOf(call)));
   const { text, matches } = args.query?.trim() ? passages(whole, args.query) : { text: whole, matches: undefined };
   const about = { url, title: cut(title, 200), status };
@@ -12210,7 +12291,8 @@ function paginate(call: Call, { url, title, status, hint, ...reading }: Reading,
   return {
     ...about,
     truncated,
-    fullLength: text.length,
+    fullLength: text.length + rest,
+    estimated: rest > 0 || undefined,
     nextOffset: truncated ? start + part.length : undefined,
     matches,
     hint,
@@ -12226,7 +12308,7 @@ function readingOf(sheet: Sheet, text: string, wall?: Wall, status?: number): Re
     : "Open it with browser_open_url and call browser_request_human";
   const comments = sheet.commentsLeftOut ? "Comments were left out; format markdown has the whole page." : undefined;
   const hint = [obstacle ? `${obstacle}. ${next}.` : comments ?? [], sheet.gaps ?? []].flat().join(" ") || undefined;
-  return { url: sheet.url, title: sheet.title, text, status, hint };
+  return { url: sheet.url, title: sheet.title, text, status, hint, rest: sheet.rest };
 }
 
 /** The frames that `within` reaches, each with its regions; one that lies inside a region has none, and counts whole. */
@@ -12324,13 +12406,26 @@ async function readFrames(
   };
 }
 
-async function readingOfTab(call: Call, tab: Tab, format: Format, within?: string): Promise<Reading> {
+/** With `needed`, the start of a huge page will do, if it has so many characters. */
+async function readingOfTab(
+  call: Call,
+  tab: Tab,
+  format: Format,
+  within?: string,
+  needed = Infinity,
+): Promise<Reading> {
   if (!isStreaming(tab)) await inPage(call, worldOf(tab), domReady).catch(ifNavigated);
-  return await lookAround(call, tab, (frames) => readFrames(call, frames, format, undefined, within), "read");
+  const read = (purpose: Purpose): Promise<Reading> =>
+    lookAround(call, tab, (frames) => readFrames(call, frames, format, undefined, within), purpose);
+  const start = needed < Infinity ? await read("skim") : undefined;
+  // Redaction may shorten it.
+  return start && (!start.rest || start.text.length > needed + 1_000) ? start : await read("read");
 }
 
 async function readTab(call: Call, tab: Tab, args: ReadArgs): Promise<Result> {
-  return paginate(call, await readingOfTab(call, tab, args.format, args.within), args);
+  const { format, within, query, save_as, offset, max_chars } = args;
+  const needed = format === "text" && !(within ?? query ?? save_as) ? offset + max_chars : Infinity;
+  return paginate(call, await readingOfTab(call, tab, format, within, needed), args);
 }
 
 /** Lends a tab for a read. One of the person's is attached to for that long, and nothing in it is changed. */
@@ -12605,7 +12700,7 @@ function capture(call: Call, tab: Tab, take: () => Promise<{ data: string }>): P
       tellPage(worldOf(tab), concealOverlay, false);
       frames.forEach(({ world }) => tellPage(world, maskSecrets));
     }
-  }, "read");
+  }, secretsOf(call).length ? "read" : "skim");
 }
 
 interface ScreenshotArgs {
@@ -15132,6 +15227,7 @@ const OVERLAY_STYLE = \`
 \`;
 
 const LABEL_MS = 1800;
+const STEP_MS = 150;
 const MARGIN = 16;
 
 /**
@@ -15452,6 +15548,33 @@ function createOverlay(options) {
   let folded;
   const arrange = () => state?.card && placeCard(parts, offset, options.areasInUse(), folded);
 
+  let drawnAt = 0;
+  /** @param {Point} point */
+  const makeWay = (point) => {
+    agent = { point, at: Date.now() };
+    const { left, top, right, bottom } = parts.list.getBoundingClientRect();
+    if (point.x > left && point.x < right && point.y > top && point.y < bottom) parts.list.hidden = true;
+    placeDock(parts, offset, point);
+  };
+  /** @type {(text: string, kind: string, point?: Point) => void} */
+  const draw = (text, kind, point) => {
+    drawnAt = Date.now();
+    timers.push(
+      setTimeout(() => label.textContent = "", LABEL_MS),
+      setTimeout(() => cursor.classList.value = "cursor", 600),
+    );
+    if (point && !state?.card) {
+      if (kind === "type") placeDock(parts, offset, point);
+      cursor.removeAttribute("hidden");
+      cursor.style.transform = "translate(" + point.x + "px, " + point.y + "px)";
+    }
+    label.textContent = text;
+    if (!parts.list.hidden) timers.push(setTimeout(() => options.notify({ type: "steps" }), 300));
+    cursor.classList.value = "cursor " + kind;
+    const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
+    parts.flash.animate({ opacity: [1, 0] }, { duration: 600, easing: still ? "steps(1)" : "steps(6)" });
+  };
+
   const onPointer = pointerHandler(parts, {
     isAgents: ({ x, y }) =>
       Date.now() - agent.at < 1000 && !!agent.point && Math.hypot(x - agent.point.x, y - agent.point.y) < 2,
@@ -15498,24 +15621,13 @@ function createOverlay(options) {
      * @param {Point} [point]
      */
     announce(text, kind, point) {
+      if (point && !state?.card && kind !== "type") makeWay(point);
+      // Of steps that follow faster than anyone can read, the last is drawn. Each drawing costs the page a frame.
+      const wait = drawnAt + STEP_MS - Date.now();
       timers.forEach(clearTimeout);
-      timers = [
-        setTimeout(() => label.textContent = "", LABEL_MS),
-        setTimeout(() => cursor.classList.value = "cursor", 600),
-      ];
-      if (point && !state?.card) {
-        agent = { point, at: Date.now() };
-        const { left, top, right, bottom } = parts.list.getBoundingClientRect();
-        if (point.x > left && point.x < right && point.y > top && point.y < bottom) parts.list.hidden = true;
-        placeDock(parts, offset, point);
-        cursor.removeAttribute("hidden");
-        cursor.style.transform = "translate(" + point.x + "px, " + point.y + "px)";
-      }
-      label.textContent = text;
-      if (!parts.list.hidden) timers.push(setTimeout(() => options.notify({ type: "steps" }), 300));
-      cursor.classList.value = "cursor " + kind;
-      const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
-      parts.flash.animate({ opacity: [1, 0] }, { duration: 600, easing: still ? "steps(1)" : "steps(6)" });
+      timers = [];
+      if (wait > 0) timers.push(setTimeout(() => draw(text, kind, point), wait));
+      else draw(text, kind, point);
     },
     /** @param {string[]} steps */
     list(steps) {

@@ -117,6 +117,7 @@ const OVERLAY_STYLE = `
 `;
 
 const LABEL_MS = 1800;
+const STEP_MS = 150;
 const MARGIN = 16;
 
 /**
@@ -437,6 +438,33 @@ function createOverlay(options) {
   let folded;
   const arrange = () => state?.card && placeCard(parts, offset, options.areasInUse(), folded);
 
+  let drawnAt = 0;
+  /** @param {Point} point */
+  const makeWay = (point) => {
+    agent = { point, at: Date.now() };
+    const { left, top, right, bottom } = parts.list.getBoundingClientRect();
+    if (point.x > left && point.x < right && point.y > top && point.y < bottom) parts.list.hidden = true;
+    placeDock(parts, offset, point);
+  };
+  /** @type {(text: string, kind: string, point?: Point) => void} */
+  const draw = (text, kind, point) => {
+    drawnAt = Date.now();
+    timers.push(
+      setTimeout(() => label.textContent = "", LABEL_MS),
+      setTimeout(() => cursor.classList.value = "cursor", 600),
+    );
+    if (point && !state?.card) {
+      if (kind === "type") placeDock(parts, offset, point);
+      cursor.removeAttribute("hidden");
+      cursor.style.transform = "translate(" + point.x + "px, " + point.y + "px)";
+    }
+    label.textContent = text;
+    if (!parts.list.hidden) timers.push(setTimeout(() => options.notify({ type: "steps" }), 300));
+    cursor.classList.value = "cursor " + kind;
+    const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
+    parts.flash.animate({ opacity: [1, 0] }, { duration: 600, easing: still ? "steps(1)" : "steps(6)" });
+  };
+
   const onPointer = pointerHandler(parts, {
     isAgents: ({ x, y }) =>
       Date.now() - agent.at < 1000 && !!agent.point && Math.hypot(x - agent.point.x, y - agent.point.y) < 2,
@@ -483,24 +511,13 @@ function createOverlay(options) {
      * @param {Point} [point]
      */
     announce(text, kind, point) {
+      if (point && !state?.card && kind !== "type") makeWay(point);
+      // Of steps that follow faster than anyone can read, the last is drawn. Each drawing costs the page a frame.
+      const wait = drawnAt + STEP_MS - Date.now();
       timers.forEach(clearTimeout);
-      timers = [
-        setTimeout(() => label.textContent = "", LABEL_MS),
-        setTimeout(() => cursor.classList.value = "cursor", 600),
-      ];
-      if (point && !state?.card) {
-        agent = { point, at: Date.now() };
-        const { left, top, right, bottom } = parts.list.getBoundingClientRect();
-        if (point.x > left && point.x < right && point.y > top && point.y < bottom) parts.list.hidden = true;
-        placeDock(parts, offset, point);
-        cursor.removeAttribute("hidden");
-        cursor.style.transform = "translate(" + point.x + "px, " + point.y + "px)";
-      }
-      label.textContent = text;
-      if (!parts.list.hidden) timers.push(setTimeout(() => options.notify({ type: "steps" }), 300));
-      cursor.classList.value = "cursor " + kind;
-      const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
-      parts.flash.animate({ opacity: [1, 0] }, { duration: 600, easing: still ? "steps(1)" : "steps(6)" });
+      timers = [];
+      if (wait > 0) timers.push(setTimeout(() => draw(text, kind, point), wait));
+      else draw(text, kind, point);
     },
     /** @param {string[]} steps */
     list(steps) {

@@ -304,3 +304,28 @@ scene("a large page: what is taken over from the last walk reads as a new walk d
   assert.equal((await s.ok("click", "End")).changes.text, "Done");
   assert.equal((await s.ok("click", "Boat 1497")).strategy, "role:link");
 });
+
+scene("a large page: rows that were put off are found, count as twins, and report their changes", async (s) => {
+  const row = (n: number) =>
+    `<li>Boat ${n} ${
+      n === 2 || n === 1_500
+        ? "<button>Moor</button>"
+        : n === 1_700
+        ? `<button aria-label=Sail onclick="did('sail')"></button>`
+        : ""
+    }`;
+  const page = `<button onclick="u.children[1200].append('sold')">Sell</button><ul id=u>${
+    Array.from({ length: 4_000 }, (_, n) => row(n)).join("")
+  }</ul>`;
+  await s.open(page);
+  const { estimated, fullLength, text } = await s.ok("get_page_text", { max_chars: 1_000 });
+  assert.deepEqual((await s.ok("click", "Sell")).changes, { text: "Boat 1200 sold" });
+  await s.fails("click", "Moor", /2 elements/);
+  await s.open(page);
+  await s.ok("click", "Sail");
+  s.saw("sail");
+  const whole = await s.ok("get_page_text", { max_chars: 60_000 });
+  assert.ok(
+    estimated && !whole.estimated && whole.text.startsWith(text) && Math.abs(fullLength / whole.fullLength - 1) < 0.2,
+  );
+});

@@ -4385,6 +4385,14 @@ const ARTICLE_SIGNS = {
     /\b(nav|navbar|navigation|menu|sidebar|footer|masthead|breadcrumbs?|shar(e|ing)\w*|social|related\w*|recommend\w*|more (from|stories)|promo\w*|sponsor\w*|ads?|advert\w*|newsletter|subscribe|signup|cookies?|consent|popup|modal|pagination|pager|trending|recirc\w*|rail|skip|copyright)\b/,
   /** Words that mean furniture beside a long article, and on a dashboard or in a thread may be the content. */
   besideArticles: /\b(widget|toolbar|tags|popular|teasers?|banner|bio|legal|disclaimer|subscription)\b/,
+  /** A notice about cookies may be the longest prose on its page. */
+  notice: /\b(cookies?|consent|gdpr|privacy (banner|notice|center))\b/,
+  /** What surrounds each post of a thread, and each tile of a shop. */
+  trimmings:
+    /\b(signatures?|postprofile|(user|author|member|poster) (extras|stats|info|details|title|banner|badges?|card)|(post|message|comment|entry) (controls?|footer|menu)|actions|tools|action ?bar|author ?pane|reactions?|vot(e|es|ing)|buttons|swatch(es)?|quick (add|view|shop)|facets?|filters?|sort(ing)?|wishlist|compare|sr only|visually ?hidden|screen reader)\b/,
+  /** The heading of a section that leads elsewhere. */
+  elsewhere:
+    /^(related|similar|recommended|recently viewed|trending|most (read|popular)|popular (posts|articles|stories|searches)|more (from|like|stories|articles|news|to (read|explore))|you (may|might)( also)? (like|enjoy|be interested|need)|(customers|people|others) (who|also)|frequently bought|(read|up) next|also (read|like)|latest (posts|articles|stories|news)|recent (posts|articles)|subscribe|sign up (for|to)|join our|follow us|share this|about the author|leave a (reply|comment))\b/i,
   comments: /\b([ck]omm?ent(s|list|aires|are|arios|i)?|disqus|replies|respond|discussion)\b/,
   /** Text of at least this length in one block, mostly outside links, is prose. */
   proseChars: 60,
@@ -4466,6 +4474,55 @@ function isTeaserList(box: Box): boolean {
   return entries.length >= 3 && entries.filter(isTeaser).length >= Math.max(3, entries.length * 0.7);
 }
 
+/** Four or more like tiles, each with a link, and with a picture, a price or a teaser. */
+function isGrid(box: Box): boolean {
+  if (box.kids.length < 4 || box.flow !== "block") return false;
+  const isTile = (tile: Box): boolean =>
+    tile.end - tile.start > 15 && tile.end - tile.start < 800 && tile.el.matches("a, :has(a)") &&
+    (tile.el.matches(":has(img, h2, h3, h4)") || pricesIn(textOf(tile)).length > 0);
+  return [...Map.groupBy(childBoxes(box).filter(isTile), ({ el }) => el.localName).values()].some((tiles) =>
+    tiles.length >= 4
+  );
+}
+
+/** The grids that a page is about: it calls itself no article or product, and they say as much as a part of its prose. */
+function findListing(skip: Set<Box>, proseChars: number): Box[] {
+  if (
+    document.querySelector("meta[property='og:type']:is([content=article], [content^=product]:not([content*=group]))")
+  ) {
+    if (proseChars > 300) return [];
+  }
+  const { boxes } = page.view;
+  const [scope, grids] = [mainLandmark() ?? boxes[0], [] as Box[]];
+  for (let n = scope.index; n <= scope.last; n++) {
+    if (!skip.has(boxes[n]) && !isGrid(boxes[n])) continue;
+    if (!skip.has(boxes[n])) grids.push(boxes[n]);
+    n = boxes[n].last;
+  }
+  return grids.reduce((sum, { start, end }) => sum + end - start, 0) >
+      proseChars * (proseChars < ARTICLE_SIGNS.longArticleChars ? 0.25 : 0.6)
+    ? grids
+    : [];
+}
+
+/** A section of links or a form under a heading such as "You may also like". */
+function leadsElsewhere(box: Box): boolean {
+  if (box.flow !== "block" || box.last - box.index < 3 || box.end - box.start > page.view.text.length / 2) return false;
+  const first = boxAt(box.start + 1);
+  const heading = boxesFor(lineage(first.el).slice(0, 3)).find(({ el }) =>
+    el.matches("h2, h3, h4, h5, [class*=title], [class*=heading]")
+  );
+  if (
+    !heading || !contains(box, heading) || heading.end - heading.start > 60 ||
+    !ARTICLE_SIGNS.elsewhere.test(textOf(heading))
+  ) return false;
+  const level = heading.el.localName;
+  return box.end > heading.end &&
+    (!/^h\d/.test(level) || box.el.querySelectorAll(level).length === 1 ||
+      box.el.querySelectorAll(`${level} a, a ${level}`).length > 1) &&
+    Boolean(box.el.querySelector("a, input"));
+}
+
 /** Sorts out the boxes that are no content. One that holds most of the prose is a wrapper, whatever its name. */
 function findFurniture({ prose }: Weights): Record<"furniture" | "extras" | "comments" | "teasers", Box[]> {
   const { boxes } = page.view;
@@ -4481,7 +4538,14 @@ function findFurniture({ prose }: Weights): Record<"furniture" | "extras" | "com
     const isPageHeader = el.matches("header:not(:is(article, main, section) *, :has(h1))");
     const isNote = el.matches("aside, blockquote footer") &&
       /\b(note|footnotes?|warning|tip|callout|admonition|caution)\b/.test(`${names} ${el.getAttribute("role")}`);
-    if (ARTICLE_SIGNS.comments.test(names) && !el.querySelector("h1")) found.comments.push(box);
+    const isNotice = (box.isFixed || ARTICLE_SIGNS.notice.test(names) || el.matches("[role=dialog]")) &&
+      box.end - box.start < Math.min(3_000, page.view.text.length * 0.6) && !el.querySelector("h1, main, article");
+    if (
+      isNotice || (prose[n] < prose[0] * 0.4 && leadsElsewhere(box)) ||
+      (prose[n] < 300 && ARTICLE_SIGNS.trimmings.test(names) && box.end - box.start < 1_500 &&
+        !el.querySelector("h1, table, pre"))
+    ) found.furniture.push(box);
+    else if (ARTICLE_SIGNS.comments.test(names) && !el.querySelector("h1")) found.comments.push(box);
     else if (isNote || prose[n] > prose[0] * 0.5 || (prose[n] > 500 && el.querySelector("h1, main"))) continue;
     else if (isPageHeader || el.matches(ARTICLE_SIGNS.furnitureElement) || ARTICLE_SIGNS.furniture.test(names)) {
       found.furniture.push(box);
@@ -4528,28 +4592,55 @@ function mainLandmark(): Box | undefined {
   return !other || contains(main, other) ? main : undefined;
 }
 
-/** The main content, and what to leave out of it; undefined where the page has no clear article. */
-function findArticle(): { parts: Box[]; skip: Set<Box>; commentsLeftOut: boolean } | undefined {
-  const { boxes } = page.view;
-  const { furniture, extras, comments, teasers } = findFurniture(weigh(new Set()));
+/** The box with the page's prose, and what to leave out. Below a long article, comments are furniture; elsewhere a thread. */
+function findProse(
+  { furniture, extras, comments, teasers }: ReturnType<typeof findFurniture>,
+): { main: Box; skip: Set<Box>; weights: Weights; isLong: boolean } {
   const bare = weigh(new Set([...furniture, ...extras, ...comments, ...teasers]));
-  let main = findMainBox(bare);
-  // Below a long article, comments are furniture. Elsewhere they are the thread that the page is about.
+  const main = findMainBox(bare);
   const isDeclared = document.querySelector("meta[property='og:type'][content=article]");
   const isLong = bare.prose[main.index] >= ARTICLE_SIGNS.longArticleChars / (isDeclared ? 3 : 1);
-  const skip = new Set(isLong ? [...furniture, ...extras, ...comments] : furniture);
-  const weights = isLong ? bare : weigh(new Set([...furniture, ...teasers]));
+  if (isLong) return { main, skip: new Set([...furniture, ...extras, ...comments]), weights: bare, isLong };
+  const weights = weigh(new Set([...furniture, ...teasers]));
+  return { main: findMainBox(weights), skip: new Set(furniture), weights, isLong };
+}
+
+interface Article {
+  parts: Box[];
+  skip: Set<Box>;
+  commentsLeftOut?: boolean;
+}
+
+/** With no clear article: the main landmark, or else the page. A short one costs nothing whole. */
+function withoutArticle(whole: Box, furniture: Box[]): Article {
+  const isSure = ({ el, start, end }: Box): boolean =>
+    !el.matches("button, form, select, textarea") && (!whole.parent || end - start < (whole.end - whole.start) / 2);
+  return { parts: [whole], skip: new Set(page.view.text.length > 2_000 ? furniture.filter(isSure) : []) };
+}
+
+/** The main content, and what to leave out of it. */
+function findArticle(): Article {
+  const { boxes } = page.view;
+  const sorted = findFurniture(weigh(new Set()));
+  const { main: core, skip, weights, isLong } = findProse(sorted);
   const { chars, links, prose } = weights;
-  if (!isLong) main = findMainBox(weights);
-  if (prose[main.index] < 200 || prose[main.index] < chars[main.index] * 0.2) return undefined;
-  const core = main;
+  const whole = mainLandmark() ?? boxes[0];
+  const isScrap = !isLong && !core.el.closest("article") &&
+    chars[core.index] * (core.el.querySelector("h1") ? 20 : 6) < whole.end - whole.start;
+  if (isScrap || prose[core.index] < Math.max(200, chars[core.index] * 0.2)) {
+    return withoutArticle(whole, sorted.furniture);
+  }
+  const isStory = prose[core.index] > 1_000 && core.el.matches("article, article *, :has(article h1)");
+  const grids = isStory ? [] : findListing(skip, prose[core.index]);
+  const wanted = [...grids, ...isLong ? [] : sorted.comments.filter((box) => chars[box.index] > 0)];
   const plain = ({ index }: Box): number => chars[index] - links[index];
-  const lacksThread = (): boolean => !isLong && comments.some((box) => chars[box.index] > 0 && !contains(main, box));
   const isTrifle = (outer: Box): boolean =>
     plain(outer) - plain(core) < ARTICLE_SIGNS.trifleChars &&
     links[outer.index] - links[core.index] < ARTICLE_SIGNS.trifleChars;
-  while (main.parent && (lacksThread() || isTrifle(main.parent))) main = main.parent;
-  for (const menu of findMenus(main, weights, teasers)) skip.add(menu);
+  let main = core;
+  while (main.parent && (wanted.some((box) => !contains(main, box)) || isTrifle(main.parent))) main = main.parent;
+  const isListed = (menu: Box): boolean => grids.some((grid) => contains(grid, menu) || contains(menu, grid));
+  for (const menu of findMenus(main, weights, sorted.teasers)) if (!isListed(menu)) skip.add(menu);
   const titles = boxes.filter((box) => box.el.localName === "h1" && box.end > box.start);
   const title = titles.some((box) => contains(main, box))
     ? []
@@ -4557,7 +4648,7 @@ function findArticle(): { parts: Box[]; skip: Set<Box>; commentsLeftOut: boolean
   return {
     parts: [...title, main],
     skip,
-    commentsLeftOut: isLong && comments.some((box) => box.end - box.start > 200),
+    commentsLeftOut: isLong && sorted.comments.some((box) => box.end - box.start > 200),
   };
 }
 
@@ -4666,12 +4757,31 @@ function findGaps(regions?: Region[]): string[] {
   ].filter(Boolean);
 }
 
+/** What a page whose script did not run offers to a browser without scripts. Parsing it runs and loads nothing. */
+function fallbackText(): string | undefined {
+  if (page.view.text.length > 200) return undefined;
+  const source = [...document.querySelectorAll("body noscript")].map((el) => el.textContent).join("");
+  const { body } = attempt(() => new DOMParser().parseFromString(source, "text/html")) ?? {};
+  body?.querySelectorAll("script, style, nav, header, footer, [hidden]").forEach((el) => el.remove());
+  body?.querySelectorAll("p, div, li, br, tr, pre, h1, h2, h3, h4").forEach((el) => el.after(DOM_TABLES.keptLine));
+  const text = body?.textContent!.split(DOM_TABLES.keptLine).map(squeeze).filter(Boolean).join("\n") ?? "";
+  return text.length > 500 ? text : undefined;
+}
+
 function readSheet(format: Format, regions?: Region[]): Sheet {
   const { view } = page;
   const sheet: Sheet = { url: location.href, title: document.title, text: "", frames: [] };
   const source = sourceText();
   if (source !== undefined) return { ...sheet, text: source };
   if (!/html/.test(document.contentType)) return { ...sheet, unreadable: document.contentType };
+  const fallback = format === "article" && !regions && fallbackText();
+  if (fallback) {
+    return {
+      ...sheet,
+      text: fallback,
+      gaps: ["The page's script did not run, so this is what it offers to browsers without scripts."],
+    };
+  }
   sheet.gaps = findGaps(regions);
   if (view.skipped) {
     const { at, chars } = view.skipped;
@@ -4691,9 +4801,7 @@ function readSheet(format: Format, regions?: Region[]): Sheet {
   const isArticle = format === "article" && !regions;
   const article = isArticle ? findArticle() : undefined;
   const rendering: Rendering = { skip: article?.skip ?? new Set(), frames: [], regions, isArticle };
-  const markdown = (article?.parts ?? [isArticle && mainLandmark() || view.boxes[0]]).map((box) =>
-    markdownOf(box, rendering)
-  ).join("\n\n");
+  const markdown = (article?.parts ?? [view.boxes[0]]).map((box) => markdownOf(box, rendering)).join("\n\n");
   const text = tidy(markdown).replaceAll(DOM_TABLES.keptSpace, " ").replaceAll(DOM_TABLES.keptLine, "");
   return { ...sheet, text, frames: rendering.frames, commentsLeftOut: article?.commentsLeftOut };
 }
@@ -7165,9 +7273,10 @@ const PAGE_FUNCTIONS = [
   isCodeEditor, editorBox, copyFromEditor, pointOut,
   protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown,
   innerMarkdown, markdownOf,
-  countText, weigh, namesOf, childBoxes, isTeaserList, findFurniture, findMainBox, findMenus, mainLandmark, findArticle,
-  redecode, sourceText, drawsOnlySome, findGaps, readSheet, findWall, describeDocument, domReady, attention, windowSize,
-  isUndrawn, readAlone,
+  countText, weigh, namesOf, childBoxes, isTeaserList, isGrid, findListing, leadsElsewhere, findFurniture, findMainBox,
+  findMenus, mainLandmark, findProse, withoutArticle, findArticle,
+  redecode, sourceText, drawsOnlySome, findGaps, fallbackText, readSheet, findWall, describeDocument, domReady,
+  attention, windowSize, isUndrawn, readAlone,
   nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, submitsSecret, requestOfForm,
   choicesBeside, contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl, settingOf, effectOf,
   effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, isMoving, describeCover, frameOrigin,

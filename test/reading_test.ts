@@ -138,3 +138,27 @@ scene("readers: with the person's logins and focus; the tab closes on error, can
   await stopped;
   await eventually(async () => await count() === before, "the readers' tabs to close");
 });
+
+scene(
+  "article: a shop keeps its tiles and loses its notice; a page without its script gives its fallback",
+  async (s) => {
+    const sentence =
+      "Every rope that we sell is spliced by hand in the loft above the harbour, and tested before it leaves. ";
+    const tiles = ["Jute", "Hemp", "Sisal", "Manila"].map((name) =>
+      `<li><a href=/${name}><h3>${name} mooring line</h3></a> $40`
+    ).join("");
+    const read = (body: string) => s.ok("open_and_read_url", { url: s.site.page(body) });
+    const { text } = await read(
+      `<div class=cookie-bar><p>${"We and our partners store cookies on your device. ".repeat(7)}</div>
+    <div><h1>Ropes</h1><p>${
+        sentence.repeat(3)
+      }</div><ul>${tiles}</ul><section><h2>You may also like</h2><p><a href=/a>Anchors</a></p></section>`,
+    );
+    assert.match(text, /spliced[^]*Manila mooring line/);
+    assert.doesNotMatch(text, /cookies|Anchors/);
+    const fallback = await read(
+      `<div id=app></div><script src=/missing.js></script><noscript><p>${sentence.repeat(6)}</p></noscript>`,
+    );
+    assert.match(`${fallback.hint} ${fallback.text}`, /script did not run.*spliced/);
+  },
+);

@@ -23,15 +23,23 @@
 //
 // Words with one meaning here:
 //
-// - A *call* is one `tools/call`. An *intent* is one thing that it asks for, as a batch lists them.
+// - A *call* is one `tools/call`. An *intent* is one thing that it asks for; the tools call these a batch's "steps".
 // - A *step* is one input that an intent takes. An *action* is all that a write has set off in its tab.
 // - A *target* is what the agent names. Actions go to the *active* tab. DevTools' targets go by `targetId` alone.
+// - A tab is the *agent's*, *borrowed* from the person, or a *reader*, which lives for one background read.
 // - A *frame* is a document in a tab, and its *world* the isolated one in which the page library runs.
-// - A *pane* is a box that scrolls.
+// - A *walk* makes the *view* of a frame: its *boxes* (drawn elements) and *runs* (pieces of text). A *look* brings the
+//   view up to date, and a *baseline* is what it held when an action began.
+// - A *pane* is a box that scrolls. A *wall* is a login or a CAPTCHA in the way of a page.
+// - An *effect* is what a step would do, a *stake* why that matters, and a *verdict* both in words.
 // - The *gate* judges a step before it is sent, and the *guard* judges what the page then makes of it.
+// - In the page's own world, the *tap* shows the guard each request, and a *spy* follows an action's timers.
+// - A *hold* is a step that waits for the person; what the page had already begun of it is *withheld*. A *pass* says who
+//   let it through, and a *deed* is an approved step whose confirmation needs no second question.
 // - A *veil* is why a laid-out element cannot be seen, and a *face* is what stands on screen for a hidden field.
 // - A *suspect* is an element that may have a closed shadow root.
 // - A *sheet* is one frame's share of a reading, and a *shot* is an aim with its point on the top page.
+// - The *keeper* holds a shared Chrome for its *guests*, the servers. The *vault* is the secrets file as it was read.
 
 /// <reference lib="dom" />
 /// <reference lib="dom.iterable" />
@@ -47,7 +55,7 @@ import type { Socket } from "node:net";
 // The limits, the kinds of error, small helpers, and what the environment says. A wrong setting is an error that names
 // the variable, never a fallback.
 
-export const VERSION = "0.1.0";
+export const VERSION = "0.2.0";
 
 /**
  * Imported through a variable at the first call that needs a browser: a literal would be downloaded and loaded before
@@ -675,6 +683,12 @@ export function parseTarget(given: string): Target {
   if (engine) return selector;
   // "Address *" and "Details" are valid CSS too, but selectors are not written with a capital first.
   return { ...selector, words: raw, wordsFirst: /^[\p{L} ]+$|^\p{Lu}[^#.[]*$|^\P{L}$/u.test(raw) };
+}
+
+function parseWithin(given: string): Target {
+  const target = parseTarget(given);
+  if (target.point) throw new Failure("within takes words, a selector or a ref, not a point.");
+  return target;
 }
 
 /** The address to open. `javascript:` would be a script that the gate never sees, and `chrome:` the settings. */
@@ -1957,7 +1971,7 @@ export function redact(text: string, secrets: Iterable<string>): string {
 function maskTokens(text: string, inData = false): string {
   const names = "(?:access|id|refresh)[_-]?token|client[_-]?secret|api[_-]?key|password";
   const lead = inData ? "(?<![a-z])" : "(?<=[?&#;]|%3F|%26)";
-  const masked = text.replace(
+  const masked = text.replace(/(?<=:\/\/)[^\s/:@]+:[^\s/@]+(?=@)/g, "[redacted]").replace(
     new RegExp(`${lead}(${names})((?:%5D|\\])?(?:=|%3D))[^\\s&#"'<>)]+`, "gi"),
     "$1$2[redacted]",
   );
@@ -2004,6 +2018,8 @@ interface Box {
   /** What stands on screen for a field that is itself hidden: its label, or the widget around it. */
   face?: Element;
   name?: string;
+  /** Its name is from another element, which may have changed. */
+  isLabelled?: boolean;
   key?: string;
   isControl?: boolean;
   root?: ShadowRoot;
@@ -2089,6 +2105,8 @@ interface PageState {
   /** For each long list, its rows that have never been walked; and whether anything has scrolled since. */
   unseen: Map<Element, Set<Node>>;
   hasScrolled?: boolean;
+  /** The rows that were first walked during this action, and have not changed: they are no news. */
+  revealed: Set<Node>;
   /** What `queryKept` has found. */
   kept: Map<string, Element[]>;
   /** Since the last walk: the elements with a change somewhere inside, and those in which anything may look different. */
@@ -2219,6 +2237,7 @@ function newPageState(): Omit<PageState, "view"> {
 
     kept: new Map(),
     unseen: new Map(),
+    revealed: new Set(),
     touched: new Set(),
     restyled: new Set(),
     elements: new Map(),
@@ -2299,7 +2318,7 @@ function queryAll(selector: string): Element[] {
     .filter((el) => el !== page.overlay?.host);
 }
 
-/** The same for a selector that only tags and attributes decide. A large page is not searched again until one changes. */
+/** `queryAll` for a selector that only tags and attributes decide. A large page is not searched again until one changes. */
 function queryKept(selector: string): Element[] {
   if ((page.view.boxes.length < WALK.largePage && !page.unseen.size) || !page.observer) return queryAll(selector);
   onMutations(page.observer.takeRecords());
@@ -2384,6 +2403,28 @@ function descendants(box: Box): Box[] {
   return page.view.boxes.slice(box.index + 1, box.last + 1);
 }
 
+function childBoxes(box: Box): Box[] {
+  return box.kids.filter((kid): kid is Box => "el" in kid && kid.end > kid.start);
+}
+
+/** A box for any element that can be acted on, which an `<option>` can through its select. */
+function boxFor(el: Element): Box | undefined {
+  const select = el instanceof HTMLOptionElement && !el.hidden && boxOf(el.closest("select")!);
+  if (!select) return boxOf(el);
+  return {
+    ...select,
+    el,
+    role: "option",
+    name: undefined,
+    parent: select,
+    face: isShown(select) ? select.el : undefined,
+  };
+}
+
+function boxesFor(elements: Element[]): Box[] {
+  return elements.flatMap((el) => boxFor(el) ?? []);
+}
+
 function controlAround(box: Box | undefined): Box | undefined {
   while (box && !box.role) box = box.parent;
   return box;
@@ -2398,16 +2439,21 @@ function textOf(box: Box): string {
   return squeeze(page.view.text.slice(box.start, box.end).replaceAll(DOM_TABLES.frameMark, ""));
 }
 
+/** The first of so many places at which the test holds, as it then does at all later ones; or else the count. */
+function firstWhere(count: number, test: (n: number) => boolean): number {
+  let low = 0;
+  for (let high = count; low < high;) {
+    const middle = (low + high) >> 1;
+    if (test(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
 /** The innermost box that holds this stretch of the view's text. */
 function boxAt(start: number, end = start): Box {
   const { runs } = page.view;
-  let low = 0;
-  for (let high = runs.length - 1; low < high;) {
-    const middle = (low + high + 1) >> 1;
-    if (runs[middle].start <= start) low = middle;
-    else high = middle - 1;
-  }
-  let box = runs[low].box;
+  let { box } = runs[Math.max(firstWhere(runs.length, (n) => runs[n].start > start) - 1, 0)];
   while (box.end < end && box.parent) box = box.parent;
   return box;
 }
@@ -2553,18 +2599,10 @@ function noteSkipped(view: View, { start, skipped }: Box): void {
 
 /** Which of a long list's children are on or near the screen, found by halving. */
 function nearScreen(nodes: Node[]): [number, number] {
-  const firstBelow = (y: number): number => {
-    let low = 0;
-    for (let high = nodes.length; low < high;) {
-      const middle = (low + high) >> 1;
-      const drawn = nodes.slice(middle, middle + 50).find((node) => node instanceof Element && hasArea(node)) as
-        | Element
-        | undefined;
-      if (drawn && drawn.getBoundingClientRect().bottom < y) low = middle + 1;
-      else high = middle;
-    }
-    return low;
-  };
+  const drawnFrom = (n: number): Element | undefined =>
+    nodes.slice(n, n + 50).find((node): node is Element => node instanceof Element && hasArea(node));
+  const firstBelow = (y: number): number =>
+    firstWhere(nodes.length, (n) => (drawnFrom(n)?.getBoundingClientRect().bottom ?? y) >= y);
   return [firstBelow(-100), firstBelow(innerHeight + 100) + 20];
 }
 
@@ -2590,7 +2628,7 @@ function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
       continue;
     }
     const node = nodes[n];
-    if (walk.old && takeOverPart(walk, node as Element, box, near && (n < near[0] || n > near[1]))) continue;
+    if (walk.old && reusePart(walk, node as Element, box, near && (n < near[0] || n > near[1]))) continue;
     if (node instanceof Element) visit(walk, node, box);
     if (!(node instanceof Text) || box.veil || box.invisible) continue;
     const { data } = node;
@@ -2637,7 +2675,7 @@ function spacingOf({ gap, length, cellStart, controlEnd, parts }: Walk): number 
 }
 
 /** Puts an element's part of the last view into this one, if nothing speaks against it. */
-function takeOverPart(walk: Walk, el: Element, parent: Box, isFar = false): boolean {
+function reusePart(walk: Walk, el: Element, parent: Box, isFar = false): boolean {
   const { old, view } = walk;
   const part = page.boxes.get(el);
   if (part?.height === undefined || part.walk !== old!.walk || page.touched.has(el) || page.restyled.has(el)) {
@@ -2660,6 +2698,7 @@ function takeOverPart(walk: Walk, el: Element, parent: Box, isFar = false): bool
   for (let n = index; n <= last; n++) {
     const box = old!.boxes[n];
     box.walk = view.walk;
+    if (box.isLabelled) box.name = undefined;
     box.index += boxShift;
     box.last += boxShift;
     box.start += textShift;
@@ -2731,6 +2770,7 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
     scripted: false,
     face: undefined,
     name: undefined,
+    isLabelled: false,
     key: undefined,
     isControl: undefined,
     serial: undefined,
@@ -3037,6 +3077,7 @@ function onMutations(records: MutationRecord[]): void {
     if (isSheet(el) || [...addedNodes, ...removedNodes].some(isSheet)) markUnsure();
     if (type === "attributes") markRestyled(el);
     markTouched(el);
+    if (page.revealed.size) lineage(el).forEach((outer) => page.revealed.delete(outer));
     if (!page.guard && !counted.has(el)) page.restless.set(el, (page.restless.get(el) ?? 0) + 1);
     counted.add(el);
   }
@@ -3051,8 +3092,11 @@ function observeChanges(): void {
   page.since = "nothing";
 }
 
-function showRows(list: Element): void {
-  page.unseen.delete(list);
+/** Has the next walk take these unseen rows of a list; by default, all. */
+function showRows(list: Element, rows?: Node[]): void {
+  const unseen = page.unseen.get(list)!;
+  for (const row of rows ?? unseen) if (!page.touched.has(row as Element) && unseen.delete(row)) page.revealed.add(row);
+  if (!rows || !unseen.size) page.unseen.delete(list);
   markTouched(list);
 }
 
@@ -3077,8 +3121,8 @@ function walkRowsFor(target: Target): void {
   const isNamed = (el: Element): boolean =>
     el.hasAttribute("aria-labelledby") || names.some((name) => (pattern as RegExp).test(el.getAttribute(name) ?? ""));
   const unwalked = found.concat(labelled.filter(isNamed)).filter((el) => !page.boxes.has(el));
-  if (unwalked.length > 1_000) [...page.unseen.keys()].forEach(showRows);
-  else unwalked.forEach(markTouched);
+  const rows = unwalked.length > 1_000 ? undefined : unwalked.flatMap(lineage);
+  for (const list of unwalked.length ? page.unseen.keys() : []) showRows(list, rows);
   if (page.since === "changed") walkDocument();
 }
 
@@ -3086,8 +3130,11 @@ function walkDocument(purpose: Purpose = "locate"): void {
   const last: View | undefined = page.view;
   const withValues = purpose === "read" || purpose === "skim";
   onMutations(page.observer?.takeRecords() ?? []);
-  const isWhole = purpose === "read" || purpose === "fresh" || (page.hasScrolled && purpose !== "report");
-  for (const list of page.unseen.keys()) if (isWhole || !list.isConnected) showRows(list);
+  for (const list of page.unseen.keys()) {
+    const rows = page.hasScrolled ? childrenOf(list) : undefined;
+    if (purpose === "read" || purpose === "fresh" || !list.isConnected) showRows(list);
+    else if (rows) showRows(list, rows.slice(...nearScreen(rows)));
+  }
   const isDoubted = page.isUnsure && (withValues || purpose === "fresh");
   const old = last?.boxes.length > WALK.largePage / (page.unseen.size ? 10 : 1) && !isDoubted ? last : undefined;
   const shown = new Map<Element, string>();
@@ -3124,6 +3171,7 @@ function walkDocument(purpose: Purpose = "locate"): void {
   if (document.documentElement) visit(walk, document.documentElement);
   view.text = walk.parts.join("");
   view.labels = undefined;
+  if (view.roots.some((root, n) => root !== last?.roots[n])) page.kept.clear();
   if (page.boxes.size > 1.2 * view.boxes.length) {
     page.boxes.forEach((box, el) => box.walk === view.walk || page.boxes.delete(el));
   }
@@ -3136,12 +3184,12 @@ function walkDocument(purpose: Purpose = "locate"): void {
   [page.touched, page.restyled].forEach((marks) => marks.clear());
   observeChanges();
   if (withValues) markChanged();
-  page.hasScrolled &&= page.unseen.size > 0;
+  page.hasScrolled = false;
 }
 
 /** Brings the view up to date. Everything else in this section works from it. */
 function look(purpose: Purpose): Look {
-  const reused = Boolean(page.view) && !(page.hasScrolled && purpose === "locate") &&
+  const reused = Boolean(page.view) && !page.hasScrolled &&
     (purpose === "locate" ? page.since !== "changed" : purpose === "report" && page.since === "nothing");
   if (!reused) walkDocument(purpose);
   const secretFields = queryKept("input").filter(isSecret);
@@ -3277,7 +3325,10 @@ function placeholderOf(el: Element): string {
 function nameOf(box: Box): string {
   const { el } = box;
   const holdsValue = /^(textbox|searchbox|combobox|listbox|slider|spinbutton)$/.test(box.role);
-  return box.name ??= labelOf(el) || squeeze(nativeName(el)) || (holdsValue ? "" : squeeze(spokenText(el))) ||
+  if (box.name !== undefined) return box.name;
+  const label = labelOf(el);
+  box.isLabelled = label !== "" && !el.hasAttribute("aria-label");
+  return box.name = label || squeeze(nativeName(el)) || (holdsValue ? "" : squeeze(spokenText(el))) ||
     squeeze(el.getAttribute("title") ?? "") || placeholderOf(el);
 }
 
@@ -3354,6 +3405,12 @@ function driftOf(box: Box): Located["drift"] {
   };
 }
 
+/** What tells one nameless thing from the next: its class or picture, and a swatch's or a shape's colour. */
+function marksOf(el: Element): string {
+  const colour = el.getAttribute("fill") ?? el.getAttribute("style")?.match(/background(?:-color)?: *([^;]+)/)?.[1];
+  return [el.getAttribute("class") ?? el.getAttribute("src")?.replace(/.*\//, ""), colour].filter(Boolean).join(" ");
+}
+
 function itemOf(box: Box, withContext = false): Item {
   const { el } = box;
   const name = box.role ? nameOf(box) || (box.scripted ? textOf(box) : "") : labelOf(el) || textOf(box);
@@ -3383,9 +3440,7 @@ function itemOf(box: Box, withContext = false): Item {
     disabled: isDisabled(el) || undefined,
     offscreen: !isOnScreen(box) || undefined,
     // Without a name, an icon's class or the caption before a field is all there is to go by.
-    class: name || id
-      ? undefined
-      : cut(el.getAttribute("class") ?? el.getAttribute("src")?.replace(/.*\//, "") ?? "", 40) || undefined,
+    class: name || id ? undefined : cut(marksOf(el), 40) || undefined,
     context: withContext || !name ? contextOf(box) : undefined,
   };
 }
@@ -3466,7 +3521,7 @@ function listControls(
   };
 }
 
-/** The spy has found a listener for clicks on this element. */
+/** `tellOfListeners` or `noteHoverCursors` has found that this element takes clicks. */
 function onListener(event: Event): void {
   const el = event.composedPath()[0];
   if (!(el instanceof Element) || page.listening.has(el)) return;
@@ -3532,16 +3587,25 @@ interface Search {
   invalid?: string;
 }
 
+/** Each group starts with the mark that a keyboard has. */
+const TYPESET_MARKS = ["'‘’ʼ", '"“”„«»', "-‐‑‒–—―−"];
+
+function typedMarks(text: string): string {
+  return text.replace(
+    /[«»ʼ\u2010-\u201e−]/g,
+    (mark) => TYPESET_MARKS.find((group) => group.includes(mark))?.[0] ?? mark,
+  );
+}
+
 /** For comparing what was typed with what was typeset. */
 function loosely(text: string): string {
-  return squeeze(fold(text)).replace(/[‘’ʼ]/g, "'").replace(/[“”„«»]/g, '"').replace(/[‐-―−]/g, "-");
+  return typedMarks(squeeze(fold(text)));
 }
 
 /** A pattern for typed words that also matches their typeset quotes, dashes and accents, and any white space. */
 function typesetPattern(words: string): string {
-  const alike = ["'‘’ʼ", '"“”„«»', "-‐‑‒–—―−"];
   return [...squeeze(words).normalize("NFC").replaceAll("...", "…")].map((character) => {
-    const [group, parts] = [alike.find((set) => set.includes(character)), character.normalize("NFD")];
+    const [group, parts] = [TYPESET_MARKS.find((set) => set.includes(character)), character.normalize("NFD")];
     if (character === " " || character === "…") return character === " " ? "\\s+" : "(?:…|\\.{3})";
     return group
       ? `[${group}]`
@@ -3555,7 +3619,7 @@ function typesetPattern(words: string): string {
 function wordTests(given: string): { tests: ((text: string) => boolean)[]; pattern: RegExp } {
   const words = squeeze(given);
   const loose = (text: string): string =>
-    text.normalize("NFKC").toLowerCase().replace(/[‘’ʼ]/g, "'").replace(/[“”„]/g, '"').replace(/[‐-―−]/g, "-")
+    typedMarks(text.normalize("NFKC").toLowerCase())
       .replace(/(?<=[\p{L}\d)?])(?:[\s:*.]|\((?:required|optional)\))+$/u, "");
   // "Niger" is no part of "Nigeria", nor "Row 1" of "Row 10". Scripts without spaces have no such edges.
   const letter = "[\\p{sc=Latin}\\p{sc=Cyrillic}\\p{sc=Greek}\\d]";
@@ -3601,21 +3665,10 @@ function isRadioGroup(box: Box): boolean {
   return box.el.matches("[role=radiogroup], fieldset:has([type=radio]):not(:has(input:not([type=radio])))");
 }
 
-/** The place in `View.controls` of the first control at or after this box. */
-function firstControlFrom(index: number): number {
-  const { controls } = page.view;
-  let low = 0;
-  for (let high = controls.length; low < high;) {
-    const middle = (low + high) >> 1;
-    if (controls[middle].index < index) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
-
 function fieldsIn(box: Box): Box[] {
-  const inside = page.view.controls.slice(firstControlFrom(box.index), firstControlFrom(box.last + 1));
-  return inside.filter((inner) => isField(inner) && isShown(inner));
+  const { controls } = page.view;
+  const from = (index: number): number => firstWhere(controls.length, (n) => controls[n].index >= index);
+  return controls.slice(from(box.index), from(box.last + 1)).filter((inner) => isField(inner) && isShown(inner));
 }
 
 /** The field that an element stands for: itself, the editable region or label around it, or the only one inside. */
@@ -3696,24 +3749,6 @@ function fieldsByText(box: Box, pattern: RegExp): Box[] {
     if (inside.length) return inside.length === 1 && inside[0].start - box.end < 200 ? inside.filter(lacksLabel) : [];
   }
   return [];
-}
-
-/** A box for any element that can be acted on, which an `<option>` can through its select. */
-function boxFor(el: Element): Box | undefined {
-  const select = el instanceof HTMLOptionElement && !el.hidden && boxOf(el.closest("select")!);
-  if (!select) return boxOf(el);
-  return {
-    ...select,
-    el,
-    role: "option",
-    name: undefined,
-    parent: select,
-    face: isShown(select) ? select.el : undefined,
-  };
-}
-
-function boxesFor(elements: Element[]): Box[] {
-  return elements.flatMap((el) => boxFor(el) ?? []);
 }
 
 /** The chain for words. It is lazy, since the first link usually wins and the later ones cost more. */
@@ -4457,10 +4492,6 @@ function weigh(skip: Set<Box>): Weights {
 function namesOf({ el }: Box): string {
   return `${el.getAttribute("class") ?? ""} ${el.getAttribute("id") ?? ""}`
     .replace(/\b(tag|category|has|with|no|is)[-_]\S+/g, "").replace(/([a-z])(?=[A-Z])|[-_]/g, "$1 ").toLowerCase();
-}
-
-function childBoxes(box: Box): Box[] {
-  return box.kids.filter((kid): kid is Box => "el" in kid && kid.end > kid.start);
 }
 
 /** Three or more short entries, each led by the headline of another page. */
@@ -5374,9 +5405,9 @@ function listDropPoint(fromId: number, toId: number): (Point & { lead: number; o
   if (!isVertical && (from[0] !== source) !== (to[0] !== goal)) return undefined;
   const lead = isVertical ? Math.sign(end.y - start.y) * b.height / 4 : 0;
   // In a grid, "before" is also to the left.
-  const isGrid = isVertical && Math.abs(end.x - start.x) > b.width / 2 || b.width < list!.clientWidth / 2.5;
+  const hasColumns = isVertical && Math.abs(end.x - start.x) > b.width / 2 || b.width < list!.clientWidth / 2.5;
   const onward = isVertical ? Math.sign(lead) : Math.sign(end.x - start.x);
-  const x = isVertical && !isGrid ? end.x + centreOf(from[0]).x - start.x : end.x + onward * b.width / 4;
+  const x = isVertical && !hasColumns ? end.x + centreOf(from[0]).x - start.x : end.x + onward * b.width / 4;
   const point = { x, y: end.y + lead };
   return { ...point, lead, offscreen: !reaches(elementAt(point), [list!]) };
 }
@@ -6660,6 +6691,7 @@ function isTicking({ text, start }: Line): boolean {
 }
 
 function takeBaseline(serial: number): Baseline {
+  page.revealed.clear();
   const controls = page.view.controls.filter(isShown);
   for (const box of controls) {
     box.serial = serial;
@@ -6702,10 +6734,13 @@ function findChanges(serial: number): Changes {
 
   const echoes = boxesFor(boxesFor(before?.filled ?? []).map(({ el, face }) => face && isEditorInput(el) ? face : el));
   const { fresh, lost } = diffLines(before?.text ?? "", page.view.text);
-  const lines = fresh.filter(({ start, text }) =>
+  const isNews = (box?: Box): boolean =>
+    !before || !page.revealed.size || !box || (!page.revealed.has(box.el) && isNews(box.parent));
+  const news = before && page.revealed.size ? fresh.filter(({ start }) => isNews(boxAt(start))) : fresh;
+  const lines = news.filter(({ start, text }) =>
     !echoes.some((echo) => start < echo.end && start + text.length > echo.start && echo.end > echo.start)
   );
-  const controls = before ? newControls(before) : usableControls();
+  const controls = before ? newControls(before).filter(isNews) : usableControls();
   const main = mainLandmark();
   const isAside = (box: Box): boolean =>
     page.view.modal
@@ -6723,7 +6758,7 @@ function findChanges(serial: number): Changes {
   const lineBox = ({ start }: { start: number }): Box => boxAt(start);
   const shape = (text: string): string => text.replace(/[\d.,:]+/g, "0");
   const rewritten = new Set(lost.length ? fresh.map(({ text }) => shape(text)) : []);
-  const gone = lines.length < fresh.length ? [] : lost.filter((text) => !rewritten.has(shape(text)));
+  const gone = lines.length < news.length ? [] : lost.filter((text) => !rewritten.has(shape(text)));
   return {
     lines: bestRanked(
       lines,
@@ -6841,15 +6876,18 @@ function textOfView(): string {
   return page.view.text;
 }
 
-/** Greys out the secret fields, and the elements at these places of the view's text. Without places, ends that. */
-function maskSecrets(places?: number[]): void {
+/** Greys out the secret fields, and the elements at these places of the view's text. So too frames that were not looked into.
+ * Without places, ends that. */
+function maskSecrets(places?: number[], seenFrames: number[] = []): void {
   page.masks.splice(0).forEach((mask) => mask.cancel());
   if (!places) return;
   const fields = queryAll("input").filter((el) => isSecret(el) && (el as HTMLInputElement).value);
   const style = { filter: "contrast(0)", color: "transparent", backgroundColor: "#888", caretColor: "transparent" };
-  page.masks = [...fields, ...places.map((at) => boxAt(at).el)].map((el) =>
-    el.animate([style, style], { fill: "forwards" })
-  );
+  page.masks = [
+    ...fields,
+    ...page.view.frames.map((box) => box.el).filter((el) => !seenFrames.includes(idOf(el))),
+    ...places.map((at) => boxAt(at).el),
+  ].map((el) => el.animate([style, style], { fill: "forwards" }));
 }
 
 function showSteps(steps: string[]): void {
@@ -7111,7 +7149,7 @@ function tellOfListeners(): void {
     for (
       const el of Element.prototype.querySelectorAll.call(
         root as Element,
-        "*:not(a, a *, button, button *, input, svg *)",
+        "*:not(a, a *, button, button *, input)",
       )
     ) {
       if (Object.keys(getEventListeners(el)).some((type) => /^((dbl)?click|mouse(down|up)|pointerdown)$/.test(type))) {
@@ -7243,7 +7281,7 @@ const LIBRARY = 'globalThis[Symbol.for("meteordroid")]';
 // deno-fmt-ignore
 const PAGE_TABLES = {
   LIMITS, LEVELS, STAKES, VOCABULARY, COMMANDS, REQUEST_WORDS, WORDING_AIDS, compiledVocabulary: [], DOM_TABLES, RANK, LAYER,
-  WALK, ARTICLE_SIGNS, CHANGE_RANK, VALUE_FORMATS, PAUSED_MARK,
+  WALK, TYPESET_MARKS, ARTICLE_SIGNS, CHANGE_RANK, VALUE_FORMATS, PAUSED_MARK,
 };
 // deno-fmt-ignore
 const PAGE_FUNCTIONS = [
@@ -7253,28 +7291,29 @@ const PAGE_FUNCTIONS = [
   weighEvidence, verdictOf,
   aliasProperties, newPageState,
   shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, queryKept, forgetQueries, idOf, elementOf,
-  boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, controlAround, hasOwnWords,
-  textOf, boxAt,
+  boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxesFor,
+  controlAround, hasOwnWords, textOf, firstWhere, boxAt,
   widenGap, addText, isFaded, isShrunk, isParked, veilOf, flowOf, shownValue, inDrawnOrder, noteSkipped, nearScreen,
-  visitChildren, isLineNumber, isIllegible, spacingOf, takeOverPart, keepParts, takesClicks, visit, visitContent,
+  visitChildren, isLineNumber, isIllegible, spacingOf, reusePart, keepParts, takesClicks, visit, visitContent,
   floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal,
   isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, markChanged, markUnsure,
   sizeOf, markTouched, markRestyled, onStateEvent, onMutations, observeChanges, showRows, walkRowsFor, walkDocument,
   look,
   isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, labelsOf, spokenText,
   nativeName, labelOf, placeholderOf, nameOf, isDisabled, checkedState, editableText, valueOf, contextOf, identityOf,
-  driftOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, listControls, onListener, noteHoverCursors,
-  loosely, typesetPattern, wordTests, boxesWithText, passesText, isField, isRadioGroup, firstControlFrom, fieldsIn,
-  fieldOf, adjoins, fieldBefore, fieldAfter, fieldsByText, boxFor, boxesFor, wordMatches, selectElements, targetMatches,
-  layerOf, isShutOut, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover,
-  hiddenMatches, findAnchors, locate, nearMatches,
+  driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, listControls, onListener,
+  noteHoverCursors,
+  typedMarks, loosely, typesetPattern, wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf,
+  adjoins, fieldBefore, fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches, layerOf, isShutOut,
+  bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors,
+  locate, nearMatches,
   cssPathOf, namesForElement, wordingOf,
   isInRegions, regionAround, findRegions,
   isCodeEditor, editorBox, copyFromEditor, pointOut,
   protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown,
   innerMarkdown, markdownOf,
-  countText, weigh, namesOf, childBoxes, isTeaserList, isGrid, findListing, leadsElsewhere, findFurniture, findMainBox,
-  findMenus, mainLandmark, findProse, withoutArticle, findArticle,
+  countText, weigh, namesOf, isTeaserList, isGrid, findListing, leadsElsewhere, findFurniture, findMainBox, findMenus,
+  mainLandmark, findProse, withoutArticle, findArticle,
   redecode, sourceText, drawsOnlySome, findGaps, fallbackText, readSheet, findWall, describeDocument, domReady,
   attention, windowSize, isUndrawn, readAlone,
   nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, submitsSecret, requestOfForm,
@@ -7398,6 +7437,7 @@ interface Hold {
   request?: string;
   /** What the verb has to add to the result then. */
   finish?(call: Call): Promise<Result>;
+  placeholder?: string;
   isAllowed?: boolean;
   /** Why it is no longer what the card showed. */
   lapsed?: "page" | "person";
@@ -7535,6 +7575,7 @@ interface Tab {
   /** By the pattern for their addresses. */
   mocks: Map<string, Mock>;
   emulation: Emulation;
+  version?: Protocol.Browser.GetVersionResponse;
   /** The scripts that pretend a location in each session's new documents. */
   pretences: Map<CDPSession, string>;
 }
@@ -7591,7 +7632,7 @@ interface Download {
   action?: Action;
 }
 
-/** The server's state. Each field is written by the one section named. */
+/** The server's state, by the section that owns each field. The pipeline also moves a hold, a deed and a warning on. */
 const session = {
   // Commands:
   settings: undefined as unknown as Settings,
@@ -7661,7 +7702,7 @@ const session = {
 
   // Sequences:
   /** The intents that have succeeded since a flow was last saved. */
-  recorded: [] as Result[],
+  recorded: [] as { intent: Result; url?: string }[],
 
   // Extension:
   extensionIndexes: new Map<number, number>(),
@@ -8861,7 +8902,8 @@ function applySize({ cdp, emulation: { device, size } }: Tab, taller?: Emulation
 async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
   const { device, color_scheme = "", locale, timezone = "", location: place, network } = tab.emulation;
   const platform = device && DEVICES[device][3];
-  const { userAgent: own, product } = await cdp.connection()!.send("Browser.getVersion");
+  // A new frame is about to run, so nothing is waited for before its overrides are sent.
+  const { userAgent: own, product } = tab.version ??= await cdp.connection()!.send("Browser.getVersion");
   const userAgent = platform
     ? own.replace(/\(.*?\)/, `(${platform})`).replace(" Safari", device === "phone" ? " Mobile Safari" : " Safari")
     : locale
@@ -8875,13 +8917,20 @@ async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
     model: "K",
     mobile: device === "phone",
   };
+  // These two hold for a whole process, and fail where another tab in it has set them.
+  const refused = (name: string, value?: string) => (): unknown =>
+    value && cdp === tab.cdp &&
+    tab.action?.call.gaps.add(`The ${name} was not set, as another tab of this site has its own.`);
   const speed = network === "slow" ? 50_000 : -1;
   const [source, identifier] = [`(${pretendLocation})(${JSON.stringify(place) ?? ""})`, tab.pretences.get(cdp)];
-  if (identifier) await cdp.send("Page.removeScriptToEvaluateOnNewDocument", { identifier });
-  tab.pretences.delete(cdp);
-  if (place) tab.pretences.set(cdp, (await cdp.send("Page.addScriptToEvaluateOnNewDocument", { source })).identifier);
+  if (identifier) cdp.send("Page.removeScriptToEvaluateOnNewDocument", { identifier }).catch(ignore);
+  for (const each of tab.pretences.keys()) if (each === cdp || each.detached) tab.pretences.delete(each);
   const documents = [...tab.pageContexts.values()].filter((context) => context.cdp === cdp && (place || identifier));
   return await Promise.all([
+    place &&
+    cdp.send("Page.addScriptToEvaluateOnNewDocument", { source }).then((added) =>
+      tab.pretences.set(cdp, added.identifier)
+    ),
     ...documents.map(({ contextId }) =>
       cdp.send("Runtime.evaluate", { expression: source, contextId, silent: true }).catch(ignore)
     ),
@@ -8893,9 +8942,8 @@ async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
       acceptLanguage: locale,
       userAgentMetadata: platform ? hints : undefined,
     }),
-    // These two hold for a whole process, and fail where another tab in it has set them.
-    cdp.send("Emulation.setLocaleOverride", { locale }).catch(ignore),
-    cdp.send("Emulation.setTimezoneOverride", { timezoneId: timezone }),
+    cdp.send("Emulation.setLocaleOverride", { locale }).catch(refused("locale", locale)),
+    cdp.send("Emulation.setTimezoneOverride", { timezoneId: timezone }).catch(refused("timezone", timezone)),
     cdp.send("Network.emulateNetworkConditions", {
       offline: network === "offline",
       latency: network === "slow" ? 400 : 0,
@@ -9422,6 +9470,18 @@ function noteTraffic(chars: number): void {
   }, 1_000);
 }
 
+async function dial(address: string): Promise<Socket | undefined> {
+  const { connect } = await import("node:net");
+  return await new Promise((resolve) => {
+    const socket = connect(address, () => resolve(socket)).on("error", () => resolve(undefined));
+  });
+}
+
+/** How to run this very file from anywhere. */
+function ownCommand(deno = Deno.execPath()): string[] {
+  return [deno, "run", "-A", "--no-config", import.meta.filename ?? import.meta.url];
+}
+
 async function connectOver(transport: ConnectionTransport): Promise<Connection> {
   const puppeteer = await loadPackage(PACKAGES.puppeteer).catch((error) => (transport.close(), Promise.reject(error)));
   // The version is pinned, which this relies on: the class is public, but its constructor is not in the types.
@@ -9599,20 +9659,8 @@ interface Guest {
   tabs: Set<string>;
 }
 
-/** How to run this very file from anywhere. */
-function ownCommand(deno = Deno.execPath()): string[] {
-  return [deno, "run", "-A", "--no-config", import.meta.filename ?? import.meta.url];
-}
-
 function linkPath({ profileDir }: Settings): string {
   return `${profileDir}/meteordroid.json`;
-}
-
-async function dial(address: string): Promise<Socket | undefined> {
-  const { connect } = await import("node:net");
-  return await new Promise((resolve) => {
-    const socket = connect(address, () => resolve(socket)).on("error", () => resolve(undefined));
-  });
 }
 
 /** Passes messages between Chrome and its guests by their sessions. Ids need no change, as each session has its own. */
@@ -9929,7 +9977,12 @@ async function startBrowser(): Promise<Browser> {
     ...session.orphans.splice(0).map((targetId) => connection.send("Target.closeTarget", { targetId }).catch(ignore)),
     browser.shared?.firstTab && cookies && connection.send("Storage.setCookies", { cookies }).catch(ignore),
     browser.launched && claimFirstTab(browser),
-  ]);
+  ]).catch((error) => {
+    // A browser that is half set up might not keep to the sites.
+    dropBrowser(browser);
+    connection.dispose();
+    throw error;
+  });
   return browser;
 }
 
@@ -9990,7 +10043,9 @@ async function repair(call: Call, browser: Browser, tab: Tab): Promise<void> {
   if (state !== "lost") return;
   const isAlive = await during(call, atMost(1_500, browser.connection.send("Browser.getVersion").catch(ignore)));
   if (!isAlive) return dropBrowser(browser, "The browser had stopped answering.");
-  call.notes.restarted = `The tab had ${tab.fault ?? "frozen"}. A new tab was opened.`;
+  call.notes.restarted = `The tab had ${tab.fault ?? "frozen"}. A new tab was opened${
+    tab.mocks.size || Object.keys(tab.emulation).length ? ", without the mocks and the emulation" : ""
+  }.`;
   // The new tab comes first, since a browser ends with its last.
   await during(call, openTab(browser, "agent").then((fresh) => activate(browser, fresh)));
   if (session.tabs.has(tab.id)) await release(tab);
@@ -10013,7 +10068,8 @@ async function activeTab(call: Call, mayRestart = false): Promise<Tab> {
 // ═══ Pipeline ════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
 // Every write is an action of one or more steps. Its target is located, `step` gates and delivers the input under the
-// guard, and the action settles and reports what has changed. No other section gates, guards or records a delivery.
+// guard, and the action settles and reports what has changed. No other section holds a step, raises the guard or
+// records a delivery.
 
 // ─── Locating ───
 
@@ -10046,7 +10102,7 @@ interface Missing {
 type Row = Pick<Found, "frames" | "frame" | "id">;
 
 function queryOf({ selector_or_text, within }: TargetArgs, fieldsOnly = false): Query {
-  return { target: parseTarget(selector_or_text), within: within ? parseTarget(within) : undefined, fieldsOnly };
+  return { target: parseTarget(selector_or_text), within: within ? parseWithin(within) : undefined, fieldsOnly };
 }
 
 function stale(target: Target, why = "has gone, or is in another tab"): Failure {
@@ -10116,7 +10172,7 @@ function ambiguous({ raw }: Target, tied: (Located & { frame: Frame })[]): Failu
 async function find(call: Call, frames: Frame[], query: Query, several = false): Promise<Found | Missing> {
   const [main] = frames;
   const { target } = query;
-  if (query.within?.point) throw new Failure("within takes words, a selector or a ref, not a point.");
+
   if (target.point) {
     const { frame, aim } = await descend(call, main, await inPage(call, main.world, aimAtPoint, target.point));
     if ("obstacle" in aim) throw new Failure(`${target.raw} ${aim.obstacle}.`);
@@ -10379,6 +10435,10 @@ function verdictOn({ effects }: Step): Verdict | undefined {
     { stake: (firmest ?? verdicts[0]).stake, reason: [...new Set(verdicts.map(({ reason }) => reason))].join(" ") };
 }
 
+function pauseAtCaptcha({ reason }: Verdict, except?: Call): Paused {
+  return pause({ reason, message: "This CAPTCHA is for you to answer.", summons: true }, { except });
+}
+
 /** Holds a step and pauses. With `refusal`, it is the guard that has stopped it, in the middle. */
 async function holdStep(call: Call, data: Step, reach: Reach, verdict: Verdict, refusal?: Refusal): Promise<Paused> {
   const frame = refusal
@@ -10402,6 +10462,7 @@ async function holdStep(call: Call, data: Step, reach: Reach, verdict: Verdict, 
     isWithheld: refusal && (data.verb !== "script" || Boolean(refusal.request)),
     request: refusal?.request,
     finish: call.tab?.action?.finish,
+    placeholder: call.placeholder,
     drop() {
       hold.worlds.forEach((each) => tellPage(each, dropHeld));
       if (hold.request) {
@@ -10444,11 +10505,7 @@ async function repeatsHold(call: Call, data: Step, { frame, id }: Reach): Promis
 /** The one place where a step is let through or held. Returns who approved it, and the hold that it takes up. */
 async function gate(call: Call, data: Step, reach: Reach): Promise<{ pass?: Pass; hold?: Hold; stake?: Stake }> {
   const verdict = verdictOn(data);
-  if (verdict?.stake === "captcha") {
-    throw pause({ reason: verdict.reason, message: "This CAPTCHA is for you to answer.", summons: true }, {
-      except: call,
-    });
-  }
+  if (verdict?.stake === "captcha") throw pauseAtCaptcha(verdict, call);
   const hold = await repeatsHold(call, data, reach) ? session.hold : undefined;
   if (!hold && !session.hold?.intents.includes(call.intents.at(-1)!)) dropHold();
   const stake = (verdict ?? hold?.verdict)?.stake;
@@ -10491,10 +10548,11 @@ function onRefusal(call: Call, data: Step, reach: Reach, pass: Pass | undefined,
   } else if (session.pause) tellPage(world, dropHeld);
   else if (refusal.verdict.stake === "captcha") {
     tellPage(world, dropHeld);
-    pause({ reason: refusal.verdict.reason, message: "This CAPTCHA is for you to answer.", summons: true });
-  } else {session.holding = holdStep(call, data, reach, refusal.verdict, refusal).finally(() =>
-      session.holding = undefined
-    );}
+    pauseAtCaptcha(refusal.verdict);
+  } else {
+    const holding = holdStep(call, data, reach, refusal.verdict, refusal);
+    session.holding = holding.finally(() => session.holding = undefined);
+  }
 }
 
 function tellOverlay({ call, tab }: Action, label: string, kind = "", point?: Point): Promise<unknown> {
@@ -10569,6 +10627,7 @@ async function raiseGuard(
 /** Lets go what the page had begun when the step was held. */
 async function releaseWithheld(call: Call, hold: Hold): Promise<undefined> {
   session.hold = undefined;
+  call.placeholder = hold.placeholder;
   const sent = await Promise.all(hold.worlds.map((world) => inPage(call, world, releaseHeld)));
   if (!sent.includes(true)) {
     throw new Outcome("What was held is no longer there, and nothing was sent.", "Look at the page.");
@@ -10646,6 +10705,16 @@ async function pursue(action: Action, run: (action: Action) => Promise<Result | 
     if (call.delivered) return await settle(action);
   }
   return await run(action);
+}
+
+/** Takes a step that only prepares the intent. Should that one be held midway, letting it go does not do the rest. */
+async function onTheWay<T>(action: Action, rest: string, run: () => Promise<T>): Promise<T> {
+  action.finish = () =>
+    Promise.reject(new Outcome(`What was held has been sent, but ${rest}.`, "Look at the page, and repeat the call."));
+  const outcome = await run();
+  await command(action.call, action.tab, () => Promise.resolve());
+  action.finish = undefined;
+  return outcome;
 }
 
 // ─── The action ───
@@ -10803,6 +10872,10 @@ function firstFive(lines: string[]): string[] | undefined {
   return nonEmpty(lines.length > 5 ? [...lines.slice(0, 4), `${lines[4]}, and ${lines.length - 5} more`] : lines);
 }
 
+function describeErrors(errors: string[]): string[] | undefined {
+  return firstFive([...new Set(errors)].map((error) => cut(cleanData(error), 250)));
+}
+
 function describeSent({ tab, sent }: Action): string[] | undefined {
   const lines = sent.map(({ method, url, status, error, mocked }) => {
     const { origin, host, pathname } = URL.parse(url) ?? { origin: "", host: "", pathname: url };
@@ -10815,7 +10888,7 @@ function describeSent({ tab, sent }: Action): string[] | undefined {
 
 function takeNews({ tab, errors, pending, chooser, copied, call }: Action): Result {
   const { alert, popup, downloads, errors: late = [] } = session.news;
-  const problems = [...new Set([...late, ...errors])].map((error) => cut(cleanData(error), 250));
+
   const dialog = tab.dialog ?? popup?.dialog;
   session.news = {};
   return {
@@ -10823,7 +10896,7 @@ function takeNews({ tab, errors, pending, chooser, copied, call }: Action): Resu
     newTab: popup && !popup.fault ? { index: indexOf(popup.id), url: popup.url } : undefined,
     downloads,
     copied: copied ? cut(cleanData(copied, call), LIMITS.resultChars) : undefined,
-    errors: firstFive(problems),
+    errors: describeErrors([...late, ...errors]),
     pending,
     ...tab.fault === "closed" && { closed: true },
     ...chooser && { hint: "This opens a file picker. Use browser_upload_file." },
@@ -10980,11 +11053,15 @@ async function answerDialog(action: Action, accept: boolean, text?: string): Pro
   });
 }
 
-async function resize(action: Action, width: number, height: number): Promise<void> {
-  const { call, tab } = action;
-  if (tab.owner !== "agent") {
+function checkResizable({ owner }: Tab): void {
+  if (owner !== "agent") {
     throw new Failure("This tab is the person's, and is not resized.", "Open the page with browser_new_tab.");
   }
+}
+
+async function resize(action: Action, width: number, height: number): Promise<void> {
+  const { call, tab } = action;
+  checkResizable(tab);
   const send = (): Promise<
     unknown
   > => (tab.emulation.size = { width, height }, command(call, tab, () => applySize(tab)));
@@ -11040,12 +11117,9 @@ function inEverySession(
   return command(call, tab, () => apply(tab, tab.cdp));
 }
 
-async function emulate(action: Action, args: EmulateArgs): Promise<Result> {
+async function emulate(action: Action, change: Emulation, reset?: boolean): Promise<Result> {
   const { call, tab } = action;
-  const change = parseEmulation(args);
-  if (change.device && tab.owner !== "agent") {
-    throw new Failure("This tab is the person's, and is not resized.", "Open the page with browser_new_tab.");
-  }
+  if (change.device) checkResizable(tab);
   const label = `Emulate ${Object.values(change).join(", ") || "nothing"}`;
   const data: Step = { verb: "emulate", label, url: tab.url, effects: [], input: "none" };
   await lookAround(
@@ -11053,8 +11127,8 @@ async function emulate(action: Action, args: EmulateArgs): Promise<Result> {
     tab,
     (frames) =>
       step(action, data, { frames, events: ["resize", "online", "offline"] }, async () => {
-        tab.emulation = { ...args.reset ? {} : tab.emulation, ...change.device && { size: undefined }, ...change };
-        if (change.device || args.reset) await command(call, tab, () => applySize(tab));
+        tab.emulation = { ...reset ? {} : tab.emulation, ...change.device && { size: undefined }, ...change };
+        if (change.device || reset) await command(call, tab, () => applySize(tab));
         await inEverySession(action, applyEmulation);
       }),
   );
@@ -11087,7 +11161,7 @@ async function setMock(
     );
   }
   const effects: Effect[] = session.settings.humanConfirms && !remove
-    ? [{ kind: "script", labels: [body], url: tab.url }]
+    ? [{ kind: "script", labels: [body], url: /^https?:\/\/[^*/]+\//.test(pattern) ? pattern : undefined }]
     : [];
   const label = remove ? `Stop mocking ${pattern}` : `Answer ${pattern} with ${status}`;
   const data: Step = { verb: "mock", label, url: tab.url, detail: digest(body), effects, input: "none" };
@@ -11263,10 +11337,17 @@ function withPointerTarget<T>(
   args: TargetArgs,
   use: (found: Found) => Promise<T | Obstacle>,
 ): Promise<T> {
-  return withTarget(action.call, action.tab, queryOf(args), use, async (row) => {
-    await hoverFound(action, { ...row, strategy: "", waited: Infinity }, true);
-    await awaitRedraw(action, 600, false);
-  });
+  return withTarget(
+    action.call,
+    action.tab,
+    queryOf(args),
+    use,
+    (row) =>
+      onTheWay(action, "only the row was hovered", async () => {
+        await hoverFound(action, { ...row, strategy: "", waited: Infinity }, true);
+        await awaitRedraw(action, 600, false);
+      }),
+  );
 }
 
 function hover(action: Action, args: TargetArgs): Promise<Result> {
@@ -11569,6 +11650,12 @@ function sendKeys(
   const { call, tab } = action;
   return lookAround(call, tab, async (frames) => {
     const focus = await focusIn(call, frames[0]);
+    if (focus.inFrame && keys.some(({ key }) => key !== "Tab" && key !== "Escape")) {
+      throw new Failure(
+        "The focus is in a frame that cannot be looked into, so no key was sent.",
+        "Click or type into a field by its name.",
+      );
+    }
     if (how.needsFocus && !focus.item) {
       throw new Failure(
         "Nothing has the focus, so the text would be lost.",
@@ -11599,8 +11686,10 @@ function sendKeys(
       call.placeholder = placeholderFor(entered, frame.origin, focus.item!.name);
     }
     setDeadline(call, LIMITS.callMs + keys.length * ((how.delayMs ?? 0) + 20));
+    // What follows a Tab may go into a password field.
     const typed = how.needsFocus && !focus.secret
-      ? keys.map((key) => key.text ?? "\t").join("").replaceAll("\r", "\n")
+      ? beforeTab.map((key) => key.text).join("").replaceAll("\r", "\n") +
+        (firstTab < 0 ? "" : " (and more, after a Tab)")
       : undefined;
     const text = typed && [focus.item!.value, typed].filter(Boolean).join("");
     action.finish = () => {
@@ -11700,11 +11789,18 @@ async function pickFromList(action: Action, found: Found, { name }: Filling, tex
   const value = JSON.stringify(text);
   const query = { target: { ...option, css: `[role=option]:is([value=${value}], [data-value=${value}])` } };
   if (!await inPage(call, found.frame.world, isListOpen, found.id)) {
-    const opened = await clickFound(action, found);
-    if ("obstacle" in opened) return opened;
-    await settle(action);
+    const opened = await onTheWay(
+      action,
+      "no option is chosen yet",
+      () => clickFound(action, found).then(async (shot) => isObstacle(shot) ? shot : void await settle(action)),
+    );
+    if (opened) return opened;
   }
-  const row = await lookAround(call, tab, () => inPage(call, found.frame.world, plainRow, found.id, text));
+  const row = await lookAround(
+    call,
+    tab,
+    () => inPage(call, found.frame.world, plainRow, found.id, text).catch(ifNavigated),
+  );
   let chosen = text;
   try {
     const shot = row ? await clickFound(action, { ...found, id: row }) : await withTarget(
@@ -11972,9 +12068,11 @@ async function uploadToInput(
 /** Clicks the target for a picker; failing that, uses its own hidden input, or drops the files on it. */
 async function uploadToZone(action: Action, found: Found, files: string[]): Promise<Result | Obstacle> {
   const { call, tab } = action;
-  const shot = await clickFound(action, found, { files });
+  const shot = await onTheWay(action, "no file is given yet", async () => {
+    const clicked = await clickFound(action, found, { files });
+    return isObstacle(clicked) ? clicked : settle(action).then(() => clicked);
+  });
   if ("obstacle" in shot) return shot;
-  await settle(action);
   const { cdp, backendNodeId } = action.chooser ?? {};
   action.chooser = undefined;
   const handOver = uploadStep(shot.frame, files, true);
@@ -12425,9 +12523,9 @@ type Scope = Map<Frame, Partial<ReturnType<typeof findRegions>>>;
 
 async function scopeOf(call: Call, frames: Frame[], within?: string): Promise<Scope> {
   if (!within) return new Map(frames.map((frame) => [frame, {}]));
-  const target = parseTarget(within);
+  const target = parseWithin(within);
   const { tab } = frames[0].world;
-  if (target.point) throw new Failure("within takes words, a selector or a ref, not a point.");
+
   const found = await find(call, frames, { target }, true);
   if (!("frame" in found)) throw await notFound(call, tab, { target }, found, " (given as within)");
   const own = await inPage(call, found.frame.world, findRegions, {
@@ -12788,12 +12886,12 @@ async function areaOf(call: Call, { frame, id, located }: Found): Promise<Area |
 /** Greys out secret fields, and text in which a secret stands. The secrets themselves are not sent into any page. */
 async function maskFrames(call: Call, frames: Frame[]): Promise<void> {
   const secrets = secretsOf(call);
-  await fromFrames(frames, async ({ world }) => {
+  await fromFrames(frames, async ({ world, children }) => {
     const text = secrets.length ? await inPage(call, world, textOfView) : "";
     const places = secrets.flatMap((secret) =>
       text.includes(secret) ? [...text.matchAll(new RegExp(escapeRegExp(secret), "g"))] : []
     );
-    await inPage(call, world, maskSecrets, places.map(({ index }) => index));
+    await inPage(call, world, maskSecrets, places.map(({ index }) => index), children.map(({ id }) => id!));
   });
 }
 
@@ -12949,24 +13047,30 @@ function planIntent(intent: Intent, n: number, isLast: boolean): (action: Action
   };
 }
 
+function stoppedAt(n: number, action: unknown, error: Failure): Failure {
+  const message = `Stopped at steps[${n}] (${action}): ${error.message}`;
+  return new (error instanceof Outcome ? Outcome : Failure)(message, error.hint, error.details);
+}
+
 /** Notes how far a batch got and what it changed on the way, and names the step in the error. */
 async function stopBatch(action: Action, steps: Intent[], n: number, error: unknown): Promise<never> {
   const { call, tab } = action;
   // A step that ends in a dialog, or in its tab's closing, is done, but no other can follow.
   const isDone = call.delivered && (tab.dialog || tab.fault === "closed");
   if (isDone) call.notes.done = n + 1;
-  if (isDone && n === steps.length - 1) throw error;
+  if (isDone && n < steps.length - 1) {
+    noteOutcome(call, n, {
+      hint: `It ended in ${tab.dialog ? "a dialog" : "its tab's closing"}, so the steps after it were not taken.`,
+    });
+  }
+  // `perform` tells of the dialog, or of the tab.
+  if (isDone) throw error;
   if (n) {
     call.notes.changes = await lookAround(call, tab, (frames) => changesIn(call, frames, tab.serial)).catch(ignore);
   }
-  call.notes.errors = firstFive([...new Set(action.errors)].map((text) => cut(text, 250)));
+  call.notes.errors = describeErrors(action.errors);
   if (!(error instanceof Failure)) throw error;
-  const details = { ...error.details, dialog: tab.dialog && takeNews(action).dialog };
-  throw new (isDone || error instanceof Outcome ? Outcome : Failure)(
-    `Stopped ${isDone ? "after" : "at"} steps[${n}] (${steps[n].action}): ${error.message}`,
-    error.hint,
-    details,
-  );
+  throw stoppedAt(n, steps[n].action, error);
 }
 
 /** Adds what a step has to tell to the batch's answer. */
@@ -12989,9 +13093,10 @@ function batch(call: Call, steps: Intent[]): Promise<Result> {
   call.notes.done = 0;
   return perform(call, async (action) => {
     for (const [n, plan] of plans.entries()) {
+      const { url } = action.tab;
       beginIntent(call, steps[n]);
       noteOutcome(call, n, await pursue(action, plan).catch((error) => stopBatch(action, steps, n, error)) ?? {});
-      recordIntent(call, { ...steps[n] });
+      recordIntent(call, { ...steps[n] }, url);
     }
   }, { isBatch: true, opens: steps[0].action === "open_url" });
 }
@@ -13017,8 +13122,26 @@ function agentsTabs(): number[] {
   );
 }
 
+/** Keystrokes, cut at Tab and Enter, since each field between them may be a secret one. */
+function splitTyping(call: Call, text: string): Result[] {
+  const secrets = allSecrets(call);
+  return text.split(/(\t|\r?\n)/).filter(Boolean).map((part, n) => {
+    if (/^(\t|\r?\n)$/.test(part)) {
+      return { action: "press", key: part === "\t" ? "Tab" : "Enter", text: undefined, delay_ms: undefined };
+    }
+    const isKnown = secrets.includes(part);
+    return {
+      text: !n && call.placeholder
+        ? call.placeholder
+        : isKnown
+        ? placeholderFor(part, call.tab && originOf(call.tab.url), "password")
+        : part,
+    };
+  });
+}
+
 /** Keeps an intent that has succeeded, for the next flow. `url` and `tabs` are from before it. */
-function recordIntent(call: Call, given: Result, url = call.tab?.url, tabs: number[] = []): void {
+function recordIntent(call: Call, given: Result, url: string | undefined, tabs: number[] = []): void {
   const { confirm: _, index, save_as: __, ...intent } = given;
   if (/^(read|flow|close|open_and_read_url)$/.test(String(intent.action))) return;
   const alone = (raw: unknown): unknown => session.wordings.get(wordingKey(raw))?.alone ?? raw;
@@ -13034,16 +13157,17 @@ function recordIntent(call: Call, given: Result, url = call.tab?.url, tabs: numb
     });
   }
   if (index !== undefined) intent.newest = tabs.indexOf(index as number);
-  if (call.placeholder) {
-    Object.assign(intent, intent.key ? { action: "type_into_focused", key: undefined } : {}, {
-      text: call.placeholder,
-    });
-  }
-  const last = session.recorded.at(-1)?.intent as Result | undefined;
-  // A secret that is entered key by key is one step.
-  if (call.placeholder && given.key && last?.text === intent.text) return;
-  if (session.recorded.push({ intent: { action: intent.action, ...intent }, url }) > LIMITS.flowSteps + 1) {
+  const keep = (kept: Result): unknown =>
+    session.recorded.push({ intent: { action: kept.action, ...kept }, url }) > LIMITS.flowSteps + 1 &&
     session.recorded.shift();
+  if (intent.action === "type_into_focused") {
+    return splitTyping(call, String(intent.text)).forEach((part) => keep({ ...intent, ...part }));
+  }
+  if (!call.placeholder) return void keep(intent);
+  // A secret that is entered key by key is one step.
+  if (!intent.key) keep({ ...intent, text: call.placeholder });
+  else if (session.recorded.at(-1)?.intent.text !== call.placeholder) {
+    keep({ action: "type_into_focused", text: call.placeholder });
   }
 }
 
@@ -13067,7 +13191,7 @@ function saveFlow(call: Call, name: string, last = Infinity): Result {
   if (kept.length > LIMITS.flowSteps) {
     throw new Failure(`A flow has at most ${LIMITS.flowSteps} steps, and more were taken.`, "Give last.");
   }
-  const steps = kept.map(({ intent }) => intent as Result);
+  const steps = kept.map(({ intent }) => intent);
   const lost = steps.findIndex(({ newest, text: _, ...rest }) =>
     newest === -1 || /"(@|ref=@?)e\d+"/.test(JSON.stringify(rest))
   );
@@ -13110,7 +13234,7 @@ function saveFlow(call: Call, name: string, last = Infinity): Result {
   return { ok: true, path, steps: steps.length, hint: hints.flat().join(" ") || undefined };
 }
 
-/** `check` throws for a step that its tool would refuse, so that a flow with a mistake in it does not begin. */
+/** `checkStep` throws for a step that its tool would refuse, so that a flow with a mistake in it does not begin. */
 function loadFlow(path: string, checkStep: (intent: Result) => unknown): Flow {
   if (!exists(path)) {
     const names = attempt(() => [...Deno.readDirSync(flowsDir())])?.flatMap(({ name }) =>
@@ -13142,7 +13266,10 @@ function loadFlow(path: string, checkStep: (intent: Result) => unknown): Flow {
 
 /** The step that leads to where a flow began, unless the agent's tab is on that site already. */
 function openingOf({ start }: Flow): Result | undefined {
-  const isThere = !start || start === "about:blank" || originOf(session.active?.url ?? "") === originOf(start);
+  const isThere = !start || start === "about:blank" ||
+    (originOf(start) === "null"
+      ? session.active?.url === start
+      : originOf(session.active?.url ?? "") === originOf(start));
   return isThere ? undefined : { action: "open_url", url: start };
 }
 
@@ -13161,12 +13288,7 @@ async function runFlow(call: Call, flow: Flow, from: number, run: StepRunner): P
     call.notes.sent = undefined;
     const result = await run(steps[n], call).catch((error) => {
       call.notes.changes = merged.changes;
-      if (!(error instanceof Failure)) throw error;
-      throw new (error instanceof Outcome ? Outcome : Failure)(
-        `Stopped at steps[${n}] (${steps[n].action}): ${error.message}`,
-        error.hint,
-        error.details,
-      );
+      throw error instanceof Failure ? stoppedAt(n, steps[n].action, error) : error;
     }).finally(() => call.notes.sent = nonEmpty([...sent, ...call.notes.sent as string[] ?? []].slice(-5)));
     noteOutcome(call, n, {
       value: result.value,
@@ -14066,7 +14188,10 @@ export const TOOLS: Record<string, Tool> = {
       reset: optional(boolean()),
       confirm,
     },
-    run: (args, call) => (parseEmulation(args), act(call, (action) => emulate(action, args))),
+    run(args, call) {
+      const change = parseEmulation(args);
+      return act(call, (action) => emulate(action, change, args.reset));
+    },
   }),
   browser_mock: tool({
     effect: "write",
@@ -14188,7 +14313,7 @@ async function runIntent(call: Call, name: string, args: Result): Promise<Result
   if (isExtensionMode()) return await entry.runInExtension!(args, call);
   const isStep = !/batch|flow/.test(name) && (entry.effect === "write" || name === "browser_wait_for");
   const [intent, url, tabs] = [intentOf(name, args), session.active?.url, agentsTabs()];
-  if (isStep && entry.effect === "write") beginIntent(call, intent);
+  if (isStep && call.effect === "write") beginIntent(call, intent);
   const result = await entry.run(args, call);
   if (isStep) recordIntent(call, intent, url, tabs);
   return result;

@@ -65,3 +65,14 @@ scene("flows: the stored sample replays; a broken or newer one is named and does
   }
   await s.fails("flow", { action: "run", name: "../flow" }, /no name/);
 });
+
+scene("flows: keystrokes across fields keep their Tab, and lose their short code", async (s) => {
+  await s.open(`<input aria-label=User autofocus><input type=password aria-label=PIN>`);
+  await s.ok("type_into_focused", { text: "crew\t4471" });
+  await s.ok("flow", { action: "save", name: "keys", last: 3 });
+  assert.deepEqual(stored(s, "keys").steps.map((step: Record<string, string>) => step.key ?? step.text), [
+    "crew",
+    "Tab",
+    "{{secret:password}}",
+  ]);
+});

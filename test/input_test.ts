@@ -107,3 +107,12 @@ scene("input: replace changes one passage, and keeps a rich text's formatting", 
   await s.ok("type", { selector_or_text: "List", replace: "a\n", text: "" });
   assert.equal(await s.js("document.querySelector('textarea').value"), "b\nb");
 });
+
+scene("input: a batch that a dialog ends says which steps were not taken", async (s) => {
+  await s.open(`<button onclick="confirm('Sure?')">Ask</button>`);
+  const { done, dialog, warnings } = await s.ok("batch", {
+    steps: Array(2).fill({ action: "click", selector_or_text: "Ask" }),
+  });
+  assert.deepEqual([done, dialog.type], [1, "confirm"]);
+  assert.match(warnings[0], /not taken/);
+});

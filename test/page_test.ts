@@ -322,7 +322,8 @@ scene("a large page: rows that were put off are found, count as twins, and repor
   assert.deepEqual((await s.ok("click", "Sell")).changes, { text: "Boat 1200 sold" });
   await s.fails("click", "Moor", /2 elements/);
   await s.open(page);
-  await s.ok("click", "Sail");
+  const steps = [{ action: "click", selector_or_text: "Sail" }, { action: "wait_for", selector_or_text: "Boat 9" }];
+  assert.equal((await s.ok("batch", { steps })).changes, undefined);
   s.saw("sail");
   const whole = await s.ok("get_page_text", { max_chars: 60_000 });
   assert.ok(

@@ -10381,6 +10381,8 @@ async function settle(action: Action, quick = false): Promise<void> {
   for (let frames = 0;;) {
     if (action.loading.has(tab.id) && isStreaming(tab)) {
       endLoad(tab, tab.id);
+      // It may also be a huge file, which Chrome is slow to lay out.
+      setDeadline(call, LIMITS.navigationMs);
       return void (action.pending = "the document is still arriving");
     }
     if (action.loading.has(tab.id)) {

@@ -4782,7 +4782,7 @@ function findGaps(regions?: Region[]): string[] {
     isPartial ? "A list or editor draws only the lines in view: scroll it for the others." : "",
     hasCanvas ? "What is drawn on a canvas is not in the text; browser_screenshot shows it." : "",
     isWaiting ? "The document is still arriving." : "",
-    window === top && !regions && isUndrawn(true)
+    window === top && !regions && isUndrawn(!(text === "" && controls.length))
       ? "The page has drawn nothing yet: it is still loading, or its script did not run."
       : "",
   ].filter(Boolean);
@@ -9459,12 +9459,11 @@ async function returnMemory(): Promise<void> {
 
 const traffic = { chars: 0, timer: undefined as ReturnType<typeof setTimeout> | undefined };
 
-/** Returns the memory once a flood of messages has ebbed. */
+/** Returns the memory a moment after every few megabytes of messages: in a flood, and in a long day's work. */
 function noteTraffic(chars: number): void {
   traffic.chars += chars;
-  if (traffic.chars < 20_000_000 || (traffic.timer && chars < 10_000)) return;
-  clearTimeout(traffic.timer);
-  traffic.timer = setTimeout(() => {
+  if (traffic.chars < 4_000_000) return;
+  traffic.timer ??= setTimeout(() => {
     Object.assign(traffic, { chars: 0, timer: undefined });
     returnMemory().catch(ignore);
   }, 1_000);
@@ -10022,8 +10021,18 @@ function responds(tab: Tab, ms: number): Promise<boolean | undefined> {
   return atMost(ms, tab.cdp.send("Runtime.evaluate", { expression: "0" }).then(() => true, () => !tab.cdp.detached));
 }
 
+/** A popup can print before it has the tap. In the person's own Chrome, such a dialog may be theirs. */
+async function closePrintDialogs(): Promise<boolean> {
+  const { connection, launched } = session.browser ?? {};
+  const { targetInfos = [] } = launched && await atMost(1_000, connection!.send("Target.getTargets").catch(ignore)) ||
+    {};
+  const dialogs = targetInfos.filter(({ url }) => url.startsWith("chrome://print"));
+  await Promise.all(dialogs.map(({ targetId }) => connection!.send("Target.closeTarget", { targetId }).catch(ignore)));
+  return dialogs.length > 0;
+}
+
 /** Frees a tab from a navigation or a script that does not end. Says what it found, if anything. */
-async function rescue(tab: Tab): Promise<"loading" | "frozen" | "dialog" | "lost" | undefined> {
+async function rescue(tab: Tab): Promise<"loading" | "frozen" | "dialog" | "printing" | "lost" | undefined> {
   if (tab.fault) return "lost";
   // While paused, what the tab is busy with is the person's doing.
   if (tab.owner === "person" || session.pause) return undefined;
@@ -10032,6 +10041,7 @@ async function rescue(tab: Tab): Promise<"loading" | "frozen" | "dialog" | "lost
   if (wasLoading) await atMost(1_000, tab.cdp.send("Page.stopLoading").catch(ignore));
   tab.navigating = false;
   if (await responds(tab, 1_500)) return wasLoading ? "loading" : undefined;
+  if (await closePrintDialogs() && await responds(tab, 1_500)) return "printing";
   tab.cdp.send("Runtime.terminateExecution").catch(ignore);
   return await responds(tab, 1_000) ? "frozen" : "lost";
 }
@@ -13100,7 +13110,10 @@ function batch(call: Call, steps: Intent[]): Promise<Result> {
       noteOutcome(call, n, await pursue(action, plan).catch((error) => stopBatch(action, steps, n, error)) ?? {});
       recordIntent(call, { ...steps[n] }, url);
     }
-  }, { isBatch: true, opens: steps[0].action === "open_url" });
+  }, { isBatch: true, opens: steps[0].action === "open_url" }).then((result) =>
+    // One that only reads has changed nothing, and its texts say what is there.
+    call.notes.reads && !call.steps.length ? { ...result, changes: undefined } : result
+  );
 }
 
 // ─── Flows ───
@@ -14356,6 +14369,8 @@ function instructions(): string {
 const TIMEOUT_HINTS = {
   loading: "The site did not answer, and loading was stopped. Try again, or allow more with timeout_ms.",
   frozen: "The page was frozen, and its script was stopped. Try again, or reload it.",
+  printing:
+    'The page had opened the print dialog, which is now closed. Try again; browser_screenshot with format "pdf" prints.',
   lost: `The tab does not respond. ${REOPEN_HINT}`,
   dialog: "One of the agent's tabs shows a dialog. Call browser_handle_dialog.",
   unknown: "Look at the page before you try again.",

@@ -40,7 +40,8 @@ async function measure(contenders: Contender[], browser: string, rounds: number,
       console.error(round ? `Round ${round} of ${rounds}` : "Warming up");
       for (let turn = 0; turn < results.length; turn++) {
         stop.throwIfAborted();
-        const { contender, samples } = results[(round + turn) % results.length];
+        // Backwards every other round, so that none always follows the same one and its browser's exit.
+        const { contender, samples } = results.at((round % 2 ? round + turn : round - turn) % results.length)!;
         const home = `${folder}/${contender.name}`;
         Deno.mkdirSync(home, { recursive: true });
         const start = () => server = new Server(contender, { browser, home });

@@ -11255,8 +11255,15 @@ interface Click {
 /** Brings the pointer to its target as a hand would, and looks whether the target is still there. */
 async function approach(action: Action, { aim, point, frame }: Shot): Promise<Obstacle | undefined> {
   if (!aim.approach) return undefined;
+  const start = Date.now();
   for (const { x, y } of aim.approach) await mouse(action, "mouseMoved", { x: point.x + x, y: point.y + y });
   await inPage(action.call, frame.world, nextFrame);
+  // An icon has no size while its hover picture loads, and flickers in and out from under the pointer.
+  const isLoading = (): boolean =>
+    action.tab.requests.values().some(({ entry, since }) => entry.type === "Image" && since >= start);
+  while (isLoading() && Date.now() - start < 1_000) {
+    await inPage(action.call, frame.world, nextFrame).then(() => inPage(action.call, frame.world, nextFrame));
+  }
   if (!await inPage(action.call, frame.world, isStillAimed, { x: aim.x, y: aim.y })) {
     return { obstacle: "moves or changes under the pointer" };
   }

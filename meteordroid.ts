@@ -4795,7 +4795,7 @@ function fallbackText(): string | undefined {
   const { body } = attempt(() => new DOMParser().parseFromString(source, "text/html")) ?? {};
   body?.querySelectorAll("script, style, nav, header, footer, [hidden]").forEach((el) => el.remove());
   body?.querySelectorAll("p, div, li, br, tr, pre, h1, h2, h3, h4").forEach((el) => el.after(DOM_TABLES.keptLine));
-  const text = body?.textContent!.split(DOM_TABLES.keptLine).map(squeeze).filter(Boolean).join("\n") ?? "";
+  const text = body?.textContent?.split(DOM_TABLES.keptLine).map(squeeze).filter(Boolean).join("\n") ?? "";
   return text.length > 500 ? text : undefined;
 }
 

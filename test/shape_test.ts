@@ -20,11 +20,11 @@ async function freeNames(code: string): Promise<Set<string>> {
     ...ts.createCompilerHost(options),
     getSourceFile: () => file,
   });
-  const messages = program.getSemanticDiagnostics(file).map(({ messageText }) =>
+  const messages = program.getSemanticDiagnostics(file).map(({ messageText }: Json) =>
     ts.flattenDiagnosticMessageText(messageText, "")
   );
   return new Set(
-    messages.flatMap((message) => message.match(/(?:Cannot find name|shorthand property) '(\w+)'/)?.[1] ?? []),
+    messages.flatMap((message: string) => message.match(/(?:Cannot find name|shorthand property) '(\w+)'/)?.[1] ?? []),
   );
 }
 

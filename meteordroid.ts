@@ -28,14 +28,14 @@
 // - A *target* is what the agent names. Actions go to the *active* tab. DevTools' targets go by `targetId` alone.
 // - A tab is the *agent's*, *borrowed* from the person, or a *reader*, which lives for one background read.
 // - A *frame* is a document in a tab, and its *world* the isolated one in which the page library runs.
-// - A *walk* makes the *view* of a frame: its *boxes* (drawn elements) and *runs* (pieces of text). A *look* brings the
-//   view up to date, and a *baseline* is what it held when an action began.
+// - A *walk* makes the *view* of a frame: its *boxes* (drawn elements) and *runs* (pieces of text).
+// - A *look* brings the view up to date, and a *baseline* is what it held when an action began.
 // - A *pane* is a box that scrolls. A *wall* is a login or a CAPTCHA in the way of a page.
 // - An *effect* is what a step would do, a *stake* why that matters, and a *verdict* both in words.
 // - The *gate* judges a step before it is sent, and the *guard* judges what the page then makes of it.
 // - In the page's own world, the *tap* shows the guard each request, and a *spy* follows an action's timers.
-// - A *hold* is a step that waits for the person; what the page had already begun of it is *withheld*. A *pass* says who
-//   let it through, and a *deed* is an approved step whose confirmation needs no second question.
+// - A *hold* is a step that waits for the person; what the page had already begun of it is *withheld*.
+// - A *pass* says who let a step through, and a *deed* is an approved step whose confirmation needs no second question.
 // - A *veil* is why a laid-out element cannot be seen, and a *face* is what stands on screen for a hidden field.
 // - A *suspect* is an element that may have a closed shadow root.
 // - A *sheet* is one frame's share of a reading, and a *shot* is an aim with its point on the top page.

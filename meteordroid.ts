@@ -1513,28 +1513,42 @@ interface Sense {
 /** A word or phrase of a text, as all that it can mean. An unknown word has no senses. */
 type Term = Sense[];
 
-/** The vocabulary by first letters. Filled at first use, which for most pages is never. */
-const compiledVocabulary: Map<string, Sense[]>[] = [];
+let sensesInLines: string | undefined;
 
-function sensesByStart(): Map<string, Sense[]> {
-  if (compiledVocabulary.length) return compiledVocabulary[0];
-  const index = new Map<string, Sense[]>();
+/** A line for each start of a word, with its senses. Sorting them takes as long as a click, so the pages get this. */
+function vocabularyInLines(): string {
+  const lines = new Map([["¤", "\t¤||price|both"]]);
   for (const { verb: order, ...lists } of Object.values(VOCABULARY)) {
-    for (const [meaning, list] of Object.entries(lists) as [Meaning, string][]) {
+    for (const [meaning, list] of Object.entries(lists)) {
       for (const entry of fold(list).replaceAll("ß", "ss").split(/\s+/)) {
         const word = entry.replace(/[*?.+]/g, "").replaceAll("-", " ");
-        const key = entry[0] === "*" ? "*" : word.slice(0, WORDING_AIDS.unspaced.test(word[0]) ? 1 : 2).trim();
-        if (!index.has(key)) index.set(key, []);
-        index.get(key)!.push({ meaning, word, mark: /[*?.+]$/.exec(entry)?.[0] ?? "", order });
+        const start = entry[0] === "*" ? "*" : word.slice(0, WORDING_AIDS.unspaced.test(word[0]) ? 1 : 2).trim();
+        lines.set(start, `${lines.get(start) ?? ""}\t${word}|${/[*?.+]$/.exec(entry)?.[0] ?? ""}|${meaning}|${order}`);
       }
     }
   }
-  index.set("¤", [{ meaning: "price", word: "¤", mark: "", order: "both" }]);
-  return compiledVocabulary[0] = index;
+  return [...lines].map(([start, senses]) => `\n${start}${senses}`).join("") + "\n";
+}
+
+const SENSES = {
+  get lines(): string {
+    return sensesInLines ??= vocabularyInLines();
+  },
+  byStart: {} as Record<string, Sense[]>,
+};
+
+/** The senses of the words that start with these one or two letters; with "*", of those that end a compound. */
+function sensesFrom(start: string): Sense[] {
+  if (SENSES.byStart[start]) return SENSES.byStart[start];
+  const at = SENSES.lines.indexOf(`\n${start}\t`);
+  const entries = at < 0 ? [] : SENSES.lines.slice(at, SENSES.lines.indexOf("\n", at + 1)).split("\t").slice(1);
+  return SENSES.byStart[start] = entries.map((entry) => {
+    const [word, mark, meaning, order] = entry.split("|");
+    return { word, mark, meaning, order } as Sense;
+  });
 }
 
 function termsOf(text: string): Term[] {
-  const index = sensesByStart();
   const words = plainWords(text).replaceAll("ß", "ss").replace(/ ?([\u3040-\u9fff\uac00-\ud7af]) ?/g, "$1");
   const wordEnd = (at: number): number => {
     while (at < words.length && words[at] !== " " && words[at] < "\u3040") at++;
@@ -1544,7 +1558,7 @@ function termsOf(text: string): Term[] {
   for (let at = 0; at < words.length; at += words[at] === " " ? 1 : 0) {
     const plainEnd = Math.max(wordEnd(at), at + 1);
     let term: Term = [], end = plainEnd;
-    for (const sense of index.get(words.slice(at, Math.min(at + 2, plainEnd))) ?? []) {
+    for (const sense of sensesFrom(words.slice(at, Math.min(at + 2, plainEnd)))) {
       if (!words.startsWith(sense.word, at)) continue;
       const after = at + sense.word.length;
       const stop = words[after - 1] < "\u3040" ? wordEnd(after) : after;
@@ -1552,7 +1566,7 @@ function termsOf(text: string): Term[] {
       if (stop > end) [term, end] = [[], stop];
       term.push(sense);
     }
-    if (!term.length && end - at > 4) term = index.get("*")!.filter(({ word }) => words.endsWith(word, end));
+    if (!term.length && end - at > 4) term = sensesFrom("*").filter(({ word }) => words.endsWith(word, end));
     terms.push(term);
     at = end;
   }
@@ -3558,11 +3572,14 @@ interface Query {
   target: Target;
   within?: Target;
   fieldsOnly?: boolean;
+  /** What is to be typed, so that the match can come with a plan. */
+  text?: string;
 }
 
 interface Located {
   /** These two order the matches of several frames. */
   layer: number;
+  plan?: FillPlan;
   rank: number;
   strategy: string;
   items: Item[];
@@ -4008,7 +4025,7 @@ function findAnchors(within: Target): Box[] {
     .filter((box) => layerOf(box) === best.layer);
 }
 
-function locate({ target, within, fieldsOnly }: Query): Search {
+function locate({ target, within, fieldsOnly, text }: Query): Search {
   for (const { raw, words, css, xpath } of within ? [target, within] : [target]) {
     if (!words && !attempt(() => selectElements({ raw, css, xpath }))) return { invalid: raw };
   }
@@ -4043,10 +4060,22 @@ function locate({ target, within, fieldsOnly }: Query): Search {
   const passage = (controlAround(boxes[0])?.role ?? "textbox") === "textbox" ? words : undefined;
   const drift = target.id ? driftOf(boxes[0]) : undefined;
   const items = twinItems(onScreenFirst(boxes, agree ? 1 : LIMITS.candidates, (box) => box));
+  // While other frames are searched, a plan could go out of date.
+  const plan = text === undefined || page.view.frames.length ? undefined : planFill(items[0].ref as number, text);
   return {
     ...search,
     row: layer === LAYER.veiled ? rowToHover(anchors, boxes.map((box) => box.el)) : undefined,
-    best: { layer, rank, strategy, items, total: boxes.length, outcome: agree ? outcome : undefined, drift, passage },
+    best: {
+      layer,
+      rank,
+      strategy,
+      items,
+      total: boxes.length,
+      outcome: agree ? outcome : undefined,
+      drift,
+      passage,
+      plan,
+    },
   };
 }
 
@@ -7280,15 +7309,15 @@ const LIBRARY = 'globalThis[Symbol.for("meteordroid")]';
 // Everything that is sent to the page. A test fails if that code uses a name that is not listed here.
 // deno-fmt-ignore
 const PAGE_TABLES = {
-  LIMITS, LEVELS, STAKES, VOCABULARY, COMMANDS, REQUEST_WORDS, WORDING_AIDS, compiledVocabulary: [], DOM_TABLES, RANK, LAYER,
+  LIMITS, LEVELS, STAKES, SENSES, COMMANDS, REQUEST_WORDS, WORDING_AIDS, DOM_TABLES, RANK, LAYER,
   WALK, TYPESET_MARKS, ARTICLE_SIGNS, CHANGE_RANK, VALUE_FORMATS, PAUSED_MARK,
 };
 // deno-fmt-ignore
 const PAGE_FUNCTIONS = [
   ignore, head, cut, squeeze, escapeRegExp, nonEmpty, delay, atMost, attempt, parseBoolean,
-  fold, plainWords, sensesByStart, termsOf, means, mentions, clausesOf, stakeOfVerb, stakesOfClause, gravest,
-  stakeOfWords, isDismissal, isCaptcha, wordsOfName, readRequest, stakeOfRequest, mayChange, inQuotes, weighContext,
-  weighEvidence, verdictOf,
+  fold, plainWords, sensesFrom, termsOf, means, mentions, clausesOf, stakeOfVerb, stakesOfClause, gravest, stakeOfWords,
+  isDismissal, isCaptcha, wordsOfName, readRequest, stakeOfRequest, mayChange, inQuotes, weighContext, weighEvidence,
+  verdictOf,
   aliasProperties, newPageState,
   shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, queryKept, forgetQueries, idOf, elementOf,
   boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxesFor,
@@ -7476,6 +7505,10 @@ interface World {
   refs: Map<number, number>;
   /** From the page's number for a frame element to the frame's id. */
   children: Map<number, string>;
+  /** Calls of the page library that go at the start of the next message, in place of one of their own. */
+  queued: string[];
+  /** The answers to calls that were made ahead, by the call. The next message ends them. */
+  answers: Map<string, unknown>;
 
   /** A frame that has not answered the last look is left out until it does. */
   stuck?: boolean;
@@ -8173,6 +8206,11 @@ async function command<T>(call: Call, tab: Tab, send: () => Promise<T>): Promise
   }
 }
 
+/** Throws whatever would keep the call's next command from being sent. */
+function checkpoint(call: Call, tab: Tab): Promise<void> {
+  return command(call, tab, () => Promise.resolve());
+}
+
 /** `cdp.send`, bound to a call. */
 function sender(call: Call, tab: Tab, cdp = tab.cdp): CDPSession["send"] {
   return (method, params) => command(call, tab, () => cdp.send(method, params));
@@ -8199,6 +8237,9 @@ function describeException({ exception, text }: Protocol.Runtime.ExceptionDetail
 }
 
 // ─── Worlds ───
+//
+// A message to a page passes four processes, and costs more than most of the library's functions do. So a call that
+// needs no answer can wait for the next message, and one that is sure to follow a look is made with it.
 
 let librarySource: string | undefined;
 
@@ -8218,7 +8259,8 @@ async function enterWorld(cdp: CDPSession, frameId: string): Promise<number> {
 function worldOf(tab: Tab, frameId = tab.id, parent?: Pick<World, "cdp">): World {
   const cdp = tab.sessions.get(frameId) ?? parent?.cdp ?? tab.cdp;
   if (tab.worlds.get(frameId)?.cdp !== cdp) {
-    const world = { tab, frameId, cdp, context: enterWorld(cdp, frameId), refs: new Map(), children: new Map() };
+    const context = enterWorld(cdp, frameId);
+    const world = { tab, frameId, cdp, context, refs: new Map(), children: new Map(), queued: [], answers: new Map() };
     world.context.catch(() => forget(world));
     tab.worlds.set(frameId, world);
   }
@@ -8229,14 +8271,24 @@ function forget(world: World): void {
   if (world.tab.worlds.get(world.frameId) === world) world.tab.worlds.delete(world.frameId);
 }
 
-/** Calls a function of the page library. With `options` of its own, the result stays in the page as a handle. */
+/** A call of the page library, as source text. */
+function libraryCall<A extends unknown[]>(fn: (...args: A) => unknown, ...args: A): string {
+  return `${LIBRARY}.${fn.name}(${args.map((arg) => JSON.stringify(arg) ?? "undefined")})`;
+}
+
+/** Has a function run at the start of the next message. Should it throw, the rest of that does not run. */
+function beforeNext<A extends unknown[]>(world: World, fn: (...args: A) => unknown, ...args: A): void {
+  world.queued.push(libraryCall(fn, ...args));
+}
+
+/** Runs calls of the page library. With `options` of its own, the result stays in the page as a handle. */
 async function evaluateIn(
   world: World,
-  fn: { name: string },
-  args: unknown[],
+  code: string,
   options: Partial<Protocol.Runtime.EvaluateRequest> = { returnByValue: true },
 ): Promise<Protocol.Runtime.RemoteObject> {
-  const expression = `${LIBRARY}.${fn.name}(${args.map((arg) => JSON.stringify(arg) ?? "undefined")})`;
+  const expression = [`if (!${LIBRARY}) throw "no library"`, ...world.queued.splice(0), code].join(";");
+  world.answers.clear();
   const contextId = await world.context;
   const request = { expression, contextId, awaitPromise: true, ...options };
   const { result, exceptionDetails } = await world.cdp.send("Runtime.evaluate", request).catch((error) => {
@@ -8246,7 +8298,7 @@ async function evaluateIn(
   if (!exceptionDetails) return result;
   const problem = describeException(exceptionDetails);
   // After a change of process, the context's number may belong to another world, which has no library.
-  if (problem.includes(`undefined (reading '${fn.name}')`)) {
+  if (problem === "no library") {
     forget(world);
     throw new Navigated("The context has gone.");
   }
@@ -8259,7 +8311,9 @@ async function inPage<A extends unknown[], R>(
   fn: (...args: A) => R,
   ...args: A
 ): Promise<Awaited<R>> {
-  return (await command(call, world.tab, () => evaluateIn(world, fn, args))).value;
+  const code = libraryCall(fn, ...args);
+  const ask = async (): Promise<unknown> => world.answers.get(code) ?? (await evaluateIn(world, code)).value;
+  return await command(call, world.tab, ask) as Awaited<R>;
 }
 
 /** The same for no call in particular, where a failure changes nothing. */
@@ -8268,14 +8322,26 @@ function tellPage<A extends unknown[], R>(
   fn: (...args: A) => R,
   ...args: A
 ): Promise<Awaited<R> | undefined> {
-  return evaluateIn(world, fn, args).then((result) => result.value, ignore);
+  return evaluateIn(world, libraryCall(fn, ...args)).then((result) => result.value, ignore);
 }
 
 /** Lends a handle on an element for the commands that need one. */
 async function withHandle<T>(call: Call, world: World, id: number, use: (objectId: string) => Promise<T>): Promise<T> {
-  const { objectId } = await command(call, world.tab, () => evaluateIn(world, elementOf, [id], {}));
+  const { objectId } = await command(call, world.tab, () => evaluateIn(world, libraryCall(elementOf, id), {}));
   if (!objectId) throw new Navigated("The element has gone.");
   return await use(objectId).finally(() => world.cdp.send("Runtime.releaseObject", { objectId }).catch(ignore));
+}
+
+/** Evaluates in a document's own world, beside its scripts. Undefined where it has none. */
+function besidePage(
+  { tab, cdp, frameId }: World,
+  expression: string,
+  options: Partial<Protocol.Runtime.EvaluateRequest> = {},
+): Promise<Protocol.Runtime.EvaluateResponse | undefined> {
+  const { contextId } = tab.pageContexts.get(frameId) ?? {};
+  return contextId
+    ? cdp.send("Runtime.evaluate", { expression, contextId, silent: true, ...options })
+    : Promise.resolve(undefined);
 }
 
 /** One ref for each element, and never another's. */
@@ -8299,6 +8365,7 @@ interface Frame {
   origin?: string;
   /** Its view is from an earlier look. */
   reused?: boolean;
+
   parent?: Frame;
   children: Frame[];
   /** The parent's number for the frame element. */
@@ -8313,7 +8380,7 @@ async function openClosedRoots(call: Call, world: World): Promise<boolean> {
   const objectGroup = "closed-roots";
   const additionalParameters = { includeShadowTree: "all", maxNodeDepth: 0 };
   const options = { objectGroup, serializationOptions: { serialization: "deep", additionalParameters } } as const;
-  const hosts = await command(call, world.tab, () => evaluateIn(world, listSuspects, [], options));
+  const hosts = await command(call, world.tab, () => evaluateIn(world, libraryCall(listSuspects), options));
   type Described = { value?: { shadowRoot?: { value?: { backendNodeId: number } } } };
   const asked = hosts.deepSerializedValue?.value as Described[];
   const roots = asked.flatMap(({ value }) => value?.shadowRoot?.value ?? []);
@@ -8323,7 +8390,7 @@ async function openClosedRoots(call: Call, world: World): Promise<boolean> {
     const functionDeclaration = `function () { ${LIBRARY}.${adoptClosedRoot.name}(this) }`;
     await send("Runtime.callFunctionOn", { objectId, functionDeclaration });
   }));
-  await tellPage(world, clearSuspects, asked.length);
+  beforeNext(world, clearSuspects, asked.length);
   world.cdp.send("Runtime.releaseObjectGroup", { objectGroup }).catch(ignore);
   return roots.length > 0;
 }
@@ -8335,12 +8402,24 @@ function isOffLimits(url: string): boolean {
 
 const SILENT_FRAME = "A frame is too busy to answer, and was left out.";
 
-async function lookInto(call: Call, frame: Frame, purpose: Purpose): Promise<Frame[]> {
-  const { world } = frame;
-  let seen = await inPage(call, world, look, purpose);
-  for (let depth = 0; depth < 10 && seen.suspects && await openClosedRoots(call, world); depth++) {
-    seen = await inPage(call, world, look, purpose);
+/** Brings a document's view up to date, and makes the calls that are known to follow in the same message. */
+async function lookAhead(call: Call, world: World, purpose: Purpose, ahead: string[]): Promise<Look> {
+  // One that throws is made again in its turn, where its caller can catch that.
+  const code = `[${[
+    libraryCall(look, purpose),
+    ...ahead.map((asked) => `${LIBRARY}.${attempt.name}(() => ${asked})`),
+  ]}]`;
+  for (let depth = 0;; depth++) {
+    const [seen, ...answers]: [Look] = (await command(call, world.tab, () => evaluateIn(world, code))).value;
+    if (depth < 10 && seen.suspects && await openClosedRoots(call, world)) continue;
+    world.answers = new Map(ahead.map((asked, n) => [asked, answers[n]]));
+    return seen;
   }
+}
+
+async function lookInto(call: Call, frame: Frame, purpose: Purpose, ahead: string[] = []): Promise<Frame[]> {
+  const { world } = frame;
+  const seen = await lookAhead(call, world, purpose, ahead);
   const refusal = offSite(
     seen.url.startsWith("about:") ? seen.origin : seen.url,
     frame.parent ? "A frame was left out that" : "The tab's page",
@@ -8350,6 +8429,7 @@ async function lookInto(call: Call, frame: Frame, purpose: Purpose): Promise<Fra
   frame.url = seen.url;
   frame.origin = seen.origin;
   frame.reused = seen.reused;
+
   seen.secrets.filter(Boolean).forEach((secret) =>
     isHunted(secret) ? rememberSecret(secret) : call.secrets.add(secret)
   );
@@ -8400,17 +8480,21 @@ function childFrame({ children }: Frame, id?: number): Frame | undefined {
   return children.find((child) => child.id === id);
 }
 
-/** Walks the tab's document and its visible frames, and gives `use` the frames, the main one first. */
+/**
+ * Walks the tab's document and its visible frames, and gives `use` the frames, the main one first. `ahead` are calls that
+ * `use` will begin with in the main one. They must change nothing.
+ */
 async function lookAround<T>(
   call: Call,
   tab: Tab,
   use: (frames: Frame[]) => T | Promise<T>,
   purpose: Purpose = "fresh",
+  ahead: string[] = [],
 ): Promise<T> {
   for (;; await delay(10)) {
     call.gaps.delete(SILENT_FRAME);
     try {
-      return await use(await lookInto(call, { world: worldOf(tab), url: "", children: [] }, purpose));
+      return await use(await lookInto(call, { world: worldOf(tab), url: "", children: [] }, purpose, ahead));
     } catch (error) {
       ifNavigated(error);
     }
@@ -10165,7 +10249,9 @@ async function searchFor(call: Call, main: Frame, query: Query): Promise<Searche
   return await searchFrames(call, main, ({ world }) => {
     if (target && target.world !== world) return undefined;
     const scope = within?.world === world ? within.target : query.within;
-    return { ...query, target: target?.target ?? query.target, within: scope };
+    // No other site's process gets the text.
+    const text = world === main.world ? query.text : undefined;
+    return { ...query, target: target?.target ?? query.target, within: scope, text };
   });
 }
 
@@ -10273,29 +10359,37 @@ async function withTarget<T>(
   use: (found: Found) => Promise<T | Obstacle>,
   hoverOver?: (row: Row) => Promise<unknown>,
 ): Promise<T> {
+  const { target, within } = query;
+  const ahead = (target.ref ?? within?.ref ?? target.point) === undefined ? [libraryCall(locate, query)] : [];
   let start: number | undefined;
   for (let round = 0;; round++) {
-    const outcome = await lookAround(call, tab, async (frames) => {
-      const isOld = frames.some((frame) => frame.reused);
-      const found: Found | Missing = await find(call, frames, query).catch((error) =>
-        isOld ? {} : Promise.reject(error)
-      );
-      start ??= Date.now();
-      if (found.row && hoverOver && !isOld) {
-        await hoverOver(found.row);
-        hoverOver = undefined;
-        return { missing: {} };
-      }
-      if (!("frame" in found)) return { missing: found };
-      // An earlier view is trusted only for a whole match in plain sight.
-      const { layer = LAYER.front, rank = RANK.selector } = found.located ?? {};
-      if (isOld && (layer !== LAYER.front || rank >= RANK.part)) return { missing: {} };
-      if (call.effect === "write" && awaitsScripts(tab) && Date.now() - start < 6_000) {
-        return { value: { obstacle: "is on a page whose scripts are still loading" }, waits: true };
-      }
-      await noteWording(call, query, found);
-      return { value: await use({ ...found, waited: Date.now() - start }) };
-    }, round ? "fresh" : "locate");
+    const outcome = await lookAround(
+      call,
+      tab,
+      async (frames) => {
+        const isOld = frames.some((frame) => frame.reused);
+        const found: Found | Missing = await find(call, frames, query).catch((error) =>
+          isOld ? {} : Promise.reject(error)
+        );
+        start ??= Date.now();
+        if (found.row && hoverOver && !isOld) {
+          await hoverOver(found.row);
+          hoverOver = undefined;
+          return { missing: {} };
+        }
+        if (!("frame" in found)) return { missing: found };
+        // An earlier view is trusted only for a whole match in plain sight.
+        const { layer = LAYER.front, rank = RANK.selector } = found.located ?? {};
+        if (isOld && (layer !== LAYER.front || rank >= RANK.part)) return { missing: {} };
+        if (call.effect === "write" && awaitsScripts(tab) && Date.now() - start < 6_000) {
+          return { value: { obstacle: "is on a page whose scripts are still loading" }, waits: true };
+        }
+        await noteWording(call, query, found);
+        return { value: await use({ ...found, waited: Date.now() - start }) };
+      },
+      round ? "fresh" : "locate",
+      ahead,
+    );
     if (!outcome.missing && !isObstacle(outcome.value)) return outcome.value as T;
     if (Date.now() - start! >= LIMITS.targetMs && round > 1 && !outcome.waits) {
       if (outcome.missing) throw await notFound(call, tab, query, outcome.missing);
@@ -10322,13 +10416,14 @@ const INPUT_EVENTS =
     "change submit paste drop dragend").split(" ");
 
 function spyOn(action: Action, world: World, events: string[], shutsStorage = false): Promise<unknown> {
-  const { contextId } = action.tab.pageContexts.get(world.frameId) ?? {};
-  if (contextId && !action.spies.has(world)) {
-    const expression = `(${spyOnScripts})(${JSON.stringify([...INPUT_EVENTS, ...events])}, ${shutsStorage})`;
-    const spy = world.cdp.send("Runtime.evaluate", { expression, contextId, silent: true });
+  if (action.tab.pageContexts.has(world.frameId) && !action.spies.has(world)) {
+    const spy = besidePage(
+      world,
+      `(${spyOnScripts})(${JSON.stringify([...INPUT_EVENTS, ...events])}, ${shutsStorage})`,
+    );
     action.spies.set(
       world,
-      spy.then(({ result, exceptionDetails }) => exceptionDetails ? undefined : result.objectId, ignore),
+      spy.then((answer) => answer?.exceptionDetails ? undefined : answer?.result.objectId, ignore),
     );
   }
   return action.spies.get(world) ?? Promise.resolve();
@@ -10381,8 +10476,11 @@ function isStreaming(tab: Tab): boolean {
     !open.some((type) => /Script|Stylesheet/.test(type));
 }
 
-/** Returns when what the action started has ended: its navigation, requests and timers, and the redraw after them. */
-async function settle(action: Action, quick = false): Promise<void> {
+/**
+ * Returns when what the action started has ended: its navigation, requests and timers, and the redraw after them. With
+ * `quick` there is no redraw where there is nothing else, and then the answer is true.
+ */
+async function settle(action: Action, quick = false): Promise<true | undefined> {
   const { call, tab } = action;
   const news = (): Promise<unknown> =>
     command(call, tab, () => atMost(50, new Promise<void>((wake) => action.wake = wake)));
@@ -10397,7 +10495,7 @@ async function settle(action: Action, quick = false): Promise<void> {
     }
     if (action.loading.has(tab.id)) {
       await news();
-      cap = Date.now() + LIMITS.settleMs;
+      [quick, cap] = [false, Date.now() + LIMITS.settleMs];
       continue;
     }
     if (action.offSite) throw action.offSite;
@@ -10410,7 +10508,7 @@ async function settle(action: Action, quick = false): Promise<void> {
     }
     const { activity } = action;
     const restless = await awaitRedraw(action, cap - Date.now(), quick);
-    if (activity === action.activity && (!restless || ++frames > 3)) return;
+    if (activity === action.activity && (!restless || ++frames > 3)) return quick || undefined;
     quick = false;
   }
 }
@@ -10431,6 +10529,8 @@ interface Reach {
   cursor?: "click" | "type";
   /** More events whose timers are the action's. */
   events?: string[];
+  /** Its input begins with a function of the page library, in `frame`. */
+  beginsInPage?: boolean;
 }
 
 function keyOf({ verb, label, url, detail, effects }: Step): string {
@@ -10567,14 +10667,12 @@ function onRefusal(call: Call, data: Step, reach: Reach, pass: Pass | undefined,
   }
 }
 
-function tellOverlay({ call, tab }: Action, label: string, kind = "", point?: Point): Promise<unknown> {
-  return tellPage(worldOf(tab), announce, cut(redact(label, secretsOf(call)), 80), kind, point);
+function announcement(call: Call, label: string): string {
+  return cut(redact(label, secretsOf(call)), 80);
 }
 
-/** A document that was there before the server, such as a popup's first or a borrowed one, gets its tap late. */
-async function addTap(call: Call, { tab, cdp, frameId }: World): Promise<void> {
-  const { contextId } = tab.pageContexts.get(frameId) ?? {};
-  if (contextId) await sender(call, tab, cdp)("Runtime.evaluate", { expression: tapSource(), contextId, silent: true });
+function tellOverlay({ call, tab }: Action, label: string, kind = "", point?: Point): Promise<unknown> {
+  return tellPage(worldOf(tab), announce, announcement(call, label), kind, point);
 }
 
 /** Frames that are not drawn are not waited for beyond a moment, and one that is stuck not again. */
@@ -10611,27 +10709,32 @@ async function raiseGuard(
       /set(Timeout|Interval)|then|await|Observer|Listener|request[AI]|\.on\w+ *=/.test(reach.text ?? ""),
   };
   const armFrame = async (each: Frame): Promise<void> => {
-    const hasTap = await inPage(call, each.world, arm, {
+    const { world } = each;
+    const own: GuardOrders = {
       ...orders,
-      frameId: each.world.frameId,
+      frameId: world.frameId,
       isAimedHere: each === frame,
       subject: each === frame ? reach.id : undefined,
       wasPosted: !each.parent && tab.method === "POST",
-    });
-    if (!hasTap) await addTap(call, each.world);
+    };
+    // Where the guard has been up in this action the tap is there, and no answer is needed.
+    if (each === frame && reach.beginsInPage && !pass && tab.armed.has(world)) return beforeNext(world, arm, own);
+    tab.armed.add(world);
+    // A document that was there before the server, such as a popup's first or a borrowed one, gets its tap late.
+    if (!await inPage(call, world, arm, own)) await command(call, tab, () => besidePage(world, tapSource()));
   };
-  frames.forEach(({ world }) => tab.armed.add(world));
   // Keys can move the focus on to any frame.
   const spied = frame && verb !== "press" ? [frame] : frames;
 
-  await command(call, tab, () =>
-    Promise.all([
+  await command(call, tab, () => {
+    // This goes with the top page's orders, so the overlay has made way for the pointer before that comes.
+    beforeNext(worldOf(tab), announce, announcement(call, label), reach.cursor ?? "", reach.point);
+    return Promise.all([
       fromFrames(frames, armFrame),
       orders.rules.ask !== "basic" && guardUnseenFrames(tab, frames, orders),
       ...spied.map(({ world }) => spyOn(action, world, events, verb === "look")),
-      // The overlay has to make way for the pointer before it comes. Keys need not wait for it.
-      [tellOverlay(action, label, reach.cursor, reach.point)].find(() => input !== "keys"),
-    ]));
+    ]);
+  });
   action.loadsPage = false;
   action.loadBy = Date.now() + LIMITS.navigationMs;
 }
@@ -10714,7 +10817,7 @@ async function pursue(action: Action, run: (action: Action) => Promise<Result | 
       repeatsHold(call, hold.step, { frames }).then(() => {
         return hold.lapsed ? undefined : step(action, hold.step, { frames }, () => Promise.resolve());
       }));
-    if (call.delivered) return await settle(action);
+    if (call.delivered) return void await settle(action);
   }
   return await run(action);
 }
@@ -10724,7 +10827,7 @@ async function onTheWay<T>(action: Action, rest: string, run: () => Promise<T>):
   action.finish = () =>
     Promise.reject(new Outcome(`What was held has been sent, but ${rest}.`, "Look at the page, and repeat the call."));
   const outcome = await run();
-  await command(action.call, action.tab, () => Promise.resolve());
+  await checkpoint(action.call, action.tab);
   action.finish = undefined;
   return outcome;
 }
@@ -10845,19 +10948,30 @@ async function changesIn(call: Call, frames: Frame[], serial: number): Promise<R
 }
 
 /** Looks until a script has drawn the new page, or the cap is reached. */
-async function onceDrawn<T>(action: Action, patient: boolean, use: (frames: Frame[]) => Promise<T>): Promise<T> {
+async function onceDrawn<T>(
+  action: Action,
+  patient: boolean,
+  use: (frames: Frame[]) => Promise<T>,
+  ahead: string[] = [],
+): Promise<T> {
   const { call, tab } = action;
   for (const cap = Date.now() + (action.pending ? 0 : LIMITS.settleMs);;) {
-    const drawn = await lookAround(call, tab, async (frames) => {
-      const isBlank = action.navigated && await inPage(call, frames[0].world, isUndrawn, patient);
-      if (isBlank && Date.now() < cap) return undefined;
-      if (isBlank && !patient) {
-        action.pending = `the page has drawn nothing yet: ${
-          action.pending ? `it waits for ${action.pending}` : "it is still loading, or its script did not run"
-        }`;
-      }
-      return { value: await use(frames) };
-    }, patient ? "read" : "report");
+    const drawn = await lookAround(
+      call,
+      tab,
+      async (frames) => {
+        const isBlank = action.navigated && await inPage(call, frames[0].world, isUndrawn, patient);
+        if (isBlank && Date.now() < cap) return undefined;
+        if (isBlank && !patient) {
+          action.pending = `the page has drawn nothing yet: ${
+            action.pending ? `it waits for ${action.pending}` : "it is still loading, or its script did not run"
+          }`;
+        }
+        return { value: await use(frames) };
+      },
+      patient ? "read" : "report",
+      [libraryCall(isUndrawn, patient), ...ahead],
+    );
     if (drawn) return drawn.value;
     await settle(action);
   }
@@ -10938,6 +11052,7 @@ async function perform(
   const result: Result = { ok: true, url: tab.url };
   try {
     Object.assign(result, await (how.isBatch ? steps(action) : pursue(action, steps)));
+    const ahead = [libraryCall(findChanges, tab.serial), ...how.opens ? [libraryCall(describeDocument)] : []];
     await onceDrawn(action, false, async (frames) => {
       const [changes, page] = await Promise.all([
         changesIn(call, frames, tab.serial),
@@ -10946,8 +11061,8 @@ async function perform(
       Object.assign(result, page, {
         changes: changes ?? (how.showsScreen ? await changesIn(call, frames, 0) : undefined),
       });
-    });
-    await command(call, tab, () => Promise.resolve());
+    }, ahead);
+    await checkpoint(call, tab);
     if (action.offSite) throw action.offSite;
   } catch (error) {
     // A dialog, or a tab that closes itself, is what came of the input.
@@ -11356,17 +11471,12 @@ function withPointerTarget<T>(
   args: TargetArgs,
   use: (found: Found) => Promise<T | Obstacle>,
 ): Promise<T> {
-  return withTarget(
-    action.call,
-    action.tab,
-    queryOf(args),
-    use,
-    (row) =>
-      onTheWay(action, "only the row was hovered", async () => {
-        await hoverFound(action, { ...row, strategy: "", waited: Infinity }, true);
-        await awaitRedraw(action, 600, false);
-      }),
-  );
+  const hoverOver = (row: Row): Promise<void> =>
+    onTheWay(action, "only the row was hovered", async () => {
+      await hoverFound(action, { ...row, strategy: "", waited: Infinity }, true);
+      await awaitRedraw(action, 600, false);
+    });
+  return withTarget(action.call, action.tab, queryOf(args), use, hoverOver);
 }
 
 function hover(action: Action, args: TargetArgs): Promise<Result> {
@@ -11721,7 +11831,7 @@ function sendKeys(
       for (const [n, key] of keys.entries()) {
         if (n && how.delayMs) await command(call, tab, () => delay(how.delayMs!));
         // Where the call ends midway, the agent must know what not to type again.
-        await command(call, tab, () => Promise.resolve());
+        await checkpoint(call, tab);
         if (n) call.notes.keysSent = n;
         await sendChord(action, key);
         // The focus takes a moment to pass into a frame of another process, and a key sent meanwhile is lost.
@@ -11850,17 +11960,9 @@ async function pickFromList(action: Action, found: Found, { name }: Filling, tex
 
 /** An editor's whole text: from its model where the page keeps one, which changes nothing; else, if allowed, by a copy. */
 async function editorText(call: Call, world: World, id: number, mayCopy: boolean): Promise<string | undefined> {
-  const { contextId } = world.tab.pageContexts.get(world.frameId) ?? {};
-  const request = {
-    expression: `(${editorModel})()`,
-    contextId,
-    awaitPromise: true,
-    returnByValue: true,
-    silent: true,
-  };
-  const asking = contextId && world.cdp.send("Runtime.evaluate", request).catch(ignore);
+  const asking = besidePage(world, `(${editorModel})()`, { awaitPromise: true, returnByValue: true }).catch(ignore);
   await inPage(call, world, pointOut, id);
-  const model = asking && (await command(call, world.tab, () => atMost(1_000, asking)))?.result.value;
+  const model = (await command(call, world.tab, () => atMost(1_000, asking)))?.result.value;
   return typeof model === "string" ? model : mayCopy ? await inPage(call, world, copyFromEditor, id) : undefined;
 }
 
@@ -11973,7 +12075,7 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
   return await step(
     action,
     data,
-    { frames, frame, id, point, text: plan.secret ? undefined : text, cursor: "type" },
+    { frames, frame, id, point, text: plan.secret ? undefined : text, cursor: "type", beginsInPage: true },
     async () => {
       if (!await inPage(call, world, enterField, id)) return { obstacle: "does not keep the focus" };
       if (plan.isStored) {
@@ -12008,10 +12110,11 @@ async function fill(
   const { replace } = args;
   let { text } = args;
   const query = queryOf(args, true);
-  const { field, plan, outcome } = await withTarget(call, tab, query, async (target) => {
+  const planned = text.match(PLACEHOLDER) ? query : { ...query, text };
+  const { field, plan, outcome } = await withTarget(call, tab, planned, async (target) => {
     const { world } = target.frame;
     text = withSecrets(args.text, target.frame.origin);
-    const first = await inPage(call, world, planFill, target.id, text);
+    const first = target.located?.plan ?? await inPage(call, world, planFill, target.id, text);
     if ("obstacle" in first) return first;
     if ("error" in first) throw new Failure(first.error, first.hint);
     if (text !== args.text) {
@@ -12027,7 +12130,10 @@ async function fill(
     return isObstacle(outcome) ? outcome : { field, plan, outcome };
   });
   if (plan.by === "list") return outcome as Result;
-  await settle(action, quick);
+  // Where there turns out to be nothing to wait for, the value that is read meanwhile stands.
+  const early = quick && plan.by === "keys" && tellPage(field.frame.world, readBack, plan.id, plan.whole ?? text);
+  const read = await settle(action, quick) && early && await command(call, tab, () => early);
+  if (read && read.same && !read.suggests) return {};
   if (plan.by === "nothing") return {};
   const kept = await confirmValue(action, field, plan, plan.whole ?? text).catch(ifNavigated);
   return kept ?? (action.loadsPage ? {} : await confirmRedrawn(action, query, plan, plan.whole ?? text) ?? {});
@@ -12793,10 +12899,8 @@ function offscreenLast(a: { offscreen?: boolean }, b: { offscreen?: boolean }): 
 async function findListeners(call: Call, tab: Tab): Promise<void> {
   await lookAround(call, tab, (frames) =>
     fromFrames(frames, async ({ world }) => {
-      const { contextId } = tab.pageContexts.get(world.frameId) ?? {};
-      const request = { expression: `(${tellOfListeners})()`, contextId, includeCommandLineAPI: true, silent: true };
       await inPage(call, world, noteHoverCursors);
-      if (contextId) await sender(call, tab, world.cdp)("Runtime.evaluate", request);
+      await command(call, tab, () => besidePage(world, `(${tellOfListeners})()`, { includeCommandLineAPI: true }));
     }), "locate");
 }
 
@@ -13034,7 +13138,7 @@ function planIntent(intent: Intent, n: number, isLast: boolean): (action: Action
   }
   if (intent.action === "press") {
     parseChord(need("key"));
-    return (action) => press(action, intent.key!).then(() => settle(action));
+    return (action) => press(action, intent.key!).then(() => settle(action)).then(ignore);
   }
   if (intent.action === "read") {
     const within = intent.within ?? intent.selector_or_text;

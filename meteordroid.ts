@@ -7592,6 +7592,8 @@ interface Tab {
   method?: string;
 
   frameIds: Set<string>;
+  /** The frames whose document has come since the server, and so with the library, and has no world yet. */
+  arrived: Set<string>;
   /** The page, and not the address bar, has asked for the present navigation. */
   isPageLed?: boolean;
   /** The person has used it since the agent last did. */
@@ -8243,13 +8245,12 @@ function describeException({ exception, text }: Protocol.Runtime.ExceptionDetail
 
 let librarySource: string | undefined;
 
-async function enterWorld(cdp: CDPSession, frameId: string): Promise<number> {
+async function enterWorld(cdp: CDPSession, frameId: string, hasLibrary: boolean): Promise<number> {
   const { executionContextId: contextId } = await cdp.send("Page.createIsolatedWorld", {
     frameId,
     worldName: WORLD_NAME,
   });
-  const { result } = await cdp.send("Runtime.evaluate", { contextId, expression: `!${LIBRARY}` });
-  if (result.value) {
+  if (!hasLibrary && (await cdp.send("Runtime.evaluate", { contextId, expression: `!${LIBRARY}` })).result.value) {
     await cdp.send("Runtime.evaluate", { contextId, expression: `${librarySource ??= pageLibrary()};0` });
   }
   return contextId;
@@ -8259,7 +8260,7 @@ async function enterWorld(cdp: CDPSession, frameId: string): Promise<number> {
 function worldOf(tab: Tab, frameId = tab.id, parent?: Pick<World, "cdp">): World {
   const cdp = tab.sessions.get(frameId) ?? parent?.cdp ?? tab.cdp;
   if (tab.worlds.get(frameId)?.cdp !== cdp) {
-    const context = enterWorld(cdp, frameId);
+    const context = enterWorld(cdp, frameId, tab.arrived.delete(frameId));
     const world = { tab, frameId, cdp, context, refs: new Map(), children: new Map(), queued: [], answers: new Map() };
     world.context.catch(() => forget(world));
     tab.worlds.set(frameId, world);
@@ -8699,6 +8700,7 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     dropDocument(tab, frame.id);
     if (type === "BackForwardCacheRestore") endLoad(tab, frame.id);
     if (frame.id !== tab.id) return;
+    tab.arrived.add(frame.id);
     [tab.method, tab.nextMethod] = [tab.nextMethod ?? "GET", undefined];
     if (session.deed) session.deed.hasNavigated = true;
     tab.url = frame.unreachableUrl ?? frame.url + (frame.urlFragment ?? "");
@@ -9114,6 +9116,7 @@ async function attach({ connection }: Browser, id: string, owner: Tab["owner"], 
     waiters: new Set(),
     armed: new Set(),
     frameIds: new Set([id]),
+    arrived: new Set(),
     owed: { key: 0, pointer: 0, at: 0 },
     serial: 0,
     requests: new Map(),

@@ -2119,6 +2119,8 @@ interface PageState {
   /** For each long list, its rows that have never been walked; and whether anything has scrolled since. */
   unseen: Map<Element, Set<Node>>;
   hasScrolled?: boolean;
+  /** The closed `<details>` that the present walk enters. */
+  unfolded?: Set<Element>;
   /** The rows that were first walked during this action, and have not changed: they are no news. */
   revealed: Set<Node>;
   /** What `queryKept` has found. */
@@ -2279,7 +2281,9 @@ function shadowOf(el: Element): ShadowRoot | undefined {
 
 function childrenOf(el: Element): Node[] {
   if (el instanceof HTMLSlotElement && el.assignedNodes().length) return el.assignedNodes();
-  if (el instanceof HTMLDetailsElement && !el.open) return [...el.querySelectorAll(":scope > summary")].slice(0, 1);
+  if (el instanceof HTMLDetailsElement && !el.open && !page.unfolded?.has(el)) {
+    return [...el.querySelectorAll(":scope > summary")].slice(0, 1);
+  }
   const nodes: Node[] = [];
   for (let node = (shadowOf(el) ?? el).firstChild; node; node = node.nextSibling) nodes.push(node);
   return nodes;
@@ -4286,6 +4290,8 @@ function pointOut(id: number): void {
 
 interface Rendering {
   skip: Set<Box>;
+  /** Quotations of what the page says elsewhere, of which the start is enough. */
+  abridge?: Set<Box>;
   frames: number[];
   regions?: Region[];
   /** An article's pictures go without their addresses. */
@@ -4411,6 +4417,7 @@ function markdownOf(box: Box | Run, rendering: Rendering): string {
   const tag = el.localName;
   const role = roleOf(el);
   if (rendering.skip.has(box)) return box.flow === "inline" ? "" : "\n\n";
+  if (rendering.abridge?.has(box)) return `\n\n> ${cut(squeeze(textOf(box)), 80)}\n\n`;
   if (tag === "br") return "\n";
   if (tag === "hr") return isShown(box) ? "\n\n---\n\n" : "";
   if (tag === "img") return pictureMarkdown(box, rendering);
@@ -4439,6 +4446,12 @@ function markdownOf(box: Box | Run, rendering: Rendering): string {
   return box.flow === "inline" ? inner : box.flow === "spaced" ? ` ${inner} ` : `\n\n${inner}\n\n`;
 }
 
+function renderMarkdown(parts: Box[], rendering: Rendering): Pick<Sheet, "text" | "frames"> {
+  const markdown = tidy(parts.map((box) => markdownOf(box, rendering)).join("\n\n"));
+  const text = markdown.replaceAll(DOM_TABLES.keptSpace, " ").replaceAll(DOM_TABLES.keptLine, "");
+  return { text, frames: rendering.frames };
+}
+
 // ─── Finding the article ───
 
 const ARTICLE_SIGNS = {
@@ -4446,22 +4459,39 @@ const ARTICLE_SIGNS = {
     "[role=banner], [role=contentinfo], [role=complementary], [role=search], [role=menu], [role=toolbar], [role=dialog]",
   /** Words in a class or an id. */
   furniture:
-    /\b(nav|navbar|navigation|menu|sidebar|footer|masthead|breadcrumbs?|shar(e|ing)\w*|social|related\w*|recommend\w*|more (from|stories)|promo\w*|sponsor\w*|ads?|advert\w*|newsletter|subscribe|signup|cookies?|consent|popup|modal|pagination|pager|trending|recirc\w*|rail|skip|copyright)\b/,
+    /\b(nav|navbar|navigation|menu|sidebar|footer|masthead|shar(e|ing)\w*|social|related\w*|recommend\w*|more (from|stories)|promo\w*|sponsor\w*|ads?|advert\w*|newsletter|subscribe|signup|cookies?|consent|popup|modal|trending|recirc\w*|rail)\b/,
   /** Words that mean furniture beside a long article, and on a dashboard or in a thread may be the content. */
-  besideArticles: /\b(widget|toolbar|tags|popular|teasers?|banner|bio|legal|disclaimer|subscription)\b/,
+  besideArticles: /\b(widget|toolbar|tags|popular|teasers?|banner|bio|author box|legal|disclaimer|subscription)\b/,
+  /** Those of both that also name a layout, as in "sidebar-left". They say nothing against plain prose in the main landmark. */
+  layout: /\b(nav|menu|sidebar|masthead|rail|promo\w*|banner|widget|teasers?|related\w*|social|shar\w+|popular)\b/g,
+  /** Words for something small. On a large box they tell what it begins or ends with. */
+  small: /\b(breadcrumbs?|pagination|pager|skip|copyright)\b/,
+  /** What a style sheet would hide, had it been loaded. */
+  unseen: /\b(sr only|visually ?hidden|screen ?reader\w*|off ?screen|u hidden)\b/,
+  /** What marks one of several copies. */
+  variant: /\b(mobile|desktop|phone|tablet|hidden|hide|visible|cloned?|duplicate|xs|sm|md|lg|xl)\b/g,
   /** A notice about cookies may be the longest prose on its page. */
   notice: /\b(cookies?|consent|gdpr|privacy (banner|notice|center))\b/,
   /** What surrounds each post of a thread, and each tile of a shop. */
   trimmings:
-    /\b(signatures?|postprofile|(user|author|member|poster) (extras|stats|info|details|title|banner|badges?|card)|(post|message|comment|entry) (controls?|footer|menu)|actions|tools|action ?bar|author ?pane|reactions?|vot(e|es|ing)|buttons|swatch(es)?|quick (add|view|shop)|facets?|filters?|sort(ing)?|wishlist|compare|sr only|visually ?hidden|screen reader)\b/,
+    /\b(signatures?|postprofile|(user|author|member|poster) (extras|stats|info|details|title|banner|badges?|card)|(post|message|comment|entry) (controls?|footer|menu)|actions|tools|action ?bar|author ?pane|reactions?|vot(e|es|ing)|buttons|swatch(es)?|quick (add|view|shop)|facets?|filters?|sort(ing)?|wishlist|compare)\b/,
+  /** What each post or tile lets one do with it. */
+  offer:
+    /^\W*(reply|quote|report|flag|share|permalink|embed|save|hide|parent|like|upvote|follow|edit|(back to )?top|compare|add to \w+|quick \w+|(click to )?(expand|shrink|collapse)|toggle \w+|link to (post|comment)|(read|show) less)\W*$/i,
   /** The heading of a section that leads elsewhere. */
   elsewhere:
     /^(related|similar|recommended|recently viewed|trending|most (read|popular)|popular (posts|articles|stories|searches)|more (from|like|stories|articles|news|to (read|explore))|you (may|might)( also)? (like|enjoy|be interested|need)|(customers|people|others) (who|also)|frequently bought|(read|up) next|also (read|like)|latest (posts|articles|stories|news)|recent (posts|articles)|subscribe|sign up (for|to)|join our|follow us|share this|about the author|leave a (reply|comment))\b/i,
+  /** The start of a line that leads elsewhere from the middle of an article: "Related: …". */
+  signpost:
+    /^\W*(related( \w+)?|read( more| also| next)?|also read|more|watch|don.t miss|recommended|tags|topics|filed under)\s*[:|>»–—]/i,
+  /** All of a line that marks an advertisement's place. */
+  advert:
+    /^\W*(advertisement|sponsored( content| links)?|(story|article) continues( \w+){1,3}|anzeige|publicité|publicidade?)\W*$/i,
   comments: /\b([ck]omm?ent(s|list|aires|are|arios|i)?|disqus|replies|respond|discussion)\b/,
   /** Text of at least this length in one block, mostly outside links, is prose. */
   proseChars: 60,
   longArticleChars: 1_500,
-  /** Leaving out this little saves nothing, and may lose a figure or a byline. */
+  /** Leaving out this little saves nothing, and may lose a figure or a price. */
   trifleChars: 200,
 };
 
@@ -4545,13 +4575,18 @@ function isGrid(box: Box): boolean {
   );
 }
 
+/** What a page calls itself to search engines. Many call every page an article, and some of those a collection too. */
+function declaredKind(): "article" | "product" | undefined {
+  const type = document.querySelector("meta[property='og:type']")?.getAttribute("content") ?? "";
+  const data = queryAll("script[type='application/ld+json']").map((el) => el.textContent).join();
+  if (/group/.test(type) || /"CollectionPage"/.test(data)) return undefined;
+  if (type.startsWith("product")) return "product";
+  return type === "article" || /"@type"\s*:\s*"(\w*Article|BlogPosting)"/.test(data) ? "article" : undefined;
+}
+
 /** The grids that a page is about: it calls itself no article or product, and they say as much as a part of its prose. */
 function findListing(skip: Set<Box>, proseChars: number): Box[] {
-  if (
-    document.querySelector("meta[property='og:type']:is([content=article], [content^=product]:not([content*=group]))")
-  ) {
-    if (proseChars > 300) return [];
-  }
+  if (proseChars > 300 && declaredKind()) return [];
   const { boxes } = page.view;
   const [scope, grids] = [mainLandmark() ?? boxes[0], [] as Box[]];
   for (let n = scope.index; n <= scope.last; n++) {
@@ -4583,36 +4618,64 @@ function leadsElsewhere(box: Box): boolean {
     Boolean(box.el.querySelector("a, input"));
 }
 
-/** Sorts out the boxes that are no content. One that holds most of the prose is a wrapper, whatever its name. */
-function findFurniture({ prose }: Weights): Record<"furniture" | "extras" | "comments" | "teasers", Box[]> {
+/** A line that is only a label and its links, or marks an advertisement. */
+function isSignpost(box: Box): boolean {
+  if (box.flow !== "block" || box.end - box.start > 250) return false;
+  const text = textOf(box), [label] = text.match(ARTICLE_SIGNS.signpost) ?? [];
+  const linked = (): number =>
+    descendants(box).reduce((sum, { role, start, end }) => sum + (role === "link" ? end - start : 0), 0);
+  return label ? linked() > (text.length - label.length) * 0.7 : ARTICLE_SIGNS.advert.test(text);
+}
+
+/** The words of a box's class and id that tell what it is. */
+function tellingNames(box: Box, { chars, links, prose }: Weights): string {
+  const { el, index: n } = box;
+  // A section's id is made from its heading, which may well be "Navigation".
+  const isTitled = el.matches("section[id]:not([class]), .section") && el.querySelector("h1, h2, h3, h4");
+  if (box.flow === "inline" || isTitled) return "";
+  const isPlainProse = prose[n] > chars[n] / 2 && links[n] < chars[n] * 0.15 && el.closest(DOM_TABLES.main) &&
+    !el.querySelector("input");
+  return isPlainProse ? namesOf(box).replace(ARTICLE_SIGNS.layout, "") : namesOf(box);
+}
+
+/** What is furniture even where it has most of the page's prose. */
+function isSureFurniture(box: Box, names: string, { prose }: Weights): boolean {
+  const { el, index: n } = box, size = box.end - box.start;
+  const isNotice = (box.isFixed || ARTICLE_SIGNS.notice.test(names) || el.matches("[role=dialog]")) &&
+    size < Math.min(3_000, page.view.text.length * 0.6) && !el.querySelector("h1, main, article");
+  const isTrimming = prose[n] < 300 && size < 1_500 && ARTICLE_SIGNS.trimmings.test(names) &&
+    !el.querySelector("h1, table, pre");
+  return isNotice || isTrimming || (size < 200 && ARTICLE_SIGNS.unseen.test(namesOf(box))) || isSignpost(box) ||
+    (prose[n] < prose[0] * 0.4 && leadsElsewhere(box));
+}
+
+type Furnishing = "furniture" | "extras" | "comments" | "teasers";
+
+/** How a box is no content, if it is none. One that holds most of the prose is a wrapper, whatever its name. */
+function furnishingOf(box: Box, weights: Weights): Furnishing | undefined {
+  const [{ el, index: n }, { prose }, names] = [box, weights, tellingNames(box, weights)];
+  if (isSureFurniture(box, names, weights)) return "furniture";
+  if (ARTICLE_SIGNS.comments.test(names) && !el.querySelector("h1")) return "comments";
+  const isNote = el.matches("aside, blockquote footer") &&
+    /\b(note|footnotes?|warning|tip|callout|admonition|caution)\b/.test(`${names} ${el.getAttribute("role")}`);
+  if (isNote || prose[n] > prose[0] * 0.5 || (prose[n] > 500 && el.querySelector("h1, main"))) return undefined;
+  const isPageHeader = el.matches("header:not(:is(article, main, section) *, :has(h1))");
+  const isNamed = ARTICLE_SIGNS.furniture.test(names) || (ARTICLE_SIGNS.small.test(names) && box.end - box.start < 400);
+  if (isPageHeader || isNamed || el.matches(ARTICLE_SIGNS.furnitureElement)) return "furniture";
+  if (ARTICLE_SIGNS.besideArticles.test(names)) return "extras";
+  return isTeaserList(box) ? "teasers" : undefined;
+}
+
+/** Sorts out the outermost boxes that are no content. */
+function findFurniture(weights: Weights): Record<Furnishing, Box[]> {
   const { boxes } = page.view;
-  const found: ReturnType<typeof findFurniture> = { furniture: [], extras: [], comments: [], teasers: [] };
+  const found: Record<Furnishing, Box[]> = { furniture: [], extras: [], comments: [], teasers: [] };
   for (let n = 0; n < boxes.length; n++) {
     const box = boxes[n];
-    const { el } = box;
-    if (el.localName === "pre") n = box.last;
-    if (box.end === box.start || /^(html|body|main|pre|h[1-6]|td|th|tr)$/.test(el.localName)) continue;
-    // A section's id is made from its heading, which may well be "Navigation".
-    const isTitled = el.matches("section[id]:not([class]), .section") && el.querySelector("h1, h2, h3, h4");
-    const names = box.flow === "inline" || isTitled ? "" : namesOf(box);
-    const isPageHeader = el.matches("header:not(:is(article, main, section) *, :has(h1))");
-    const isNote = el.matches("aside, blockquote footer") &&
-      /\b(note|footnotes?|warning|tip|callout|admonition|caution)\b/.test(`${names} ${el.getAttribute("role")}`);
-    const isNotice = (box.isFixed || ARTICLE_SIGNS.notice.test(names) || el.matches("[role=dialog]")) &&
-      box.end - box.start < Math.min(3_000, page.view.text.length * 0.6) && !el.querySelector("h1, main, article");
-    if (
-      isNotice || (prose[n] < prose[0] * 0.4 && leadsElsewhere(box)) ||
-      (prose[n] < 300 && ARTICLE_SIGNS.trimmings.test(names) && box.end - box.start < 1_500 &&
-        !el.querySelector("h1, table, pre"))
-    ) found.furniture.push(box);
-    else if (ARTICLE_SIGNS.comments.test(names) && !el.querySelector("h1")) found.comments.push(box);
-    else if (isNote || prose[n] > prose[0] * 0.5 || (prose[n] > 500 && el.querySelector("h1, main"))) continue;
-    else if (isPageHeader || el.matches(ARTICLE_SIGNS.furnitureElement) || ARTICLE_SIGNS.furniture.test(names)) {
-      found.furniture.push(box);
-    } else if (ARTICLE_SIGNS.besideArticles.test(names)) found.extras.push(box);
-    else if (isTeaserList(box)) found.teasers.push(box);
-    else continue;
-    n = box.last;
+    const isNeutral = box.end === box.start || /^(html|body|main|pre|h[1-6]|td|th|tr)$/.test(box.el.localName);
+    const kind = isNeutral ? undefined : furnishingOf(box, weights);
+    if (kind) found[kind].push(box);
+    if (kind || box.el.localName === "pre") n = box.last;
   }
   return found;
 }
@@ -4658,11 +4721,32 @@ function findProse(
 ): { main: Box; skip: Set<Box>; weights: Weights; isLong: boolean } {
   const bare = weigh(new Set([...furniture, ...extras, ...comments, ...teasers]));
   const main = findMainBox(bare);
-  const isDeclared = document.querySelector("meta[property='og:type'][content=article]");
-  const isLong = bare.prose[main.index] >= ARTICLE_SIGNS.longArticleChars / (isDeclared ? 3 : 1);
-  if (isLong) return { main, skip: new Set([...furniture, ...extras, ...comments]), weights: bare, isLong };
+  const isLong = bare.prose[main.index] >= ARTICLE_SIGNS.longArticleChars / (declaredKind() === "article" ? 3 : 1);
+  // The blurbs of a list of articles go by the same names as those beside one.
+  const blurbs = extras.filter((box) => contains(main, box) && box.el.matches("p"));
+  const aside = blurbs.length > 4 ? extras.filter((box) => !blurbs.includes(box)) : extras;
+  if (isLong) return { main, skip: new Set([...furniture, ...aside, ...comments]), weights: bare, isLong };
   const weights = weigh(new Set([...furniture, ...teasers]));
   return { main: findMainBox(weights), skip: new Set(furniture), weights, isLong };
+}
+
+/** The title, where that stands before the main box, and what lies between the two: a question, a price, a story's lead and date. */
+function findOpening(main: Box, { chars, links, prose }: Weights, skip: Set<Box>, isStory: boolean): Box[] {
+  const { boxes } = page.view;
+  const titles = boxes.filter((box) => box.el.localName === "h1" && box.end > box.start);
+  const title = titles.findLast((box) => box.last < main.index);
+  if (!title || titles.some((box) => contains(main, box))) return [];
+  const opening = [title];
+  for (let n = title.last + 1; n < main.index; n++) {
+    const box = boxes[n];
+    const isProse = prose[n] > chars[n] * 0.6 && links[n] < chars[n] / 2;
+    const isFact = box.end - box.start < 100 &&
+      (isStory ? box.el.localName === "time" : pricesIn(textOf(box)).length > 0);
+    if (contains(box, main)) continue;
+    if (isProse || isFact) opening.push(box);
+    if (isProse || isFact || skip.has(box)) n = box.last;
+  }
+  return opening;
 }
 
 interface Article {
@@ -4673,9 +4757,15 @@ interface Article {
 
 /** With no clear article: the main landmark, or else the page. A short one costs nothing whole. */
 function withoutArticle(whole: Box, furniture: Box[]): Article {
-  const isSure = ({ el, start, end }: Box): boolean =>
-    !el.matches("button, form, select, textarea") && (!whole.parent || end - start < (whole.end - whole.start) / 2);
-  return { parts: [whole], skip: new Set(page.view.text.length > 2_000 ? furniture.filter(isSure) : []) };
+  const size = ({ start, end }: Box): number => end - start;
+  const sure = furniture.filter((box) =>
+    contains(whole, box) && !box.el.matches("button, form, select, textarea") &&
+    (!whole.parent || size(box) < size(whole) / 2)
+  );
+  // Where next to nothing would be left, some name was wrong.
+  const isEmptied = sure.reduce((left, box) => left - size(box), size(whole)) < ARTICLE_SIGNS.trifleChars;
+  const skip = isEmptied ? sure.filter(({ el }) => el.matches(`header, ${ARTICLE_SIGNS.furnitureElement}`)) : sure;
+  return { parts: [whole], skip: new Set(page.view.text.length > 2_000 ? skip : []) };
 }
 
 /** The main content, and what to leave out of it. */
@@ -4691,25 +4781,127 @@ function findArticle(): Article {
     return withoutArticle(whole, sorted.furniture);
   }
   const isStory = prose[core.index] > 1_000 && core.el.matches("article, article *, :has(article h1)");
-  const grids = isStory ? [] : findListing(skip, prose[core.index]);
-  const wanted = [...grids, ...isLong ? [] : sorted.comments.filter((box) => chars[box.index] > 0)];
+  // Prose outside the main landmark may be a banner's, and is not all that there is.
+  const isAstray = !contains(whole, core) && !contains(core, whole) && whole.end - whole.start > 500;
+  const listed = isAstray ? [whole] : isStory ? [] : findListing(skip, prose[core.index]);
+  const wanted = [...listed, ...isLong ? [] : sorted.comments.filter((box) => chars[box.index] > 0)];
   const plain = ({ index }: Box): number => chars[index] - links[index];
+  // What stands around a story is known well enough to be left out, however little it is.
+  const isDeclared = isLong && declaredKind() === "article";
   const isTrifle = (outer: Box): boolean =>
+    !isDeclared &&
     plain(outer) - plain(core) < ARTICLE_SIGNS.trifleChars &&
     links[outer.index] - links[core.index] < ARTICLE_SIGNS.trifleChars;
   let main = core;
   while (main.parent && (wanted.some((box) => !contains(main, box)) || isTrifle(main.parent))) main = main.parent;
-  const isListed = (menu: Box): boolean => grids.some((grid) => contains(grid, menu) || contains(menu, grid));
+  const isListed = (menu: Box): boolean => listed.some((grid) => contains(grid, menu) || contains(menu, grid));
   for (const menu of findMenus(main, weights, sorted.teasers)) if (!isListed(menu)) skip.add(menu);
-  const titles = boxes.filter((box) => box.el.localName === "h1" && box.end > box.start);
-  const title = titles.some((box) => contains(main, box))
-    ? []
-    : titles.filter((box) => box.last < main.index).slice(-1);
+
   return {
-    parts: [...title, main],
+    parts: [...findOpening(main, weights, skip, isDeclared), main],
     skip,
     commentsLeftOut: isLong && sorted.comments.some((box) => box.end - box.start > 200),
   };
+}
+
+// ─── Rendering the article ───
+
+/** The boxes that an article has, in their order. */
+function keptBoxes({ parts, skip }: Article): Box[] {
+  const { boxes } = page.view, kept: Box[] = [];
+  for (const { index, last } of parts) {
+    for (let n = index; n <= last; n++) {
+      if (skip.has(boxes[n])) n = boxes[n].last;
+      else kept.push(boxes[n]);
+    }
+  }
+  return kept;
+}
+
+/** Links that add nothing: a picture or a "Read more" beside a headline with the same address, and each post's "Reply". */
+function findIdleLinks(kept: Box[]): Box[] {
+  const { text } = page.view;
+  const addressOf = ({ el }: Box): string => el.getAttribute("href") ?? "";
+  const byWords = Map.groupBy(kept.filter((box) => /^(link|button)$/.test(box.role) && isShown(box)), textOf);
+  const [offers, stock, named] = [[] as Box[][], [] as Box[][], new Set<string>()];
+  for (const [words, links] of byWords) {
+    const addresses = new Set(links.map(addressOf));
+    if (links.length > 2 && ARTICLE_SIGNS.offer.test(words)) offers.push(links);
+    else if (!words || (words.length < 30 && addresses.size > 2)) stock.push(links);
+    else addresses.forEach((address) => address.length > 1 && named.add(address));
+  }
+  const isInProse = ({ start, end }: Box): boolean =>
+    end > start && (text.indexOf("\n", end) + 1 || text.length) - text.lastIndexOf("\n", end - 1) > 150;
+  return [
+    // A "Report" may also be one to download.
+    ...offers.flat().filter((link) => !/\.(pdf|zip|csv|docx|xlsx)$/i.test(addressOf(link))),
+    ...stock.flat().filter((link) => named.has(addressOf(link))),
+  ].filter((link) => !isInProse(link));
+}
+
+/**
+ * The second of two blocks with the same text, as a page has them for two widths or for an endless carousel. A log, a
+ * statement and a reference repeat themselves too, but with no such class and under no headline.
+ */
+function findCopies(kept: Box[]): Box[] {
+  const [firsts, copies] = [new Map<string, Box>(), [] as Box[]];
+  const isHeadlined = (box: Box): boolean =>
+    box.el.matches(":is(h2, h3, h4):is(:has(a), a *), :has(:is(h2, h3, h4) a, a :is(h2, h3, h4))") &&
+    textOf(box).split(" ", 4).length > 3;
+  const variantOf = (box: Box): string =>
+    String(`${namesOf(box)} ${namesOf(box.parent!)}`.match(ARTICLE_SIGNS.variant));
+  const isCopy = (box: Box, first: Box): boolean => isHeadlined(box) || variantOf(box) !== variantOf(first);
+  let closedUpTo = -1;
+  for (const box of kept) {
+    if (box.index <= closedUpTo || box.end - box.start < 20) continue;
+    if (box.flow === "row" || box.el.localName === "pre") closedUpTo = box.last;
+    else if (box.flow === "block" && box.end - box.start < 5_000) {
+      const first = firsts.get(textOf(box));
+      if (!first) firsts.set(textOf(box), box);
+      if (!first || contains(first, box) || !isCopy(box, first) || box.el.querySelector("pre")) continue;
+      copies.push(box);
+      closedUpTo = box.last;
+    }
+  }
+  return copies;
+}
+
+/** The quotations of what the article has in another place too: earlier posts, and pull quotes. */
+function findRequoted(kept: Box[]): Box[] {
+  const { text, runs } = page.view;
+  const quotes = kept.filter(({ el, start, end }) => el.localName === "blockquote" && end - start > 100);
+  const others = new Set(quotes.length ? kept.filter(({ el }) => !el.closest("blockquote")) : []);
+  const bare = (words: string): string => words.replace(/[\s"“”]+/g, "");
+  const around = bare(runs.filter((run) => others.has(run.box)).map((run) => run.text).join(""));
+  return quotes.slice(0, 200).filter(({ start, end }) => {
+    const lines = linesOf(text, start, end).map((line) => bare(line.text));
+    const again = lines.filter((line) => around.includes(line));
+    // What is left may say who is quoted.
+    return again.length > 0 && lines.join("").length - again.join("").length < 60;
+  });
+}
+
+/** Has the view take in the closed `<details>` that are no menu or filter, such as a FAQ's: a reader cannot click them. */
+function showFolded(): void {
+  const holdsText = (el: Element): boolean =>
+    squeeze(el.textContent!).length - squeeze(el.querySelector("summary")?.textContent ?? "").length >= 20 &&
+    !el.querySelector("input, [role=menu]");
+  const folded = queryAll("details:not([open])").filter(holdsText);
+  if (!folded.length) return;
+  page.unfolded = new Set(folded);
+  folded.forEach(markTouched);
+  walkDocument("read");
+  page.unfolded = undefined;
+  folded.forEach(markTouched);
+}
+
+function readArticle(): Pick<Sheet, "text" | "frames" | "commentsLeftOut"> {
+  showFolded();
+  const article = findArticle();
+  const { parts, skip, commentsLeftOut } = article;
+  for (const search of [findIdleLinks, findCopies]) search(keptBoxes(article)).forEach((box) => skip.add(box));
+  const abridge = new Set(findRequoted(keptBoxes(article)));
+  return { ...renderMarkdown(parts, { skip, abridge, frames: [], isArticle: true }), commentsLeftOut };
 }
 
 // ─── Reading ───
@@ -4858,12 +5050,8 @@ function readSheet(format: Format, regions?: Region[]): Sheet {
       frames: view.frames.filter((box) => isInRegions(box, regions)).map((box) => idOf(box.el)),
     };
   }
-  const isArticle = format === "article" && !regions;
-  const article = isArticle ? findArticle() : undefined;
-  const rendering: Rendering = { skip: article?.skip ?? new Set(), frames: [], regions, isArticle };
-  const markdown = (article?.parts ?? [view.boxes[0]]).map((box) => markdownOf(box, rendering)).join("\n\n");
-  const text = tidy(markdown).replaceAll(DOM_TABLES.keptSpace, " ").replaceAll(DOM_TABLES.keptLine, "");
-  return { ...sheet, text, frames: rendering.frames, commentsLeftOut: article?.commentsLeftOut };
+  if (format === "article" && !regions) return { ...sheet, ...readArticle() };
+  return { ...sheet, ...renderMarkdown([view.boxes[0]], { skip: new Set(), frames: [], regions }) };
 }
 
 /** What stands between a visitor and the page. A login box beside a long article is no wall. */
@@ -7340,9 +7528,11 @@ const PAGE_FUNCTIONS = [
   isInRegions, regionAround, findRegions,
   isCodeEditor, editorBox, copyFromEditor, pointOut,
   protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown,
-  innerMarkdown, markdownOf,
-  countText, weigh, namesOf, isTeaserList, isGrid, findListing, leadsElsewhere, findFurniture, findMainBox, findMenus,
-  mainLandmark, findProse, withoutArticle, findArticle,
+  innerMarkdown, markdownOf, renderMarkdown,
+  countText, weigh, namesOf, isTeaserList, isGrid, declaredKind, findListing, leadsElsewhere, isSignpost, tellingNames,
+  isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse, findOpening,
+  withoutArticle, findArticle,
+  keptBoxes, findIdleLinks, findCopies, findRequoted, showFolded, readArticle,
   redecode, sourceText, drawsOnlySome, findGaps, fallbackText, readSheet, findWall, describeDocument, domReady,
   attention, windowSize, isUndrawn, readAlone,
   nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, submitsSecret, requestOfForm,

@@ -65,6 +65,112 @@ scene("article: threads, docs and dashboards come through whole", async (s) => {
   assert.match((await read(s, dashboard)).text, /Revenue 1,204[^]*the quarter[^]*\| North \| 7 \|/);
 });
 
+const paragraphs = (...topics: string[]) => topics.map((topic) => `<p>${prose(topic)}</p>`).join("");
+const STORY = paragraphs("boats", "nets", "tides", "frost", "gulls", "rope");
+
+scene("article: what stands between the title and the main text is kept", async (s) => {
+  const story = await read(
+    s,
+    `<meta property=og:type content=article><div class=top><h1>Harbour</h1><p>${prose("the lead", 1)}</p>
+    <div><a href=/print>Print</a> <time>3 May 2026</time></div></div><div>${STORY}${STORY}</div><div>Back issues</div>`,
+  );
+  assert.match(story.text, /^# Harbour\n\n.*the lead.*\n\n3 May 2026\n\n.*boats/);
+  assert.doesNotMatch(story.text, /Print|Back issues/);
+  const product = await read(s, `<div><h1>Kettle</h1><div>€49.90</div></div><div>${STORY}</div>`);
+  assert.match(product.text, /^# Kettle\n\n€49.90\n\n.*boats/);
+});
+
+scene("article: a class name alone loses no content", async (s) => {
+  const laidOut = `<main><div class=sidebar-left>${paragraphs("plans")}</div>
+    <div class=padding-breadcrumbs>${paragraphs("prices", "seats")}</div>${STORY}
+    <div class=breadcrumbs>Home / Plans</div></main>`;
+  const { text } = await read(s, laidOut);
+  assert.match(text, /plans[^]*prices[^]*boats/);
+  assert.doesNotMatch(text, /Home/);
+  const menu = `<nav>${"<a href=/x>One more department</a> ".repeat(120)}</nav>`;
+  const only = await read(s, `${menu}<div class=related-product><h2>Mower</h2><div>$1,499</div></div>`);
+  assert.equal(only.text, "## Mower\n\n$1,499");
+  const tiles = Array.from({ length: 30 }, (_, n) => `<div><a href=/p${n}>Balm of the kind ${n}</a> €${n}</div>`);
+  const astray = await read(s, `<div class=ticker>${STORY}</div><main>${tiles.join("")}</main>`);
+  assert.match(astray.text, /kind 0[^]*kind 29/);
+});
+
+scene(
+  "article: signposts and advertisements' marks are left out, and sentences that begin alike are not",
+  async (s) => {
+    const { text } = await read(
+      s,
+      `<article>${STORY}<p>Related: <a href=/a>How storms are named</a></p><div>Advertisement</div>
+    <p>More: the tide turns at six, says <a href=/b>the office</a>, and not before.</p>${paragraphs("salt")}</article>`,
+    );
+    assert.doesNotMatch(text, /storms|Advertisement/);
+    assert.match(text, /More: the tide turns/);
+  },
+);
+
+scene("article: a list gives each address and each entry once", async (s) => {
+  const tile = (n: number, more = "") =>
+    `<li><a href=/p${n}><img width=20 height=20 alt="Picture ${n}"></a><h3><a href=/p${n}>A kettle of the size ${n}</a></h3>
+    <div>In stock</div><a href=/p${n}>Read more</a> <a href="/cart?add=${n}">Add to cart</a> <a href=/m${n}>Manual</a>${more}</li>`;
+  const alone =
+    `<li><a href=/p9><img width=20 height=20 alt="Picture 9"></a><h3>A cup</h3><a href=/p8>Read more</a></li>`;
+  const { text } = await read(
+    s,
+    `<ul>${[1, 2, 3, 4].map((n) => tile(n)).join("")}${alone}</ul><ul class=narrow>${tile(1)}</ul>`,
+  );
+  const count = (words: string) => text.split(words).length - 1;
+  assert.deepEqual(
+    ["/p1)", "/p4)", "In stock", "Manual", "Picture", "Picture 9", "Read more", "/p8)", "Add to cart"].map(count),
+    [1, 1, 4, 4, 1, 1, 1, 1, 0],
+  );
+});
+
+scene("article: a log and a reference keep what they repeat, and a copy for another width goes", async (s) => {
+  const method = (name: string) =>
+    `<h2>${name}</h2><dl><dt>timeout<dd>${
+      prose("waiting", 6)
+    }<dt>Returns<dd><a href=/t>ReadableStreamDefaultController</a></dl>`;
+  const log = ["odd", "even", "odd"].map((row) => `<div class=${row}>Connection refused by the upstream server</div>`)
+    .join("");
+  const twice = ["mobile", "desktop"].map((width) => `<div class=only-${width}>${prose("plans", 1)}</div>`).join("");
+  const { text } = await read(s, `<main>${method("get")}${method("put")}${log}${twice}</main>`);
+  const count = (words: string) => text.split(words).length - 1;
+  assert.deepEqual(["about waiting", "DefaultController", "Connection refused", "about plans"].map(count), [
+    12,
+    2,
+    3,
+    1,
+  ]);
+});
+
+scene("article: a quoted post is cut short, unless the article has it nowhere else", async (s) => {
+  const post = (body: string, n: number) =>
+    `<div class=post><a href=/u>Member</a>${body}<a href="/reply?to=${n}">Reply</a></div>`;
+  const posts = [
+    paragraphs("the question"),
+    `<blockquote><div>Member said:</div>${paragraphs("the question")}</blockquote><p>No.</p>`,
+    `<blockquote>${paragraphs("the manual")}</blockquote><p>Yes.</p>`,
+  ];
+  const { text } = await read(s, `<main>${posts.map(post).join("")}</main><aside>${paragraphs("the manual")}</aside>`);
+  const count = (words: string) => text.split(words).length - 1;
+  assert.deepEqual(["about the question", "about the manual", "[Member]", "Reply"].map(count), [5, 4, 3, 0]);
+  assert.match(text, /> Member said: This .*…\n\nNo\./);
+});
+
+scene("article: closed details are read, and stay closed to everything else", async (s) => {
+  await s.open(
+    `<main><h1>Help</h1><details ontoggle="did('toggled')"><summary>Is it free?</summary>
+    <p>Yes, for up to three people.<span hidden>Unseen</span><details><summary>And then?</summary>Five euros for each further one.</details></details>
+    <details><summary>Colour</summary><label><input type=checkbox> Ultramarine and other blues</label></details></main>`,
+  );
+  const article = await s.text({ format: "article" });
+  assert.match(article, /Is it free\?\s+Yes, for up to three people\.\s+And then\?\s+Five euros/);
+  assert.doesNotMatch(article, /Unseen|Ultramarine/);
+  assert.equal(await s.text(), "Help\nIs it free?\nColour");
+  s.saw();
+  assert.match((await s.ok("click", "Is it free?")).changes.text, /three people/);
+});
+
 scene("open_and_read_url: pages drawn by script, other types of answer, and walls", async (s) => {
   const late =
     `<p id=p>Loading…</p><script>setTimeout(() => requestAnimationFrame(() => p.innerText = "Drawn"), 600); alert("Hello")</script>`;

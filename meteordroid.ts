@@ -30,6 +30,7 @@
 // - A *frame* is a document in a tab, and its *world* the isolated one in which the page library runs.
 // - A *walk* makes the *view* of a frame: its *boxes* (drawn elements) and *runs* (pieces of text).
 // - A *look* brings the view up to date, and a *baseline* is what it held when an action began.
+// - A *gap* is something that a result leaves out, and says so.
 // - A *pane* is a box that scrolls. A *wall* is a login or a CAPTCHA in the way of a page.
 // - An *effect* is what a step would do, a *stake* why that matters, and a *verdict* both in words.
 // - The *gate* judges a step before it is sent, and the *guard* judges what the page then makes of it.
@@ -1929,9 +1930,14 @@ function sitePattern({ host, port }: Site): string {
   return `^${scheme}://([^/]*[.@])?${escapeRegExp(host)}\\.?${ports}/`;
 }
 
+function limitsSites({ allowedSites, blockedSites }: Settings): boolean {
+  return allowedSites.length + blockedSites.length > 0;
+}
+
 /** Why the agent is kept from an address, or undefined. */
-function siteRefusal(address: string, { allowedSites, blockedSites }: Settings): string | undefined {
-  if (!allowedSites.length && !blockedSites.length) return undefined;
+function siteRefusal(address: string, settings: Settings): string | undefined {
+  if (!limitsSites(settings)) return undefined;
+  const { allowedSites, blockedSites } = settings;
   const url = URL.parse(address.replace(/^(blob|view-source|filesystem):/, ""));
   if (!url || /^(about|chrome-error):/.test(url.href)) return undefined;
   const isOn = (site: Site): boolean => new RegExp(sitePattern(site)).test(url.href);
@@ -2016,7 +2022,7 @@ interface Box {
   /** Its share of `View.text`. */
   start: number;
   end: number;
-  flow: "inline" | "spaced" | "block" | "row" | "cell";
+  layout: "inline" | "spaced" | "block" | "row" | "cell";
   display: string;
   /** Why it is laid out but cannot be seen. Positioned descendants can escape the first two. */
   veil: "" | "clipped" | "clipped-positioned" | "faded";
@@ -2044,7 +2050,7 @@ interface Box {
   firstRun: number;
   before: number;
   after: number;
-  gapAfter: string;
+  spaceAfter: string;
   /** Set for a part of a large box, which the next walk may take over as it is. */
   height?: number;
   heightBefore?: number;
@@ -2439,6 +2445,11 @@ function boxFor(el: Element): Box | undefined {
   };
 }
 
+function boxOfId(id: number): Box | undefined {
+  const el = elementOf(id);
+  return el && boxFor(el);
+}
+
 function boxesFor(elements: Element[]): Box[] {
   return elements.flatMap((el) => boxFor(el) ?? []);
 }
@@ -2492,7 +2503,7 @@ interface Walk {
   parts: string[];
   length: number;
   /** The white space owed before the next text. */
-  gap: string;
+  space: string;
   /** The length at which the current cell began: blocks that open a cell do not break its row. */
   cellStart: number;
   controlEnd: number;
@@ -2505,25 +2516,25 @@ interface Walk {
   fresh: Box[];
 }
 
-function widenGap(walk: Walk, flow: Box["flow"]): void {
-  if (flow === "spaced") walk.gap ||= " ";
-  else if (flow !== "inline" && walk.length !== walk.cellStart && !walk.gap.endsWith("\n")) walk.gap = "\n";
+function widenSpace(walk: Walk, layout: Box["layout"]): void {
+  if (layout === "spaced") walk.space ||= " ";
+  else if (layout !== "inline" && walk.length !== walk.cellStart && !walk.space.endsWith("\n")) walk.space = "\n";
 }
 
 function addText(walk: Walk, box: Box, raw: string, preformatted = false): void {
   const text = preformatted ? raw : raw.replace(/[ \t\n\r\f\u00a0]+/g, " ").replace(/[\u00ad\u200b]/g, "");
   const core = preformatted ? text : text.trim();
-  const owed = walk.gap;
-  if (text[0] === " " && !preformatted) walk.gap ||= " ";
+  const owed = walk.space;
+  if (text[0] === " " && !preformatted) walk.space ||= " ";
   if (!core) {
     if (text && !owed) box.kids.push({ text: " ", start: walk.length, box });
     return;
   }
-  const gap = !walk.length || (walk.gap === "\n" && walk.parts.at(-1)!.endsWith("\n")) ? "" : walk.gap;
-  const run = { text, start: walk.length + gap.length, box };
-  walk.parts.push(gap + core);
+  const space = !walk.length || (walk.space === "\n" && walk.parts.at(-1)!.endsWith("\n")) ? "" : walk.space;
+  const run = { text, start: walk.length + space.length, box };
+  walk.parts.push(space + core);
   walk.length = run.start + core.length;
-  walk.gap = text.endsWith(" ") && !preformatted ? " " : "";
+  walk.space = text.endsWith(" ") && !preformatted ? " " : "";
   box.kids.push(run);
   walk.view.runs.push(run);
 }
@@ -2571,8 +2582,8 @@ function veilOf(
   return position === "static" ? "clipped" : "clipped-positioned";
 }
 
-function flowOf(el: Element, display: string, role: string, parent?: Box): Box["flow"] {
-  if (display === "table-cell" || (parent?.flow === "row" && /cell$|header$/.test(role))) return "cell";
+function layoutOf(el: Element, display: string, role: string, parent?: Box): Box["layout"] {
+  if (display === "table-cell" || (parent?.layout === "row" && /cell$|header$/.test(role))) return "cell";
   if (display === "table-row" || role === "row") return "row";
   if (display === "inline" || display === "contents" || /^(ruby|math)/.test(display)) return "inline";
   // A single letter in a box of its own is part of an animated word.
@@ -2655,7 +2666,7 @@ function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
     // How white space is kept matters only where there is some besides single spaces between words.
     const isKept = /^\s|\s$|\s\s|[^\S ]|[\u00ad\u200b]/.test(data) &&
       (spaces ??= style.whiteSpaceCollapse) !== "collapse";
-    if (blank && box.flow === "row") continue;
+    if (blank && box.layout === "row") continue;
     if (/^\d{1,6}$/.test(data) && isLineNumber(box, style)) continue;
     // Editors indent with no-break spaces.
     const isCode = data.includes("\u00a0\u00a0") && DOM_TABLES.monospace.test(style.fontFamily);
@@ -2671,8 +2682,8 @@ function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
 }
 
 /** An editor's gutter would put all its numbers before the first line of code. A number in the code is no block. */
-function isLineNumber({ el, flow }: Box, style: CSSStyleDeclaration): boolean {
-  return flow === "block" && el.childNodes.length === 1 && Boolean(el.closest("[aria-hidden=true]")) &&
+function isLineNumber({ el, layout }: Box, style: CSSStyleDeclaration): boolean {
+  return layout === "block" && el.childNodes.length === 1 && Boolean(el.closest("[aria-hidden=true]")) &&
     DOM_TABLES.monospace.test(style.fontFamily);
 }
 
@@ -2682,14 +2693,14 @@ function isIllegible(style: CSSStyleDeclaration): boolean {
 }
 
 /** All that the white space of the next text depends on. */
-function spacingOf({ gap, length, cellStart, controlEnd, parts }: Walk): number {
+function spacingOf({ space, length, cellStart, controlEnd, parts }: Walk): number {
   const flags = Number(length === cellStart) + 2 * Number(length === controlEnd) +
     4 * Number(!length || parts.at(-1)!.endsWith("\n"));
   return flags +
     8 *
-      (gap.length < 2
-        ? " \n\t".indexOf(gap || "?") + 1
-        : gap.length * 4 + Number(gap[0] === "\n") + 2 * Number(gap.endsWith("\n")));
+      (space.length < 2
+        ? " \n\t".indexOf(space || "?") + 1
+        : space.length * 4 + Number(space[0] === "\n") + 2 * Number(space.endsWith("\n")));
 }
 
 /** Puts an element's part of the last view into this one, if nothing speaks against it. */
@@ -2732,7 +2743,7 @@ function reusePart(walk: Walk, el: Element, parent: Box, isFar = false): boolean
   parent.kids.push(part);
   if (end > start) walk.parts.push(old!.text.slice(start, end));
   walk.length += end - start;
-  walk.gap = part.gapAfter;
+  walk.space = part.spaceAfter;
   walk.cellStart = after & 1 ? walk.length : -1;
   walk.controlEnd = after & 2 ? walk.length : -1;
   return true;
@@ -2771,7 +2782,7 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
     last: 0,
     start: walk.length,
     end: 0,
-    flow: flowOf(el, display, role, parent),
+    layout: layoutOf(el, display, role, parent),
     display,
     clips,
     veil: veilOf(el, style, position, display, clips, parent?.veil ?? ""),
@@ -2783,7 +2794,7 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
     firstRun: view.runs.length,
     before: spacingOf(walk),
     after: 0,
-    gapAfter: "",
+    spaceAfter: "",
     // Every box has every key from the start, which keeps the loops over them fast.
     scripted: false,
     face: undefined,
@@ -2810,7 +2821,7 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
   walk.old = old;
   box.last = view.boxes.length - 1;
   box.after = spacingOf(walk);
-  box.gapAfter = walk.gap;
+  box.spaceAfter = walk.space;
   box.runs = view.runs.length - box.firstRun;
   if (box.last - box.index > WALK.smallPart && (view.boxes.length > WALK.largePage / 2 || page.unseen.size)) {
     keepParts(walk, box);
@@ -2821,17 +2832,17 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
 function visitContent(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
   const { el } = box;
   const tag = el.localName;
-  const gapBefore = walk.gap;
-  if (box.flow === "cell") walk.cellStart = walk.length;
-  else widenGap(walk, box.role && box.flow === "inline" && walk.controlEnd === walk.length ? "spaced" : box.flow);
+  const spaceBefore = walk.space;
+  if (box.layout === "cell") walk.cellStart = walk.length;
+  else widenSpace(walk, box.role && box.layout === "inline" && walk.controlEnd === walk.length ? "spaced" : box.layout);
   // $49⁹⁹ is not $4999.
   if (
-    tag === "sup" && !walk.gap && /\d$/.test(walk.parts.at(-1) ?? "") && /^\d/.test(el.textContent!) && isShown(box)
+    tag === "sup" && !walk.space && /\d$/.test(walk.parts.at(-1) ?? "") && /^\d/.test(el.textContent!) && isShown(box)
   ) addText(walk, box, "^");
-  if (tag === "br") walk.gap = walk.gap.endsWith("\n") ? "\n\n" : "\n";
+  if (tag === "br") walk.space = walk.space.endsWith("\n") ? "\n\n" : "\n";
   else if ((tag === "iframe" || tag === "frame") && isShown(box) && hasArea(el, 2)) {
     walk.view.frames.push(box);
-    widenGap(walk, box.flow = "block");
+    widenSpace(walk, box.layout = "block");
     addText(walk, box, DOM_TABLES.frameMark);
   } else if (box.role && /^(input|select|textarea)$/.test(tag)) {
     const value = shownValue(el, walk.withValues);
@@ -2839,13 +2850,13 @@ function visitContent(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
     if (isShown(box)) addText(walk, box, value, tag === "textarea");
   } else if (
     !DOM_TABLES.opaque.test(tag) &&
-    (box.display === "inline" || box.flow === "row" || style.contentVisibility !== "hidden")
+    (box.display === "inline" || box.layout === "row" || style.contentVisibility !== "hidden")
   ) visitChildren(walk, box, style);
   box.end = walk.length;
   if (box.role) walk.controlEnd = walk.length;
-  if (box.flow === "row") walk.cellStart = -1;
-  if (box.flow === "cell") walk.gap = `${box.end > box.start ? "" : gapBefore}\t`;
-  else widenGap(walk, box.flow);
+  if (box.layout === "row") walk.cellStart = -1;
+  if (box.layout === "cell") walk.space = `${box.end > box.start ? "" : spaceBefore}\t`;
+  else widenSpace(walk, box.layout);
 }
 
 /** An empty field may be transparent under its floating label until it gets the focus. */
@@ -2893,7 +2904,9 @@ function isRealControl(box: Box): boolean {
     // A listener or a tabindex on something large is there for what it holds, or to scroll it.
     const isHolder = (): boolean =>
       box.end - box.start > 200 || box.last - box.index > 30 || (box.clips && el.scrollHeight > el.clientHeight + 20) ||
-      descendants(box).some((inner) => inner.role) || childBoxes(box).filter((kid) => kid.flow === "block").length > 2;
+      descendants(box).some((inner) => inner.role) || childBoxes(box).filter((kid) =>
+          kid.layout === "block"
+        ).length > 2;
     if (!box.pointer && !el.hasAttribute("onclick") && isHolder()) return false;
     const isSeparator = box.end === box.start && el.matches("li, hr, [role=separator]") && el.clientHeight < 14;
     if (isSeparator) return false;
@@ -2984,8 +2997,8 @@ function isBehindModal(box: Box): boolean {
  */
 function findSuspects(boxes: Box[]): Element[] {
   let others = page.hidesRoots ? Infinity : 200;
-  return boxes.filter(({ el, start, end, index, last, root, flow }) => {
-    const tag = flow === "cell" || root ? "" : el.localName;
+  return boxes.filter(({ el, start, end, index, last, root, layout }) => {
+    const tag = layout === "cell" || root ? "" : el.localName;
     if (!DOM_TABLES.shadowHost.test(tag)) return false;
     const isEmpty = start === end && index === last;
     const state = isEmpty ? String(hasArea(el)) : tag.includes("-") ? String(el.matches(":defined")) : "plain";
@@ -3176,7 +3189,7 @@ function walkDocument(purpose: Purpose = "locate"): void {
     view,
     parts: [],
     length: 0,
-    gap: "",
+    space: "",
     cellStart: -1,
     controlEnd: -1,
     withValues,
@@ -3308,7 +3321,7 @@ function spokenText(el: Element, skip?: Element, depth = 0): string {
     if ((boxOf(el) && (!box || box.invisible)) || DOM_TABLES.opaque.test(node.localName)) continue;
     const own = node.getAttribute("aria-label") || nativeName(node) ||
       (depth < 20 && spokenText(node, skip, depth + 1));
-    const apart = box?.flow !== "inline" || /^(img|svg|br)$/.test(node.localName);
+    const apart = box?.layout !== "inline" || /^(img|svg|br)$/.test(node.localName);
     text += apart ? ` ${own || node.getAttribute("title") || ""} ` : own || node.getAttribute("title") || "";
   }
   return text;
@@ -3395,7 +3408,7 @@ function contextOf(box: Box): string | undefined {
   if (box.el.matches("optgroup > option")) return box.el.parentElement!.getAttribute("label") ?? undefined;
   for (let outer = box.parent; outer && outer.end - outer.start < 400; outer = outer.parent) {
     if (outer.el === document.body) break;
-    if (outer.flow === "row" || (outer.flow !== "cell" && hasOwnWords(outer))) return cut(textOf(outer), 100);
+    if (outer.layout === "row" || (outer.layout !== "cell" && hasOwnWords(outer))) return cut(textOf(outer), 100);
   }
   return textOf({ ...box, start: Math.max(0, box.start - 60), end: box.start }) || undefined;
 }
@@ -3535,7 +3548,7 @@ function listControls(
     total: controls.length,
     items,
     modal: Boolean(page.view.modal),
-    gaps: findGaps(regions).filter((gap) => !/code editor/.test(gap)),
+    gaps: findGaps(regions).filter((space) => !/code editor/.test(space)),
   };
 }
 
@@ -3674,8 +3687,8 @@ function boxesWithText(pattern: RegExp): Box[] {
 /** Whether the box's text passes; or one of its own pieces, as the caption does in `Name <input> Town <input>`. */
 function passesText(box: Box, test: (text: string) => boolean, whole: boolean): boolean {
   if (!whole || (box.end - box.start < 3_000 && test(textOf(box)))) return true;
-  return box.flow !== "inline" && box.kids.some((kid) => "text" in kid && test(squeeze(kid.text))) &&
-    box.kids.some((kid) => "el" in kid && (kid.role || kid.flow === "block" || kid.el.localName === "br"));
+  return box.layout !== "inline" && box.kids.some((kid) => "text" in kid && test(squeeze(kid.text))) &&
+    box.kids.some((kid) => "el" in kid && (kid.role || kid.layout === "block" || kid.el.localName === "br"));
 }
 
 function isField({ role }: Box): boolean {
@@ -3876,7 +3889,7 @@ function isRepeatedUnit(box: Box): boolean {
   }
   const shape = ({ el }: Box): string =>
     `${el.localName}.${el.getAttribute("class")}>${el.firstElementChild?.localName}`;
-  return box.flow === "block" && box.last > box.index &&
+  return box.layout === "block" && box.last > box.index &&
     Boolean(
       box.parent?.kids.some((kid) =>
         "el" in kid && kid !== box && shape(kid) === shape(box) && !kid.role && hasOwnWords(kid)
@@ -3959,7 +3972,7 @@ function flankList(above: Box, below: Box): boolean {
   const isList = (box: Box): boolean =>
     box.el.matches("tbody, ul, ol, [role=rowgroup], [role=list], [role=grid]") && box.end > box.start &&
     !box.el.closest("nav, [role=navigation], [role=toolbar]") && childBoxes(box).some((kid) =>
-      kid.flow === "row" || kid.display === "list-item"
+      kid.layout === "row" || kid.display === "list-item"
     ) &&
     !contains(box, above) && !contains(box, below);
   const inside = descendants(both);
@@ -4154,7 +4167,7 @@ function namesForElement(box: Box): string[] {
 
 /** Each candidate is tried, and counts only if it finds this very element and no other. */
 function wordingOf(id: number, fieldsOnly: boolean): Wording | undefined {
-  const box = boxFor(elementOf(id) ?? document.head);
+  const box = boxOfId(id);
   if (!box) return undefined;
   const parse = (raw: string): Target => {
     const [, role, name] = raw.match(/^role=(\w+)\[name=(.*)\]$/) ?? [];
@@ -4334,10 +4347,10 @@ function listMarkdown(list: Box, rendering: Rendering): string {
 function tableMarkdown(table: Box, rendering: Rendering): string | undefined {
   const inside = descendants(table);
   const rows = inside.filter((box) =>
-    box.flow === "row" && box.end > box.start && !rendering.skip.has(box) &&
+    box.layout === "row" && box.end > box.start && !rendering.skip.has(box) &&
     (isInRegions(box, rendering.regions) || isInRegions(descendants(box)[0] ?? box, rendering.regions))
   )
-    .map((row) => row.kids.filter((kid): kid is Box => "el" in kid && kid.flow === "cell"));
+    .map((row) => row.kids.filter((kid): kid is Box => "el" in kid && kid.layout === "cell"));
   const isLayout = inside.some(({ el }) => /^(table|pre|h[1-3]|iframe)$/.test(el.localName)) ||
     rows.some((cells) => cells.some((cell) => cell.end - cell.start > 1_000));
   if (isLayout || table.el.matches("[role=presentation]") || !rows.some((cells) => cells.length > 1)) return undefined;
@@ -4382,12 +4395,12 @@ function mathText(node: Element): string {
   return String(forms[node.localName] ?? (parts.length ? parts.join("") : squeeze(node.textContent!)));
 }
 
-function formulaMarkdown({ el, flow }: Box): string | undefined {
+function formulaMarkdown({ el, layout }: Box): string | undefined {
   const math = el.localName === "math" ? el : el.querySelector("math");
   const script = el.nextElementSibling?.matches("script[type^='math/tex']") ? el.nextElementSibling : undefined;
   const tex = (el.querySelector("annotation[encoding$=x-tex]") ?? script)?.textContent ??
     math?.getAttribute("alttext") ?? (math && mathText(math));
-  const mark = flow === "block" ? "$$" : "$";
+  const mark = layout === "block" ? "$$" : "$";
   return tex ? mark + squeeze(tex) + mark : undefined;
 }
 
@@ -4416,17 +4429,17 @@ function markdownOf(box: Box | Run, rendering: Rendering): string {
   const { el } = box;
   const tag = el.localName;
   const role = roleOf(el);
-  if (rendering.skip.has(box)) return box.flow === "inline" ? "" : "\n\n";
+  if (rendering.skip.has(box)) return box.layout === "inline" ? "" : "\n\n";
   if (rendering.abridge?.has(box)) return `\n\n> ${cut(squeeze(textOf(box)), 80)}\n\n`;
   if (tag === "br") return "\n";
   if (tag === "hr") return isShown(box) ? "\n\n---\n\n" : "";
   if (tag === "img") return pictureMarkdown(box, rendering);
   const formula = el.matches(DOM_TABLES.formula) && formulaMarkdown(box);
-  if (formula) return box.flow === "block" ? `\n\n${formula}\n\n` : formula;
+  if (formula) return box.layout === "block" ? `\n\n${formula}\n\n` : formula;
   if (box.role === "checkbox" && tag === "input" && isShown(box)) return checkedState(el) ? "[x] " : "[ ] ";
   if (
     tag === "pre" ||
-    (tag === "code" && box.flow === "block" && page.view.text.slice(box.start + 1, box.end).includes("\n"))
+    (tag === "code" && box.layout === "block" && page.view.text.slice(box.start + 1, box.end).includes("\n"))
   ) {
     return codeMarkdown(box);
   }
@@ -4443,7 +4456,7 @@ function markdownOf(box: Box | Run, rendering: Rendering): string {
     inner = `${"#".repeat(Number(tag.match(/^h(\d)/)?.[1] ?? el.getAttribute("aria-level")) || 2)} ${squeeze(inner)}`;
     return `\n\n${inner}\n\n`;
   }
-  return box.flow === "inline" ? inner : box.flow === "spaced" ? ` ${inner} ` : `\n\n${inner}\n\n`;
+  return box.layout === "inline" ? inner : box.layout === "spaced" ? ` ${inner} ` : `\n\n${inner}\n\n`;
 }
 
 function renderMarkdown(parts: Box[], rendering: Rendering): Pick<Sheet, "text" | "frames"> {
@@ -4477,7 +4490,7 @@ const ARTICLE_SIGNS = {
     /\b(signatures?|postprofile|(user|author|member|poster) (extras|stats|info|details|title|banner|badges?|card)|(post|message|comment|entry) (controls?|footer|menu)|actions|tools|action ?bar|author ?pane|reactions?|vot(e|es|ing)|buttons|swatch(es)?|quick (add|view|shop)|facets?|filters?|sort(ing)?|wishlist|compare)\b/,
   /** What each post or tile lets one do with it. */
   offer:
-    /^\W*(reply|quote|report|flag|share|permalink|embed|save|hide|parent|like|upvote|follow|edit|(back to )?top|compare|add to \w+|quick \w+|(click to )?(expand|shrink|collapse)|toggle \w+|link to (post|comment)|(read|show) less)\W*$/i,
+    /^\W*(reply|quote|report|flag|share|permalink|embed|save|hide|parent|like|upvote|follow|edit|back to top|compare|add to \w+|quick \w+|(click to )?(expand|shrink|collapse)|toggle \w+|link to (post|comment)|(read|show) less)\W*$/i,
   /** The heading of a section that leads elsewhere. */
   elsewhere:
     /^(related|similar|recommended|recently viewed|trending|most (read|popular)|popular (posts|articles|stories|searches)|more (from|like|stories|articles|news|to (read|explore))|you (may|might)( also)? (like|enjoy|be interested|need)|(customers|people|others) (who|also)|frequently bought|(read|up) next|also (read|like)|latest (posts|articles|stories|news)|recent (posts|articles)|subscribe|sign up (for|to)|join our|follow us|share this|about the author|leave a (reply|comment))\b/i,
@@ -4510,7 +4523,7 @@ function countText(skip: Set<Box>): Pick<Weights, "chars" | "links"> {
   const count = (box: Box, block: Box, isLinked: boolean): void => {
     for (const kid of box.kids) {
       if ("el" in kid) {
-        const isInline = kid.flow === "inline" || (kid.flow === "spaced" && kid.end - kid.start < 200);
+        const isInline = kid.layout === "inline" || (kid.layout === "spaced" && kid.end - kid.start < 200);
         if (!skip.has(kid)) count(kid, isInline ? block : kid, isLinked || kid.role === "link");
         continue;
       }
@@ -4539,7 +4552,7 @@ function weigh(skip: Set<Box>): Weights {
   for (const box of boxes) if (prose[box.index]) grouped[groupOf(box)] += plain[box.index];
   const content = plain.map((length, n) => {
     if (prose[n]) return length * Math.min(1, 0.2 + grouped[groupOf(boxes[n])] / 1_000);
-    return boxes[n].flow === "cell" || boxes[n].el.localName === "pre" ? length : length * 0.15;
+    return boxes[n].layout === "cell" || boxes[n].el.localName === "pre" ? length : length * 0.15;
   });
   for (const { index, parent } of boxes.slice(1).reverse()) {
     for (const sums of [chars, links, prose, content]) sums[parent!.index] += sums[index];
@@ -4560,13 +4573,13 @@ function isTeaserList(box: Box): boolean {
     const isHeadline = link?.role === "link" && link.end - link.start > 20 && contains(entry, link);
     return isHeadline && entry.end - entry.start < 500 && !link.el.matches("[href^='#']");
   };
-  const entries = childBoxes(box).filter((kid) => kid.flow === "block");
+  const entries = childBoxes(box).filter((kid) => kid.layout === "block");
   return entries.length >= 3 && entries.filter(isTeaser).length >= Math.max(3, entries.length * 0.7);
 }
 
 /** Four or more like tiles, each with a link, and with a picture, a price or a teaser. */
 function isGrid(box: Box): boolean {
-  if (box.kids.length < 4 || box.flow !== "block") return false;
+  if (box.kids.length < 4 || box.layout !== "block") return false;
   const isTile = (tile: Box): boolean =>
     tile.end - tile.start > 15 && tile.end - tile.start < 800 && tile.el.matches("a, :has(a)") &&
     (tile.el.matches(":has(img, h2, h3, h4)") || pricesIn(textOf(tile)).length > 0);
@@ -4602,7 +4615,9 @@ function findListing(skip: Set<Box>, proseChars: number): Box[] {
 
 /** A section of links or a form under a heading such as "You may also like". */
 function leadsElsewhere(box: Box): boolean {
-  if (box.flow !== "block" || box.last - box.index < 3 || box.end - box.start > page.view.text.length / 2) return false;
+  if (box.layout !== "block" || box.last - box.index < 3 || box.end - box.start > page.view.text.length / 2) {
+    return false;
+  }
   const first = boxAt(box.start + 1);
   const heading = boxesFor(lineage(first.el).slice(0, 3)).find(({ el }) =>
     el.matches("h2, h3, h4, h5, [class*=title], [class*=heading]")
@@ -4620,7 +4635,7 @@ function leadsElsewhere(box: Box): boolean {
 
 /** A line that is only a label and its links, or marks an advertisement. */
 function isSignpost(box: Box): boolean {
-  if (box.flow !== "block" || box.end - box.start > 250) return false;
+  if (box.layout !== "block" || box.end - box.start > 250) return false;
   const text = textOf(box), [label] = text.match(ARTICLE_SIGNS.signpost) ?? [];
   const linked = (): number =>
     descendants(box).reduce((sum, { role, start, end }) => sum + (role === "link" ? end - start : 0), 0);
@@ -4632,7 +4647,7 @@ function tellingNames(box: Box, { chars, links, prose }: Weights): string {
   const { el, index: n } = box;
   // A section's id is made from its heading, which may well be "Navigation".
   const isTitled = el.matches("section[id]:not([class]), .section") && el.querySelector("h1, h2, h3, h4");
-  if (box.flow === "inline" || isTitled) return "";
+  if (box.layout === "inline" || isTitled) return "";
   const isPlainProse = prose[n] > chars[n] / 2 && links[n] < chars[n] * 0.15 && el.closest(DOM_TABLES.main) &&
     !el.querySelector("input");
   return isPlainProse ? namesOf(box).replace(ARTICLE_SIGNS.layout, "") : namesOf(box);
@@ -4846,16 +4861,19 @@ function findIdleLinks(kept: Box[]): Box[] {
 function findCopies(kept: Box[]): Box[] {
   const [firsts, copies] = [new Map<string, Box>(), [] as Box[]];
   const isHeadlined = (box: Box): boolean =>
-    box.el.matches(":is(h2, h3, h4):is(:has(a), a *), :has(:is(h2, h3, h4) a, a :is(h2, h3, h4))") &&
-    textOf(box).split(" ", 4).length > 3;
+    textOf(box).split(" ", 4).length > 3 &&
+    [box, ...descendants(box)].some(({ el }) =>
+      /^h[2-4]$/.test(el.localName) && (el.closest("a") ?? el.querySelector("a"))?.matches("[href]:not([href^='#'])")
+    );
   const variantOf = (box: Box): string =>
     String(`${namesOf(box)} ${namesOf(box.parent!)}`.match(ARTICLE_SIGNS.variant));
-  const isCopy = (box: Box, first: Box): boolean => isHeadlined(box) || variantOf(box) !== variantOf(first);
+  const isCopy = (box: Box, first: Box): boolean =>
+    (isHeadlined(box) && isHeadlined(first)) || variantOf(box) !== variantOf(first);
   let closedUpTo = -1;
   for (const box of kept) {
     if (box.index <= closedUpTo || box.end - box.start < 20) continue;
-    if (box.flow === "row" || box.el.localName === "pre") closedUpTo = box.last;
-    else if (box.flow === "block" && box.end - box.start < 5_000) {
+    if (box.layout === "row" || box.el.localName === "pre") closedUpTo = box.last;
+    else if (box.layout === "block" && box.end - box.start < 5_000) {
       const first = firsts.get(textOf(box));
       if (!first) firsts.set(textOf(box), box);
       if (!first || contains(first, box) || !isCopy(box, first) || box.el.querySelector("pre")) continue;
@@ -4886,7 +4904,7 @@ function showFolded(): void {
   const holdsText = (el: Element): boolean =>
     squeeze(el.textContent!).length - squeeze(el.querySelector("summary")?.textContent ?? "").length >= 20 &&
     !el.querySelector("input, [role=menu]");
-  const folded = queryAll("details:not([open])").filter(holdsText);
+  const folded = queryAll("details:not([open], :is(nav, aside, header, footer) *)").filter(holdsText);
   if (!folded.length) return;
   page.unfolded = new Set(folded);
   folded.forEach(markTouched);
@@ -5185,6 +5203,11 @@ function nextFrame(): Promise<void> {
   });
 }
 
+/** By then, what the page does in a frame has been drawn. */
+function twoFrames(): Promise<void> {
+  return nextFrame().then(nextFrame);
+}
+
 function nameOfElement(el: Element): string {
   const box = boxFor(el);
   return box ? (box.role && nameOf(box)) || labelOf(el) || textOf(box) : squeeze(labelOf(el) || el.textContent!);
@@ -5460,8 +5483,7 @@ async function isMoving(el: Element): Promise<boolean> {
     return false;
   }
   const before = JSON.stringify(centreOf(el));
-  await nextFrame();
-  await nextFrame();
+  await twoFrames();
   return JSON.stringify(centreOf(el)) !== before;
 }
 
@@ -5538,7 +5560,7 @@ function aimAtPoint(point: Point): Aim | Obstacle {
 
 /** Brings an element into view and finds the point at which it, and nothing else, takes the pointer. */
 async function aimAt(id: number, options: AimOptions): Promise<Aim | Obstacle> {
-  const box = boxFor(elementOf(id) ?? document.head);
+  const box = boxOfId(id);
   if (!box) return { obstacle: "is hidden" };
   const { el } = box;
   if (options.needsEnabled && isDisabled(activatedBy(el) ?? el)) return { obstacle: "is disabled" };
@@ -5689,7 +5711,7 @@ function findScroller(direction: Direction, id?: number): { id: number; weight: 
   const start = id ? elementOf(id) : undefined;
   const scope = start ? boxOf(start) : modal ?? boxes[0];
   const inside = scope
-    ? boxes.slice(scope.index, scope.last + 1).filter((box) => box.flow !== "inline" && isShown(box))
+    ? boxes.slice(scope.index, scope.last + 1).filter((box) => box.layout !== "inline" && isShown(box))
     : [];
   // A page that overflows by a margin's width is not what the reader scrolls.
   const weight = (el: Element): number =>
@@ -5852,7 +5874,7 @@ function exactSuggestion(id: number, text: string): number | undefined {
 
 /** What a script-made select shows, unless that has the chosen option in it. Its value is often drawn beside it. */
 function shownInstead(id: number, chosen: string): string | undefined {
-  const box = boxFor(elementOf(id) ?? document.head);
+  const box = boxOfId(id);
   if (!box || box.role === "listbox" || isListOpen(id)) return undefined;
   const around = boxesFor(lineage(box.el).slice(0, 5)).filter((outer, n) =>
     !n || fieldsIn(outer).length < 2 || outer.end - outer.start < 100
@@ -5881,7 +5903,7 @@ function planChoice(field: Box, text: string, name: string): FillPlan {
 }
 
 function planFill(id: number, text: string): FillPlan {
-  const box = boxFor(elementOf(id) ?? document.head);
+  const box = boxOfId(id);
   if (!box) return { obstacle: "is hidden" };
   const field = fieldOf(box);
   if (!field) {
@@ -5939,7 +5961,7 @@ function enterField(id: number): boolean {
 
 /** Selects a passage of a rich text, whose other formatting a replacement of the whole would lose. */
 function selectPassage(id: number, passage: string): boolean {
-  const box = boxFor(elementOf(id) ?? document.head);
+  const box = boxOfId(id);
   const range = box && rangeOfWords(box, new RegExp(escapeRegExp(passage).replace(/\s+/g, "\\s*"), "u"));
   if (range) {
     getSelection()!.setBaseAndExtent(range.startContainer, range.startOffset, range.endContainer, range.endOffset);
@@ -6087,7 +6109,7 @@ function ownFileInput(id: number): number | undefined {
 
 /** Where files go when the target opens no picker. An input belongs to the nearest element around it that has words. */
 function planUpload(id: number): { input?: number; drop?: boolean } {
-  const target = boxFor(elementOf(id) ?? document.head);
+  const target = boxOfId(id);
   if (!target) return {};
   const inputs = queryAll("input[type=file]").flatMap((el) => {
     const zone = boxesFor(lineage(el).slice(1)).find((box) => box.end > box.start || box === target);
@@ -7508,9 +7530,9 @@ const PAGE_FUNCTIONS = [
   verdictOf,
   aliasProperties, newPageState,
   shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, queryKept, forgetQueries, idOf, elementOf,
-  boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxesFor,
-  controlAround, hasOwnWords, textOf, firstWhere, boxAt,
-  widenGap, addText, isFaded, isShrunk, isParked, veilOf, flowOf, shownValue, inDrawnOrder, noteSkipped, nearScreen,
+  boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxOfId,
+  boxesFor, controlAround, hasOwnWords, textOf, firstWhere, boxAt,
+  widenSpace, addText, isFaded, isShrunk, isParked, veilOf, layoutOf, shownValue, inDrawnOrder, noteSkipped, nearScreen,
   visitChildren, isLineNumber, isIllegible, spacingOf, reusePart, keepParts, takesClicks, visit, visitContent,
   floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal,
   isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, markChanged, markUnsure,
@@ -7535,11 +7557,11 @@ const PAGE_FUNCTIONS = [
   keptBoxes, findIdleLinks, findCopies, findRequoted, showFolded, readArticle,
   redecode, sourceText, drawsOnlySome, findGaps, fallbackText, readSheet, findWall, describeDocument, domReady,
   attention, windowSize, isUndrawn, readAlone,
-  nextFrame, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, submitsSecret, requestOfForm,
-  choicesBeside, contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl, settingOf, effectOf,
-  effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, isMoving, describeCover, frameOrigin,
-  approachTo, isStillAimed, takeAim, aimAtPoint, aimAt, liftPoint, rectOf, originOfFrame, reveal, listDropPoint,
-  placeOf, selectsText, gripOf,
+  nextFrame, twoFrames, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, submitsSecret,
+  requestOfForm, choicesBeside, contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl,
+  settingOf, effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, isMoving, describeCover,
+  frameOrigin, approachTo, isStillAimed, takeAim, aimAtPoint, aimAt, liftPoint, rectOf, originOfFrame, reveal,
+  listDropPoint, placeOf, selectsText, gripOf,
   scrolls, visibleArea, findScroller, scrollOnce, scrollThrough, hiddenInPane,
   findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead, planChoice, planFill,
   enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, insertSecret, clipboardEvent,
@@ -7592,6 +7614,8 @@ interface Call {
   confirm?: boolean;
   /** Digests of the intents that it has begun, the present one last. */
   intents: string[];
+  /** The step of the present intent whose approval is in the journal. One that meets an obstacle is gated again. */
+  passed?: string;
   /** Puts a question to the person through the host, where the host offers that. True only for an explicit yes. */
   ask?(question: string): Promise<boolean>;
   /** Its input has reached the page, so a failure must not invite a second try. */
@@ -7624,7 +7648,27 @@ interface Intent {
 
 /** One input, as data. The gate, the card and the allowance are views of it, so it never holds a secret. */
 interface Step {
-  verb: string;
+  verb:
+    | "open"
+    | "back"
+    | "forward"
+    | "reload"
+    | "click"
+    | "choose"
+    | "hover"
+    | "drag"
+    | "scroll"
+    | "press"
+    | "type"
+    | "upload"
+    | "script"
+    | "look"
+    | "answer"
+    | "resize"
+    | "emulate"
+    | "mock"
+    | "switch"
+    | "close";
   /** What the person is told: "Click Save". */
   label: string;
   /** The address of the document in which it happens, or that it opens. */
@@ -7812,6 +7856,8 @@ interface Action {
   /** The time by which a navigation must reach DOM ready. */
   loadBy: number;
   navigated?: boolean;
+  /** What the overlay was last told, for a new document's. */
+  label?: string;
   /** The present step has brought a new document. */
   loadsPage?: boolean;
   status?: number;
@@ -8898,6 +8944,7 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     tab.parsingSince = Date.now();
     if (tab.action) tab.action.navigated = tab.action.loadsPage = true;
     session.tabs.get(tab.openerId!)?.action?.wake();
+    if (tab.action?.label) beforeNext(worldOf(tab), announce, tab.action.label, "");
     syncOverlay(tab);
   });
   cdp.on("Page.navigatedWithinDocument", ({ frameId, url }) => {
@@ -9475,7 +9522,7 @@ async function onNewPage(browser: Browser, info: Protocol.Target.TargetInfo): Pr
 // ─── Keeping to the sites ───
 
 /** The agent's tab that has asked for a document, for itself or for a popup; undefined where it is the person's doing. */
-async function agentsTab(
+async function requestingTab(
   { connection }: Browser,
   frameId: string,
 ): Promise<{ tab: Tab; isPopup: boolean } | undefined> {
@@ -9497,11 +9544,10 @@ async function agentsTab(
 /** Only the browser's own session sees every document in time: of popups, of frames in other processes, of redirects. */
 function keepToSites(browser: Browser): Promise<unknown> | undefined {
   const { connection } = browser;
-  const { allowedSites, blockedSites } = session.settings;
-  if (!allowedSites.length && !blockedSites.length) return undefined;
+  if (!limitsSites(session.settings)) return undefined;
   connection.on("Fetch.requestPaused", async ({ requestId, frameId, request: { url } }) => {
     const failure = /^(https?|file):/.test(url) && offSite(url);
-    const { tab, isPopup } = failure && await agentsTab(browser, frameId) || {};
+    const { tab, isPopup } = failure && await requestingTab(browser, frameId) || {};
     if (!failure || !tab) return void connection.send("Fetch.continueRequest", { requestId }).catch(ignore);
     const isPage = isPopup || frameId === tab.id;
     if (isPage && tab.action) tab.action.offSite = failure;
@@ -9579,6 +9625,8 @@ function saveAs(name: string, extension: string, data: string | Uint8Array): Res
     Deno.mkdirSync(downloadDir, { recursive: true, mode: 0o700 });
     Deno.writeFileSync(path, bytes, { createNew: true });
   } catch (error) {
+    // Another server has just taken the name.
+    if (error instanceof Deno.errors.AlreadyExists && exists(path)) return saveAs(name, extension, bytes);
     throw new Failure(
       `${path} could not be written: ${messageOf(error)}`,
       "Check MINI_COMET_DOWNLOAD_DIR and the free space.",
@@ -9939,6 +9987,14 @@ function linkPath({ profileDir }: Settings): string {
   return `${profileDir}/meteordroid.json`;
 }
 
+/** A browser answers a moment before it has its first tab. */
+async function firstTabIn(list: () => Promise<{ targetId: string }[]>): Promise<string | undefined> {
+  for (let tries = 0; tries < 500; tries++, await delay(10)) {
+    const [first] = await list();
+    if (first) return first.targetId;
+  }
+}
+
 /** Passes messages between Chrome and its guests by their sessions. Ids need no change, as each session has its own. */
 function relay(pipe: ConnectionTransport, onEmpty: () => void): (transport: ConnectionTransport) => Promise<void> {
   const [guests, bySession, replies] = [
@@ -9962,13 +10018,10 @@ function relay(pipe: ConnectionTransport, onEmpty: () => void): (transport: Conn
     guest?.transport.send(sessionId === guest.sessionId ? `${message.slice(0, -tail!.length)}}` : message);
   };
   let firstTab: Promise<string | undefined> | undefined;
-  const findFirstTab = async (): Promise<string | undefined> => {
-    for (let tries = 0; tries < 500; tries++, await delay(10)) {
-      const [info] = (await ask("Target.getTargets", { filter: [{ type: "page" }] }))
-        .targetInfos as Protocol.Target.TargetInfo[];
-      if (info) return info.targetId;
-    }
-  };
+  const findFirstTab = (): Promise<string | undefined> =>
+    firstTabIn(async () =>
+      (await ask("Target.getTargets", { filter: [{ type: "page" }] })).targetInfos as Protocol.Target.TargetInfo[]
+    );
   const leave = async (guest: Guest): Promise<void> => {
     if (!guests.delete(guest)) return;
     if (!guests.size) return onEmpty();
@@ -10203,20 +10256,16 @@ async function claimFirstTab(browser: Browser): Promise<void> {
     });
     return void (session.active = await drive(await attach(browser, targetId, "agent")));
   }
-  for (let tries = 0; tries < 500; tries++, await delay(10)) {
-    const [{ targetId } = { targetId: "" }] = browser.shared
-      ? [{ targetId: browser.shared.firstTab! }]
-      : await listPages(browser);
-    if (!targetId) continue;
-    // Not by `--window-size`, which Chrome would force on every popup too.
-    const isSized = session.settings.chromeArgs.some((flag) => /^--(window-size|start-(max|full)|kiosk)/.test(flag));
-    const sizing = isSized ||
-      connection.send("Browser.getWindowForTarget", { targetId }).then(({ windowId }) =>
-        connection.send("Browser.setWindowBounds", { windowId, bounds: { width: 1280, height: 900 } })
-      ).catch(ignore);
-    session.active = await drive(await attach(browser, targetId, "agent"));
-    return void await sizing;
-  }
+  const targetId = browser.shared?.firstTab ?? await firstTabIn(() => listPages(browser));
+  if (!targetId) return;
+  // Not by `--window-size`, which Chrome would force on every popup too.
+  const isSized = session.settings.chromeArgs.some((flag) => /^--(window-size|start-(max|full)|kiosk)/.test(flag));
+  const sizing = isSized ||
+    connection.send("Browser.getWindowForTarget", { targetId }).then(({ windowId }) =>
+      connection.send("Browser.setWindowBounds", { windowId, bounds: { width: 1280, height: 900 } })
+    ).catch(ignore);
+  session.active = await drive(await attach(browser, targetId, "agent"));
+  await sizing;
 }
 
 async function startBrowser(): Promise<Browser> {
@@ -10860,12 +10909,12 @@ function onRefusal(call: Call, data: Step, reach: Reach, pass: Pass | undefined,
   }
 }
 
-function announcement(call: Call, label: string): string {
-  return cut(redact(label, secretsOf(call)), 80);
+function announcement(action: Action, label: string): string {
+  return action.label = cut(redact(label, secretsOf(action.call)), 80);
 }
 
-function tellOverlay({ call, tab }: Action, label: string, kind = "", point?: Point): Promise<unknown> {
-  return tellPage(worldOf(tab), announce, announcement(call, label), kind, point);
+function tellOverlay(action: Action, label: string, kind = "", point?: Point): Promise<unknown> {
+  return tellPage(worldOf(action.tab), announce, announcement(action, label), kind, point);
 }
 
 /** Frames that are not drawn are not waited for beyond a moment, and one that is stuck not again. */
@@ -10921,7 +10970,7 @@ async function raiseGuard(
 
   await command(call, tab, () => {
     // This goes with the top page's orders, so the overlay has made way for the pointer before that comes.
-    beforeNext(worldOf(tab), announce, announcement(call, label), reach.cursor ?? "", reach.point);
+    beforeNext(worldOf(tab), announce, announcement(action, label), reach.cursor ?? "", reach.point);
     return Promise.all([
       fromFrames(frames, armFrame),
       orders.rules.ask !== "basic" && guardUnseenFrames(tab, frames, orders),
@@ -10965,7 +11014,10 @@ async function step<T>(by: Action | Call, data: Step, reach: Reach, send: () => 
   // A link to a site that is closed may yet be handled in the page, but one to a file is not requested at all.
   for (const { href } of data.effects) if (href?.startsWith("file:") && data.verb === "click") checkSite(href);
   const { pass, hold, stake } = await gate(call, data, reach);
-  if (pass && (stake || pass === "earlier")) writeJournal("pass", { by: pass, step: data.label, url: data.url }, call);
+  if (pass && (stake || pass === "earlier") && call.passed !== keyOf(data)) {
+    call.passed = keyOf(data);
+    writeJournal("pass", { by: pass, step: data.label, url: data.url }, call);
+  }
   if (pass && data.verb !== "upload") {
     for (const { kind, labels } of data.effects) if (kind === "file") session.openedFiles.add(labels[1]);
   }
@@ -10995,7 +11047,7 @@ function beginIntent(call: Call, intent: Intent): void {
   const given = Object.entries(intent).filter(([name, value]) => value !== undefined && name !== "confirm");
   call.intents.push(digest(given.sort(([a], [b]) => a.localeCompare(b))));
   call.delivered = false;
-  call.placeholder = undefined;
+  call.placeholder = call.passed = undefined;
   session.answer = undefined;
   setDeadline(call, LIMITS.callMs);
 }
@@ -11570,7 +11622,7 @@ async function approach(action: Action, { aim, point, frame }: Shot): Promise<Ob
   const isLoading = (): boolean =>
     action.tab.requests.values().some(({ entry, since }) => entry.type === "Image" && since >= start);
   while (isLoading() && Date.now() - start < 1_000) {
-    await inPage(action.call, frame.world, nextFrame).then(() => inPage(action.call, frame.world, nextFrame));
+    await inPage(action.call, frame.world, twoFrames);
   }
   if (!await inPage(action.call, frame.world, isStillAimed, { x: aim.x, y: aim.y })) {
     return { obstacle: "moves or changes under the pointer" };
@@ -12028,9 +12080,7 @@ function sendKeys(
         if (n) call.notes.keysSent = n;
         await sendChord(action, key);
         // The focus takes a moment to pass into a frame of another process, and a key sent meanwhile is lost.
-        if (key.key === "Tab" && tab.sessions.size) {
-          await inFrames(call, frames, nextFrame).then(() => inFrames(call, frames, nextFrame));
-        }
+        if (key.key === "Tab" && tab.sessions.size) await inFrames(call, frames, twoFrames);
       }
       if (!session.holding) delete call.notes.keysSent;
     });
@@ -13247,8 +13297,8 @@ async function unfold(call: Call, tab: Tab): Promise<void> {
   keepDrawing(tab, true);
   if (resizes) {
     await command(call, tab, () => applySize(tab, { ...size, height: Math.min(size.height + extra, 10_000) }));
+    await inPage(call, worldOf(tab), twoFrames);
   }
-  if (resizes) await inPage(call, worldOf(tab), nextFrame).then(() => inPage(call, worldOf(tab), nextFrame));
   if (!await inPage(call, worldOf(tab), scrollThrough)) {
     call.gaps.add("The page is very long or keeps growing: what loads on scrolling further is missing.");
   }
@@ -13435,7 +13485,7 @@ interface Flow {
 /** Runs one step of a flow as its tool would. */
 type StepRunner = (intent: Result, call: Call) => Promise<Result>;
 
-function agentsTabs(): number[] {
+function ownTabsNewestFirst(): number[] {
   return [...session.tabs.values()].filter(({ owner }) => owner === "agent").map(({ id }) => indexOf(id)).sort((a, b) =>
     b - a
   );
@@ -14122,10 +14172,10 @@ async function askExtension(call: Call, question: Question): Promise<Answer> {
 
 async function readThroughExtension(call: Call, question: Question, args: ReadArgs): Promise<Result> {
   const { allowedSites, blockedSites } = session.settings;
-  if ((allowedSites.length || blockedSites.length) && question.ask === "open") {
+  if (limitsSites(session.settings) && question.ask === "open") {
     checkSite(question.url);
     question.sites = { allowed: allowedSites.map(sitePattern), blocked: blockedSites.map(sitePattern) };
-  } else if ((allowedSites.length || blockedSites.length) && question.ask === "read") {
+  } else if (limitsSites(session.settings) && question.ask === "read") {
     const tab = (await extensionTabs(call)).find(({ id, isActive }) =>
       question.tabId === undefined ? isActive : id === question.tabId
     );
@@ -14617,7 +14667,7 @@ function callOfStep({ action, newest, confirm: _, ...given }: Result): [string, 
   }
   return [
     name,
-    newest === undefined ? given : { ...given, index: agentsTabs()[Number(newest)] ?? Number.MAX_SAFE_INTEGER },
+    newest === undefined ? given : { ...given, index: ownTabsNewestFirst()[Number(newest)] ?? Number.MAX_SAFE_INTEGER },
   ];
 }
 
@@ -14631,7 +14681,7 @@ async function runIntent(call: Call, name: string, args: Result): Promise<Result
   const entry = TOOLS[name];
   if (isExtensionMode()) return await entry.runInExtension!(args, call);
   const isStep = !/batch|flow/.test(name) && (entry.effect === "write" || name === "browser_wait_for");
-  const [intent, url, tabs] = [intentOf(name, args), session.active?.url, agentsTabs()];
+  const [intent, url, tabs] = [intentOf(name, args), session.active?.url, ownTabsNewestFirst()];
   if (isStep && call.effect === "write") beginIntent(call, intent);
   const result = await entry.run(args, call);
   if (isStep) recordIntent(call, intent, url, tabs);

@@ -46,6 +46,15 @@ scene(
   },
 );
 
+scene("journal: an approved step is noted once, though it is gated before its tab opens and after", async (s) => {
+  const url = `${s.site.page("<p>Gone")}?action=delete`;
+  await s.start({ MINI_COMET_ASK: "careful" });
+  await s.pauses("new_tab", { url });
+  await s.ok("resume");
+  await s.ok("new_tab", { url, confirm: true });
+  assert.equal(Deno.readTextFileSync(files(s)[0]).match(/"pass"/g)?.length, 1);
+});
+
 scene("journal: old files go, and a run stops at 20 MB and says so", async (s) => {
   Deno.utimeSync(s.file(`${FOLDER}/old.jsonl`, ""), 0, 0);
   const host = await s.start();

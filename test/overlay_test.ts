@@ -162,6 +162,15 @@ scene("overlay: the true state on every page, as text, and not in screenshots", 
   s.saw();
 });
 
+scene("overlay: a step's label is shown on the page that it leads to", async (s) => {
+  const person = await s.attach();
+  const next = s.site.page("<p>Second");
+  const url = await s.open(`<a href="${next}">Onward</a>`);
+  await eventually(async () => /Open 127/.test(await person.hears(url)));
+  await s.ok("click", "Onward");
+  await eventually(async () => /Click Onward/.test(await person.hears(next)));
+});
+
 scene("overlay: the pill opens the last steps, as text, and closes them", async (s) => {
   const person = await s.attach();
   const url = await s.open("<button>&lt;b&gt;Plain&lt;/b&gt;</button>");

@@ -127,20 +127,21 @@ scene("article: a list gives each address and each entry once", async (s) => {
 
 scene("article: a log and a reference keep what they repeat, and a copy for another width goes", async (s) => {
   const method = (name: string) =>
-    `<h2>${name}</h2><dl><dt>timeout<dd>${
+    `<h2><a href=#${name}>What ${name} takes and gives</a></h2><dl><dt>timeout<dd>${
       prose("waiting", 6)
     }<dt>Returns<dd><a href=/t>ReadableStreamDefaultController</a></dl>`;
   const log = ["odd", "even", "odd"].map((row) => `<div class=${row}>Connection refused by the upstream server</div>`)
     .join("");
   const twice = ["mobile", "desktop"].map((width) => `<div class=only-${width}>${prose("plans", 1)}</div>`).join("");
-  const { text } = await read(s, `<main>${method("get")}${method("put")}${log}${twice}</main>`);
+  const { text } = await read(
+    s,
+    `<main><p><a href=#put>What put takes and gives</a></p>${method("get")}${method("put")}${log}${twice}</main>`,
+  );
   const count = (words: string) => text.split(words).length - 1;
-  assert.deepEqual(["about waiting", "DefaultController", "Connection refused", "about plans"].map(count), [
-    12,
-    2,
-    3,
-    1,
-  ]);
+  assert.deepEqual(
+    ["about waiting", "DefaultController", "Connection refused", "about plans", "## [What put"].map(count),
+    [12, 2, 3, 1, 1],
+  );
 });
 
 scene("article: a quoted post is cut short, unless the article has it nowhere else", async (s) => {

@@ -47,6 +47,15 @@ scene("sharing: each gets its own downloads, also after the other has left", asy
   assert.match((await s.ok("click", "Get")).downloads[0].path, /downloads\/list \(1\)\.txt$/);
 });
 
+scene("sharing: two that save under one name at once each get a file", async (s) => {
+  const hosts = [await s.start(SHARED), await s.start(SHARED)];
+  const save = { expression: "'x'.repeat(2e6)", save_as: "same" };
+  const replies = await Promise.all(
+    hosts.flatMap((host) => Array.from({ length: 8 }, () => host.call("browser_evaluate", save))),
+  );
+  assert.equal(new Set(replies.flatMap(({ text }) => JSON.parse(text).path ?? [])).size, 16);
+});
+
 scene("sharing: the socket gives nothing without the key", async (s) => {
   await s.start(SHARED);
   await s.open("Mine");

@@ -2495,8 +2495,11 @@ function boxAt(start: number, end = start): Box {
 // The first walk of a page also puts off the ends of its long lists. Such a row is walked once it changes, may hold a
 // target, or is read or scrolled to.
 
-/** A page is large from this many boxes, and a box has parts from this many; an event restyles up to this many around it. */
-const WALK = { largePage: 2_000, smallPart: 60, neighbourhood: 400 };
+/**
+ * A page is large from this many boxes, and a box has parts from this many; an event restyles up to this many around it.
+ * A long list is first walked as far as a read of the default length takes.
+ */
+const WALK = { largePage: 2_000, smallPart: 60, neighbourhood: 400, firstChars: 5_500 };
 
 interface Walk {
   view: View;
@@ -2644,12 +2647,13 @@ function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
   const near = walk.old && nodes.length > WALK.neighbourhood && isSteady() ? nearScreen(nodes) : undefined;
   const { view } = walk, [controlsBefore, rootsBefore] = [view.controls.length, view.roots.length];
   const putsOff = walk.isFirst && nodes.length > 2 * WALK.neighbourhood && !box.el.querySelector("iframe, dialog");
-  const seenUpTo = putsOff ? Math.max(nearScreen(nodes)[1], WALK.neighbourhood) : -1;
+  let seenUpTo = putsOff ? nearScreen(nodes)[1] : Infinity;
   let unseen = page.unseen.get(box.el), skipped = 0;
   for (let n = 0; n < nodes.length; n++) {
     // What stands last in a body is often a dialog, and rows with shadow roots cannot be searched by their text.
-    if (n === seenUpTo && view.roots.length === rootsBefore) {
-      page.unseen.set(box.el, unseen = new Set(nodes.slice(n, -50)));
+    if (n >= seenUpTo && (n >= WALK.neighbourhood || walk.length - box.start > WALK.firstChars)) {
+      if (view.roots.length === rootsBefore) page.unseen.set(box.el, unseen = new Set(nodes.slice(n, -50)));
+      seenUpTo = Infinity;
     }
     if (unseen?.has(nodes[n]) && !(page.touched.has(nodes[n] as Element) && unseen.delete(nodes[n]))) {
       box.skipped ??= { at: walk.length - box.start, controls: 0, chars: 0 };
@@ -8542,15 +8546,17 @@ async function evaluateIn(
   throw new Failure(`The page could not be worked on: ${cut(problem, 200)}`, "Try again, or reload it.");
 }
 
-async function inPage<A extends unknown[], R>(
+function answerTo(call: Call, world: World, code: string): Promise<unknown> {
+  return command(call, world.tab, async () => world.answers.get(code) ?? (await evaluateIn(world, code)).value);
+}
+
+function inPage<A extends unknown[], R>(
   call: Call,
   world: World,
   fn: (...args: A) => R,
   ...args: A
 ): Promise<Awaited<R>> {
-  const code = libraryCall(fn, ...args);
-  const ask = async (): Promise<unknown> => world.answers.get(code) ?? (await evaluateIn(world, code)).value;
-  return await command(call, world.tab, ask) as Awaited<R>;
+  return answerTo(call, world, libraryCall(fn, ...args)) as Promise<Awaited<R>>;
 }
 
 /** The same for no call in particular, where a failure changes nothing. */
@@ -8639,15 +8645,22 @@ function isOffLimits(url: string): boolean {
 
 const SILENT_FRAME = "A frame is too busy to answer, and was left out.";
 
+function lookCode(purpose: Purpose, ahead: string[]): string {
+  // One that throws is made again in its turn, where its caller can catch that.
+  return `[${[libraryCall(look, purpose), ...ahead.map((asked) => `${LIBRARY}.${attempt.name}(() => ${asked})`)]}]`;
+}
+
+/** Begins the look that is to come next. It stands unless another message goes to the world first. */
+function lookEarly(world: World, purpose: Purpose, ahead: string[]): void {
+  const code = lookCode(purpose, ahead), answer = evaluateIn(world, code).then(({ value }) => value);
+  answer.catch(ignore);
+  world.answers.set(code, answer);
+}
+
 /** Brings a document's view up to date, and makes the calls that are known to follow in the same message. */
 async function lookAhead(call: Call, world: World, purpose: Purpose, ahead: string[]): Promise<Look> {
-  // One that throws is made again in its turn, where its caller can catch that.
-  const code = `[${[
-    libraryCall(look, purpose),
-    ...ahead.map((asked) => `${LIBRARY}.${attempt.name}(() => ${asked})`),
-  ]}]`;
   for (let depth = 0;; depth++) {
-    const [seen, ...answers]: [Look] = (await command(call, world.tab, () => evaluateIn(world, code))).value;
+    const [seen, ...answers] = await answerTo(call, world, lookCode(purpose, ahead)) as [Look];
     if (depth < 10 && seen.suspects && await openClosedRoots(call, world)) continue;
     world.answers = new Map(ahead.map((asked, n) => [asked, answers[n]]));
     return seen;
@@ -10441,6 +10454,17 @@ function queryOf({ selector_or_text, within }: TargetArgs, fieldsOnly = false): 
   return { target: parseTarget(selector_or_text), within: within ? parseWithin(within) : undefined, fieldsOnly };
 }
 
+/** A text from the secrets file is not known before its field is. */
+function fieldQueryOf(args: TargetArgs & { text?: string }): Query {
+  return { ...queryOf(args, true), text: args.text?.match(PLACEHOLDER) ? undefined : args.text };
+}
+
+/** The search that can go with a look. A ref or a point must be resolved first. */
+function searchAhead(query: Query): string[] {
+  const { target, within } = query;
+  return (target.ref ?? within?.ref ?? target.point) === undefined ? [libraryCall(locate, query)] : [];
+}
+
 function stale(target: Target, why = "has gone, or is in another tab"): Failure {
   return new Failure(
     `${target.raw} is stale: its element ${why}.`,
@@ -10601,8 +10625,6 @@ async function withTarget<T>(
   use: (found: Found) => Promise<T | Obstacle>,
   hoverOver?: (row: Row) => Promise<unknown>,
 ): Promise<T> {
-  const { target, within } = query;
-  const ahead = (target.ref ?? within?.ref ?? target.point) === undefined ? [libraryCall(locate, query)] : [];
   let start: number | undefined;
   for (let round = 0;; round++) {
     const outcome = await lookAround(
@@ -10630,7 +10652,7 @@ async function withTarget<T>(
         return { value: await use({ ...found, waited: Date.now() - start }) };
       },
       round ? "fresh" : "locate",
-      ahead,
+      searchAhead(query),
     );
     if (!outcome.missing && !isObstacle(outcome.value)) return outcome.value as T;
     if (Date.now() - start! >= LIMITS.targetMs && round > 1 && !outcome.waits) {
@@ -12343,18 +12365,17 @@ function applyFilling(action: Action, field: Found, plan: Filling, text: string)
   return step(action, data, field, () => Promise.resolve());
 }
 
-/** `quick` skips the wait for a frame, where another step follows at once. */
+/** Where other input follows at once, `next` skips the wait for a frame, and has the search that it begins with. */
 async function fill(
   action: Action,
   args: TargetArgs & { text: string; replace?: string },
-  quick = false,
+  next?: string[],
 ): Promise<Result> {
   const { call, tab } = action;
   const { replace } = args;
   let { text } = args;
-  const query = queryOf(args, true);
-  const planned = text.match(PLACEHOLDER) ? query : { ...query, text };
-  const { field, plan, outcome } = await withTarget(call, tab, planned, async (target) => {
+
+  const { field, plan, outcome } = await withTarget(call, tab, fieldQueryOf(args), async (target) => {
     const { world } = target.frame;
     text = withSecrets(args.text, target.frame.origin);
     const first = target.located?.plan ?? await inPage(call, world, planFill, target.id, text);
@@ -12373,13 +12394,15 @@ async function fill(
     return isObstacle(outcome) ? outcome : { field, plan, outcome };
   });
   if (plan.by === "list") return outcome as Result;
-  // Where there turns out to be nothing to wait for, the value that is read meanwhile stands.
-  const early = quick && plan.by === "keys" && tellPage(field.frame.world, readBack, plan.id, plan.whole ?? text);
-  const read = await settle(action, quick) && early && await command(call, tab, () => early);
+  // Where there turns out to be nothing to wait for, what is read meanwhile stands.
+  const early = next && plan.by === "keys" && tellPage(field.frame.world, readBack, plan.id, plan.whole ?? text);
+  if (early && !field.frame.parent) lookEarly(field.frame.world, "locate", next);
+  const read = await settle(action, Boolean(next)) && early && await command(call, tab, () => early);
   if (read && read.same && !read.suggests) return {};
   if (plan.by === "nothing") return {};
   const kept = await confirmValue(action, field, plan, plan.whole ?? text).catch(ifNavigated);
-  return kept ?? (action.loadsPage ? {} : await confirmRedrawn(action, query, plan, plan.whole ?? text) ?? {});
+  return kept ??
+    (action.loadsPage ? {} : await confirmRedrawn(action, queryOf(args, true), plan, plan.whole ?? text) ?? {});
 }
 
 // ─── Uploads ───
@@ -13369,8 +13392,16 @@ async function screenshot(call: Call, args: ScreenshotArgs): Promise<Result> {
 
 // ─── Batches ───
 
+/** The search that an intent begins with, if it gives the page input. */
+function searchOfInput(intent: Intent): string[] | undefined {
+  if (intent.action === "press") return [];
+  const args = intent as TargetArgs;
+  if (intent.action === "click") return searchAhead(queryOf(args));
+  return intent.action === "type" ? searchAhead(fieldQueryOf(args)) : undefined;
+}
+
 /** Checks an intent, so that a batch with a mistake in it does not begin. */
-function planIntent(intent: Intent, n: number, isLast: boolean): (action: Action) => Promise<Result | void> {
+function planIntent(intent: Intent, n: number, next?: Intent): (action: Action) => Promise<Result | void> {
   const need = <K extends keyof Intent>(name: K): NonNullable<Intent[K]> => {
     if (intent[name] === undefined) throw new Failure(`steps[${n}].${name} is missing, which ${intent.action} needs.`);
     return intent[name];
@@ -13398,7 +13429,7 @@ function planIntent(intent: Intent, n: number, isLast: boolean): (action: Action
   }
   if (intent.action === "type") {
     const text = need("text");
-    return (action) => fill(action, { ...args, text }, !isLast);
+    return (action) => fill(action, { ...args, text }, next && searchOfInput(next));
   }
   const files = intent.action === "upload" && checkUploads(need("paths"));
   return async (action) => {
@@ -13455,7 +13486,7 @@ function noteOutcome({ notes }: Call, n: number, { value, hint, read }: Result):
 }
 
 function batch(call: Call, steps: Intent[]): Promise<Result> {
-  const plans = steps.map((intent, n) => planIntent(intent, n, !/type|click|press/.test(steps[n + 1]?.action)));
+  const plans = steps.map((intent, n) => planIntent(intent, n, steps[n + 1]));
   call.notes.done = 0;
   return perform(call, async (action) => {
     for (const [n, plan] of plans.entries()) {

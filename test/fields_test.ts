@@ -160,3 +160,21 @@ scene("downloads: a slow one is pending, holds up no later action, and is report
   await writer.close();
   assert.equal((await eventually(async () => (await s.ok("click", "Other")).downloads))[0].bytes, 2048);
 });
+
+scene("batch: each field is found and read back after what the one before it set off", async (s) => {
+  s.site.serve("/region", () => new Promise((resolve) => setTimeout(() => resolve(new Response("")), 100)));
+  const swap = (name: string) =>
+    `${name}.outerHTML = '<input id=${name} aria-label=${name} data-is=new oninput=did(this.id+this.dataset.is)>'`;
+  await s.open(
+    `<input aria-label=first onchange="this.onchange = null; Promise.resolve().then(() => { this.value = 'kept'; ${
+      swap("second")
+    } })">
+    <input id=second aria-label=second><input aria-label=third onchange="setTimeout(() => ${swap("fourth")}, 100)">
+    <input id=fourth aria-label=fourth><input aria-label=fifth onchange="fetch('/region').then(() => ${swap("sixth")})">
+    <input id=sixth aria-label=sixth>`,
+  );
+  const steps = "first second third fourth fifth sixth".split(" ")
+    .map((name) => ({ action: "type", selector_or_text: name, text: "x" }));
+  assert.deepEqual((await s.ok("batch", { steps })).values, [{ step: 0, value: "kept" }]);
+  s.saw("secondnew", "fourthnew", "sixthnew");
+});

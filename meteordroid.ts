@@ -4486,24 +4486,28 @@ const ARTICLE_SIGNS = {
   /** What a style sheet would hide, had it been loaded. */
   unseen: /\b(sr only|visually ?hidden|screen ?reader\w*|off ?screen|u hidden)\b/,
   /** What marks one of several copies. */
-  variant: /\b(mobile|desktop|phone|tablet|hidden|hide|visible|cloned?|duplicate|xs|sm|md|lg|xl)\b/g,
+  variant: /\b(mobile|desktop|cloned?|duplicate)\b/g,
   /** A notice about cookies may be the longest prose on its page. */
   notice: /\b(cookies?|consent|gdpr|privacy (banner|notice|center))\b/,
   /** What surrounds each post of a thread, and each tile of a shop. */
   trimmings:
     /\b(signatures?|postprofile|(user|author|member|poster) (extras|stats|info|details|title|banner|badges?|card)|(post|message|comment|entry) (controls?|footer|menu)|actions|tools|action ?bar|author ?pane|reactions?|vot(e|es|ing)|buttons|swatch(es)?|quick (add|view|shop)|facets?|filters?|sort(ing)?|wishlist|compare)\b/,
-  /** What each post or tile lets one do with it. */
+  /** What each post or tile lets one do with it; and words that mean that only where they lead to no address. */
   offer:
-    /^\W*(reply|quote|report|flag|share|permalink|embed|save|hide|parent|like|upvote|follow|edit|back to top|compare|add to \w+|quick \w+|(click to )?(expand|shrink|collapse)|toggle \w+|link to (post|comment)|(read|show) less)\W*$/i,
+    /^\W*(reply|permalink|back to top|add to \w+|quick \w+|click to (expand|shrink)|toggle \w+|link to (post|comment))\W*$/i,
+  scriptedOffer:
+    /^\W*(quote|report|flag|share|embed|save|hide|like|follow|compare|expand|collapse|(read|show) less)\W*$/i,
+  /** The words of a link that repeats a headline's address. */
+  onward: /^\W*((read|learn|view|see) (more|product|details|collection|article|post)|continue reading|shop now)\W*$/i,
+  /** The summary of what is folded away from other eyes, unless it is a question. */
+  confidential: /^(?!.*\?\s*$).*\b(reveal|secrets?|passwords?|tokens?|keys?|(recovery|backup) (codes?|phrase))\b/is,
   /** The heading of a section that leads elsewhere. */
   elsewhere:
     /^(related|similar|recommended|recently viewed|trending|most (read|popular)|popular (posts|articles|stories|searches)|more (from|like|stories|articles|news|to (read|explore))|you (may|might)( also)? (like|enjoy|be interested|need)|(customers|people|others) (who|also)|frequently bought|(read|up) next|also (read|like)|latest (posts|articles|stories|news)|recent (posts|articles)|subscribe|sign up (for|to)|join our|follow us|share this|about the author|leave a (reply|comment))\b/i,
   /** The start of a line that leads elsewhere from the middle of an article: "Related: …". */
-  signpost:
-    /^\W*(related( \w+)?|read( more| also| next)?|also read|more|watch|don.t miss|recommended|tags|topics|filed under)\s*[:|>»–—]/i,
+  signpost: /^\W*(related( \w+)?|read( more| also| next)?|also read|more|watch|don.t miss)\s*[:|>»–—]/i,
   /** All of a line that marks an advertisement's place. */
-  advert:
-    /^\W*(advertisement|sponsored( content| links)?|(story|article) continues( \w+){1,3}|anzeige|publicité|publicidade?)\W*$/i,
+  advert: /^\W*(advertisement|(story|article) continues( \w+){1,3}|anzeige|publicité|publicidade?)\W*$/i,
   comments: /\b([ck]omm?ent(s|list|aires|are|arios|i)?|disqus|replies|respond|discussion)\b/,
   /** Text of at least this length in one block, mostly outside links, is prose. */
   proseChars: 60,
@@ -4596,14 +4600,15 @@ function isGrid(box: Box): boolean {
 function declaredKind(): "article" | "product" | undefined {
   const type = document.querySelector("meta[property='og:type']")?.getAttribute("content") ?? "";
   const data = queryAll("script[type='application/ld+json']").map((el) => el.textContent).join();
-  if (/group/.test(type) || /"CollectionPage"/.test(data)) return undefined;
+  if (/group/.test(type) || /"(CollectionPage|blogPost)"/.test(data)) return undefined;
   if (type.startsWith("product")) return "product";
-  return type === "article" || /"@type"\s*:\s*"(\w*Article|BlogPosting)"/.test(data) ? "article" : undefined;
+  const stories = data.match(/"@type"\s*:\s*"((News)?Article|BlogPosting)"/g);
+  return type === "article" || stories?.length === 1 ? "article" : undefined;
 }
 
 /** The grids that a page is about: it calls itself no article or product, and they say as much as a part of its prose. */
 function findListing(skip: Set<Box>, proseChars: number): Box[] {
-  if (proseChars > 300 && declaredKind()) return [];
+  if (proseChars > 500 && declaredKind()) return [];
   const { boxes } = page.view;
   const [scope, grids] = [mainLandmark() ?? boxes[0], [] as Box[]];
   for (let n = scope.index; n <= scope.last; n++) {
@@ -4637,13 +4642,15 @@ function leadsElsewhere(box: Box): boolean {
     Boolean(box.el.querySelector("a, input"));
 }
 
-/** A line that is only a label and its links, or marks an advertisement. */
+/** A line that is only a label and a headline, or marks an advertisement. */
 function isSignpost(box: Box): boolean {
   if (box.layout !== "block" || box.end - box.start > 250) return false;
   const text = textOf(box), [label] = text.match(ARTICLE_SIGNS.signpost) ?? [];
   const linked = (): number =>
     descendants(box).reduce((sum, { role, start, end }) => sum + (role === "link" ? end - start : 0), 0);
-  return label ? linked() > (text.length - label.length) * 0.7 : ARTICLE_SIGNS.advert.test(text);
+  return label
+    ? text.slice(label.length).trim().split(" ").length > 3 && linked() > (text.length - label.length) * 0.7
+    : ARTICLE_SIGNS.advert.test(text);
 }
 
 /** The words of a box's class and id that tell what it is. */
@@ -4664,7 +4671,8 @@ function isSureFurniture(box: Box, names: string, { prose }: Weights): boolean {
     size < Math.min(3_000, page.view.text.length * 0.6) && !el.querySelector("h1, main, article");
   const isTrimming = prose[n] < 300 && size < 1_500 && ARTICLE_SIGNS.trimmings.test(names) &&
     !el.querySelector("h1, table, pre");
-  return isNotice || isTrimming || (size < 200 && ARTICLE_SIGNS.unseen.test(namesOf(box))) || isSignpost(box) ||
+  const isUnseen = size < 200 && ARTICLE_SIGNS.unseen.test(namesOf(box)) && !el.matches("[class*=not-sr]");
+  return isNotice || isTrimming || isUnseen || isSignpost(box) ||
     (prose[n] < prose[0] * 0.4 && leadsElsewhere(box));
 }
 
@@ -4749,23 +4757,23 @@ function findProse(
   return { main: findMainBox(weights), skip: new Set(furniture), weights, isLong };
 }
 
-/** The title, where that stands before the main box, and what lies between the two: a question, a price, a story's lead and date. */
-function findOpening(main: Box, { chars, links, prose }: Weights, skip: Set<Box>, isStory: boolean): Box[] {
+/** The title, where that stands before the main box, and what lies between the two: a question, a price, a lead, a date. */
+function findOpening(main: Box, { chars, links, prose }: Weights, skip: Set<Box>): Box[] {
   const { boxes } = page.view;
   const titles = boxes.filter((box) => box.el.localName === "h1" && box.end > box.start);
   const title = titles.findLast((box) => box.last < main.index);
   if (!title || titles.some((box) => contains(main, box))) return [];
-  const opening = [title];
+  const between: Box[] = [];
   for (let n = title.last + 1; n < main.index; n++) {
     const box = boxes[n];
-    const isProse = prose[n] > chars[n] * 0.6 && links[n] < chars[n] / 2;
-    const isFact = box.end - box.start < 100 &&
-      (isStory ? box.el.localName === "time" : pricesIn(textOf(box)).length > 0);
     if (contains(box, main)) continue;
-    if (isProse || isFact) opening.push(box);
-    if (isProse || isFact || skip.has(box)) n = box.last;
+    const isLinks = links[n] > chars[n] / 2;
+    if (!isLinks && !skip.has(box) && box.end > box.start && !box.role) between.push(box);
+    if (!isLinks || skip.has(box)) n = box.last;
   }
-  return opening;
+  // Far from the text, the title is the site's, and much that is no prose follows it.
+  const isFar = between.reduce((sum, { index }) => sum + chars[index] - prose[index], 0) > 600;
+  return [title, ...between.filter(({ index }) => !isFar || prose[index] > chars[index] / 2)];
 }
 
 interface Article {
@@ -4817,7 +4825,7 @@ function findArticle(): Article {
   for (const menu of findMenus(main, weights, sorted.teasers)) if (!isListed(menu)) skip.add(menu);
 
   return {
-    parts: [...findOpening(main, weights, skip, isDeclared), main],
+    parts: [...findOpening(main, weights, skip), main],
     skip,
     commentsLeftOut: isLong && sorted.comments.some((box) => box.end - box.start > 200),
   };
@@ -4840,39 +4848,32 @@ function keptBoxes({ parts, skip }: Article): Box[] {
 /** Links that add nothing: a picture or a "Read more" beside a headline with the same address, and each post's "Reply". */
 function findIdleLinks(kept: Box[]): Box[] {
   const { text } = page.view;
-  const addressOf = ({ el }: Box): string => el.getAttribute("href") ?? "";
-  const byWords = Map.groupBy(kept.filter((box) => /^(link|button)$/.test(box.role) && isShown(box)), textOf);
-  const [offers, stock, named] = [[] as Box[][], [] as Box[][], new Set<string>()];
-  for (const [words, links] of byWords) {
-    const addresses = new Set(links.map(addressOf));
-    if (links.length > 2 && ARTICLE_SIGNS.offer.test(words)) offers.push(links);
-    else if (!words || (words.length < 30 && addresses.size > 2)) stock.push(links);
-    else addresses.forEach((address) => address.length > 1 && named.add(address));
-  }
+  const addressOf = ({ el }: Box): string => el.getAttribute("href")?.replace(/^(#|javascript:.*)$/s, "") ?? "";
+  const links = kept.filter((box) => /^(link|button)$/.test(box.role) && isShown(box));
+  const isBare = (link: Box): boolean => link.end === link.start || ARTICLE_SIGNS.onward.test(textOf(link));
+  const named = new Set(links.filter((link) => !isBare(link)).map(addressOf).filter(Boolean));
+  const counts = countKeys(links.map(textOf));
+  const isOffer = (link: Box, words = textOf(link)): boolean =>
+    counts.get(words)! > 2 && !link.el.matches("code *, :has(code)") &&
+    (ARTICLE_SIGNS.offer.test(words) || (ARTICLE_SIGNS.scriptedOffer.test(words) && !addressOf(link)));
   const isInProse = ({ start, end }: Box): boolean =>
     end > start && (text.indexOf("\n", end) + 1 || text.length) - text.lastIndexOf("\n", end - 1) > 150;
-  return [
-    // A "Report" may also be one to download.
-    ...offers.flat().filter((link) => !/\.(pdf|zip|csv|docx|xlsx)$/i.test(addressOf(link))),
-    ...stock.flat().filter((link) => named.has(addressOf(link))),
-  ].filter((link) => !isInProse(link));
+  return links.filter((link) => (isBare(link) ? named.has(addressOf(link)) : isOffer(link)) && !isInProse(link));
 }
 
 /**
  * The second of two blocks with the same text, as a page has them for two widths or for an endless carousel. A log, a
- * statement and a reference repeat themselves too, but with no such class and under no headline.
+ * statement and a reference repeat themselves too, but with no such class, and not as a whole teaser.
  */
 function findCopies(kept: Box[]): Box[] {
   const [firsts, copies] = [new Map<string, Box>(), [] as Box[]];
-  const isHeadlined = (box: Box): boolean =>
-    textOf(box).split(" ", 4).length > 3 &&
-    [box, ...descendants(box)].some(({ el }) =>
-      /^h[2-4]$/.test(el.localName) && (el.closest("a") ?? el.querySelector("a"))?.matches("[href]:not([href^='#'])")
-    );
+  const headlineOf = ({ el }: Box): string | null | undefined =>
+    el.querySelector("a[href]:not([href^='#']):is(:is(h2, h3, h4) *, :has(h2, h3, h4))")?.getAttribute("href");
+  const isSameTeaser = (box: Box, first: Box): boolean =>
+    box.end - box.start > 100 && Boolean(headlineOf(box)) && headlineOf(box) === headlineOf(first);
   const variantOf = (box: Box): string =>
     String(`${namesOf(box)} ${namesOf(box.parent!)}`.match(ARTICLE_SIGNS.variant));
-  const isCopy = (box: Box, first: Box): boolean =>
-    (isHeadlined(box) && isHeadlined(first)) || variantOf(box) !== variantOf(first);
+  const isCopy = (box: Box, first: Box): boolean => isSameTeaser(box, first) || variantOf(box) !== variantOf(first);
   let closedUpTo = -1;
   for (const box of kept) {
     if (box.index <= closedUpTo || box.end - box.start < 20) continue;
@@ -4896,18 +4897,20 @@ function findRequoted(kept: Box[]): Box[] {
   const bare = (words: string): string => words.replace(/[\s"“”]+/g, "");
   const around = bare(runs.filter((run) => others.has(run.box)).map((run) => run.text).join(""));
   return quotes.slice(0, 200).filter(({ start, end }) => {
-    const lines = linesOf(text, start, end).map((line) => bare(line.text));
-    const again = lines.filter((line) => around.includes(line));
-    // What is left may say who is quoted.
-    return again.length > 0 && lines.join("").length - again.join("").length < 60;
+    // The first line is kept, and may say who is quoted.
+    const [first = "", ...rest] = linesOf(text, start, end).map((line) => line.text);
+    const isKnown = (line: string): boolean => around.includes(bare(line)) || ARTICLE_SIGNS.offer.test(line);
+    return (first.length < 70 || isKnown(first)) && rest.every(isKnown);
   });
 }
 
-/** Has the view take in the closed `<details>` that are no menu or filter, such as a FAQ's: a reader cannot click them. */
+/** Has the view take in the closed `<details>` that hold no menu, form or secret, such as a FAQ's: a reader cannot click them. */
 function showFolded(): void {
-  const holdsText = (el: Element): boolean =>
-    squeeze(el.textContent!).length - squeeze(el.querySelector("summary")?.textContent ?? "").length >= 20 &&
-    !el.querySelector("input, [role=menu]");
+  const holdsText = (el: Element): boolean => {
+    const summary = squeeze(el.querySelector("summary")?.textContent ?? "");
+    return squeeze(el.textContent!).length - summary.length >= 20 && !ARTICLE_SIGNS.confidential.test(summary) &&
+      !el.querySelector("input, textarea, select, [role=menu]");
+  };
   const folded = queryAll("details:not([open], :is(nav, aside, header, footer) *)").filter(holdsText);
   if (!folded.length) return;
   page.unfolded = new Set(folded);
@@ -12394,10 +12397,12 @@ async function fill(
     return isObstacle(outcome) ? outcome : { field, plan, outcome };
   });
   if (plan.by === "list") return outcome as Result;
-  // Where there turns out to be nothing to wait for, what is read meanwhile stands.
+  // Where there turns out to be nothing to wait for, what is read meanwhile stands. The timers are asked about first:
+  // one that ran between a read and that question would go unnoticed.
+  const settling = settle(action, Boolean(next));
   const early = next && plan.by === "keys" && tellPage(field.frame.world, readBack, plan.id, plan.whole ?? text);
   if (early && !field.frame.parent) lookEarly(field.frame.world, "locate", next);
-  const read = await settle(action, Boolean(next)) && early && await command(call, tab, () => early);
+  const read = await settling && early && await command(call, tab, () => early);
   if (read && read.same && !read.suggests) return {};
   if (plan.by === "nothing") return {};
   const kept = await confirmValue(action, field, plan, plan.whole ?? text).catch(ifNavigated);

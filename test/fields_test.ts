@@ -178,3 +178,14 @@ scene("batch: each field is found and read back after what the one before it set
   assert.deepEqual((await s.ok("batch", { steps })).values, [{ step: 0, value: "kept" }]);
   s.saw("secondnew", "fourthnew", "sixthnew");
 });
+
+scene("batch: a value that a timer changes at once is never taken for kept", async (s) => {
+  await s.open(
+    `<input aria-label=Short onchange="setTimeout(() => this.value = this.value.slice(0, 3))"><input aria-label=Other>`,
+  );
+  const steps = Array.from(
+    { length: 50 },
+    (_, n) => ({ action: "type", selector_or_text: n % 2 ? "Other" : "Short", text: "abcdef" }),
+  );
+  assert.equal((await s.ok("batch", { steps })).values.length, 25);
+});

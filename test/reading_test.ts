@@ -72,12 +72,15 @@ scene("article: what stands between the title and the main text is kept", async 
   const story = await read(
     s,
     `<meta property=og:type content=article><div class=top><h1>Harbour</h1><p>${prose("the lead", 1)}</p>
-    <div><a href=/print>Print</a> <time>3 May 2026</time></div></div><div>${STORY}${STORY}</div><div>Back issues</div>`,
+    <div><a href=/print>Print</a></div><div>Withdrawn on <time>3 May</time></div></div><div>${STORY}${STORY}</div><div>Back issues</div>`,
   );
-  assert.match(story.text, /^# Harbour\n\n.*the lead.*\n\n3 May 2026\n\n.*boats/);
+  assert.match(story.text, /^# Harbour\n\n.*the lead.*\n\nWithdrawn on 3 May\n\n.*boats/);
   assert.doesNotMatch(story.text, /Print|Back issues/);
-  const product = await read(s, `<div><h1>Kettle</h1><div>€49.90</div></div><div>${STORY}</div>`);
-  assert.match(product.text, /^# Kettle\n\n€49.90\n\n.*boats/);
+  const product = await read(
+    s,
+    `<div><h1>Kettle</h1><dl>${"<dt>Option<dd>€5".repeat(30)}</dl></div><div>${STORY}${STORY}</div>`,
+  );
+  assert.match(product.text, /^# Kettle(\n\nOption\n\n€5){30}\n\n.*boats/);
 });
 
 scene("article: a class name alone loses no content", async (s) => {
@@ -111,7 +114,9 @@ scene(
 scene("article: a list gives each address and each entry once", async (s) => {
   const tile = (n: number, more = "") =>
     `<li><a href=/p${n}><img width=20 height=20 alt="Picture ${n}"></a><h3><a href=/p${n}>A kettle of the size ${n}</a></h3>
-    <div>In stock</div><a href=/p${n}>Read more</a> <a href="/cart?add=${n}">Add to cart</a> <a href=/m${n}>Manual</a>${more}</li>`;
+    <p>${
+      prose("steam", 1)
+    }</p><div>In stock</div><a href=/p${n}>Read more</a> <a href="/cart?add=${n}">Add to cart</a> <a href=/m${n}>Manual</a>${more}</li>`;
   const alone =
     `<li><a href=/p9><img width=20 height=20 alt="Picture 9"></a><h3>A cup</h3><a href=/p8>Read more</a></li>`;
   const { text } = await read(
@@ -144,6 +149,41 @@ scene("article: a log and a reference keep what they repeat, and a copy for anot
   );
 });
 
+scene("article: what only looks like a copy, an offer or a signpost is kept", async (s) => {
+  const thrice = (part: (n: number) => string) => [1, 2, 3].map(part).join("");
+  const cards = thrice((n) => `<div><h2><a href=/p${n}>A post with the number ${n}</a></h2><p>Blurb</div>`).repeat(2);
+  const cases: [string, string, number][] = [
+    [
+      `<table>${thrice((n) => `<tr><td><a href=/b${n}>Deploy ${n}</a><td><a href=/b${n}>Failed</a>`)}</table>`,
+      "Failed",
+      3,
+    ],
+    [thrice((n) => `<p><a href=/runs/${n}>Report</a> <a href=#c${n}>save()</a></p>`), "Report", 3],
+    [
+      ["text-sm", "text-sm md:text-lg"].map((name) => `<ul class="${name}"><li>Daily backups for 30 days</ul>`).join(
+        "",
+      ),
+      "Daily",
+      2,
+    ],
+    [thrice((n) => `<div><h3><a href=/p>A kettle of the large size</a></h3>Ordered on ${n} June</div>`), "kettle", 3],
+    [`${paragraphs("pumps")}<blockquote>${paragraphs("pumps")}<p>Never on 4.2.</blockquote>`, "Never", 1],
+    ["<p>Read: <a href=/r>repo:read</a></p><p>Write: <a href=/w>repo:write</a></p>", "repo:", 2],
+    ["<div><div>Sponsored</div><a href=/ad>Kettles</a></div>", "Sponsored", 1],
+    [`<p>Status: <span class="sr-only sm:not-sr-only">Overdue</span></p>`, "Overdue", 1],
+    [
+      `<script type=application/ld+json>{"@type":"Blog","blogPost":[{"@type":"BlogPosting"}]}</script>
+      <div class=intro>${paragraphs("us", "this blog")}</div><div class=posts>${cards}</div>`,
+      "number 3",
+      2,
+    ],
+  ];
+  for (const [body, words, times] of cases) {
+    const { text } = await read(s, body);
+    assert.equal(text.split(words).length - 1, times, text);
+  }
+});
+
 scene("article: a quoted post is cut short, unless the article has it nowhere else", async (s) => {
   const post = (body: string, n: number) =>
     `<div class=post><a href=/u>Member</a>${body}<a href="/reply?to=${n}">Reply</a></div>`;
@@ -162,12 +202,13 @@ scene("article: closed details are read, and stay closed to everything else", as
   await s.open(
     `<main><h1>Help</h1><details ontoggle="did('toggled')"><summary>Is it free?</summary>
     <p>Yes, for up to three people.<span hidden>Unseen</span><details><summary>And then?</summary>Five euros for each further one.</details></details>
+    <details><summary>Recovery codes</summary><pre>Unseen 4821-9930 7714-2208</pre></details>
     <details><summary>Colour</summary><label><input type=checkbox> Ultramarine and other blues</label></details></main>`,
   );
   const article = await s.text({ format: "article" });
   assert.match(article, /Is it free\?\s+Yes, for up to three people\.\s+And then\?\s+Five euros/);
   assert.doesNotMatch(article, /Unseen|Ultramarine/);
-  assert.equal(await s.text(), "Help\nIs it free?\nColour");
+  assert.equal(await s.text(), "Help\nIs it free?\nRecovery codes\nColour");
   s.saw();
   assert.match((await s.ok("click", "Is it free?")).changes.text, /three people/);
 });

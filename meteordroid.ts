@@ -8550,7 +8550,13 @@ async function evaluateIn(
 }
 
 function answerTo(call: Call, world: World, code: string): Promise<unknown> {
-  return command(call, world.tab, async () => world.answers.get(code) ?? (await evaluateIn(world, code)).value);
+  return command(call, world.tab, async () => await world.answers.get(code) ?? (await evaluateIn(world, code)).value);
+}
+
+/** Makes in one message the calls that are likely to come next. They must change nothing. */
+function askEarly(world: World, codes: string[]): void {
+  const asking = evaluateIn(world, `[${codes}]`).catch(ignore);
+  codes.forEach((code, n) => world.answers.set(code, asking.then((answers) => answers?.value[n])));
 }
 
 function inPage<A extends unknown[], R>(
@@ -8651,13 +8657,6 @@ const SILENT_FRAME = "A frame is too busy to answer, and was left out.";
 function lookCode(purpose: Purpose, ahead: string[]): string {
   // One that throws is made again in its turn, where its caller can catch that.
   return `[${[libraryCall(look, purpose), ...ahead.map((asked) => `${LIBRARY}.${attempt.name}(() => ${asked})`)]}]`;
-}
-
-/** Begins the look that is to come next. It stands unless another message goes to the world first. */
-function lookEarly(world: World, purpose: Purpose, ahead: string[]): void {
-  const code = lookCode(purpose, ahead), answer = evaluateIn(world, code).then(({ value }) => value);
-  answer.catch(ignore);
-  world.answers.set(code, answer);
 }
 
 /** Brings a document's view up to date, and makes the calls that are known to follow in the same message. */
@@ -10743,17 +10742,15 @@ function isStreaming(tab: Tab): boolean {
     !open.some((type) => /Script|Stylesheet/.test(type));
 }
 
-/**
- * Returns when what the action started has ended: its navigation, requests and timers, and the redraw after them. With
- * `quick` there is no redraw where there is nothing else, and then the answer is true.
- */
-async function settle(action: Action, quick = false): Promise<true | undefined> {
+/** Returns when what the action started has ended: its navigation, requests and timers, and the redraw after them. */
+async function settle(action: Action, quick = false): Promise<void> {
   const { call, tab } = action;
   const news = (): Promise<unknown> =>
     command(call, tab, () => atMost(50, new Promise<void>((wake) => action.wake = wake)));
   let cap = Date.now() + LIMITS.settleMs;
   // A ticker redraws for ever, so further frames are granted only a few times.
-  for (let frames = 0;;) {
+  // Whatever was asked early is out of date once there has been something to wait for.
+  for (let frames = 0;; tab.worlds.forEach((world) => world.answers.clear())) {
     if (action.loading.has(tab.id) && isStreaming(tab)) {
       endLoad(tab, tab.id);
       // It may also be a huge file, which Chrome is slow to lay out.
@@ -10762,7 +10759,7 @@ async function settle(action: Action, quick = false): Promise<true | undefined> 
     }
     if (action.loading.has(tab.id)) {
       await news();
-      [quick, cap] = [false, Date.now() + LIMITS.settleMs];
+      cap = Date.now() + LIMITS.settleMs;
       continue;
     }
     if (action.offSite) throw action.offSite;
@@ -10775,7 +10772,7 @@ async function settle(action: Action, quick = false): Promise<true | undefined> 
     }
     const { activity } = action;
     const restless = await awaitRedraw(action, cap - Date.now(), quick);
-    if (activity === action.activity && (!restless || ++frames > 3)) return quick || undefined;
+    if (activity === action.activity && (!restless || ++frames > 3)) return;
     quick = false;
   }
 }
@@ -11087,7 +11084,7 @@ async function pursue(action: Action, run: (action: Action) => Promise<Result | 
       repeatsHold(call, hold.step, { frames }).then(() => {
         return hold.lapsed ? undefined : step(action, hold.step, { frames }, () => Promise.resolve());
       }));
-    if (call.delivered) return void await settle(action);
+    if (call.delivered) return await settle(action);
   }
   return await run(action);
 }
@@ -12397,13 +12394,12 @@ async function fill(
     return isObstacle(outcome) ? outcome : { field, plan, outcome };
   });
   if (plan.by === "list") return outcome as Result;
-  // Where there turns out to be nothing to wait for, what is read meanwhile stands. The timers are asked about first:
-  // one that ran between a read and that question would go unnoticed.
   const settling = settle(action, Boolean(next));
-  const early = next && plan.by === "keys" && tellPage(field.frame.world, readBack, plan.id, plan.whole ?? text);
-  if (early && !field.frame.parent) lookEarly(field.frame.world, "locate", next);
-  const read = await settling && early && await command(call, tab, () => early);
-  if (read && read.same && !read.suggests) return {};
+  // Only now that the timers have been asked about: one that ran between a read and that question would go unnoticed.
+  if (next && plan.by === "keys" && !field.frame.parent) {
+    askEarly(field.frame.world, [libraryCall(readBack, plan.id, plan.whole ?? text), lookCode("locate", next)]);
+  }
+  await settling;
   if (plan.by === "nothing") return {};
   const kept = await confirmValue(action, field, plan, plan.whole ?? text).catch(ifNavigated);
   return kept ??
@@ -13417,7 +13413,7 @@ function planIntent(intent: Intent, n: number, next?: Intent): (action: Action) 
   }
   if (intent.action === "press") {
     parseChord(need("key"));
-    return (action) => press(action, intent.key!).then(() => settle(action)).then(ignore);
+    return (action) => press(action, intent.key!).then(() => settle(action));
   }
   if (intent.action === "read") {
     const within = intent.within ?? intent.selector_or_text;

@@ -10748,8 +10748,7 @@ async function settle(action: Action, quick = false): Promise<void> {
   const news = (): Promise<unknown> =>
     command(call, tab, () => atMost(50, new Promise<void>((wake) => action.wake = wake)));
   let cap = Date.now() + LIMITS.settleMs;
-  // A ticker redraws for ever, so further frames are granted only a few times.
-  // Whatever was asked early is out of date once there has been something to wait for.
+  // What was asked early is out of date once there has been something to wait for.
   for (let frames = 0;; tab.worlds.forEach((world) => world.answers.clear())) {
     if (action.loading.has(tab.id) && isStreaming(tab)) {
       endLoad(tab, tab.id);
@@ -10772,6 +10771,7 @@ async function settle(action: Action, quick = false): Promise<void> {
     }
     const { activity } = action;
     const restless = await awaitRedraw(action, cap - Date.now(), quick);
+    // A ticker redraws for ever, so further frames are granted only a few times.
     if (activity === action.activity && (!restless || ++frames > 3)) return;
     quick = false;
   }

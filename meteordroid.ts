@@ -4757,7 +4757,7 @@ function findProse(
   return { main: findMainBox(weights), skip: new Set(furniture), weights, isLong };
 }
 
-/** The title, where that stands before the main box, and what lies between the two: a question, a price, a lead, a date. */
+/** The title, where that stands before the main box, and what lies between the two: a question, a price, a lead. */
 function findOpening(main: Box, { chars, links, prose }: Weights, skip: Set<Box>): Box[] {
   const { boxes } = page.view;
   const titles = boxes.filter((box) => box.el.localName === "h1" && box.end > box.start);
@@ -4845,7 +4845,7 @@ function keptBoxes({ parts, skip }: Article): Box[] {
   return kept;
 }
 
-/** Links that add nothing: a picture or a "Read more" beside a headline with the same address, and each post's "Reply". */
+/** Links that add nothing: a picture or a "Read more" with a headline's address, and each post's "Reply". */
 function findIdleLinks(kept: Box[]): Box[] {
   const { text } = page.view;
   const addressOf = ({ el }: Box): string => el.getAttribute("href")?.replace(/^(#|javascript:.*)$/s, "") ?? "";
@@ -4904,7 +4904,7 @@ function findRequoted(kept: Box[]): Box[] {
   });
 }
 
-/** Has the view take in the closed `<details>` that hold no menu, form or secret, such as a FAQ's: a reader cannot click them. */
+/** Has the view take in the closed `<details>` that hold no menu, form or secret, as a reader cannot click them. */
 function showFolded(): void {
   const holdsText = (el: Element): boolean => {
     const summary = squeeze(el.querySelector("summary")?.textContent ?? "");
@@ -7110,8 +7110,9 @@ function showState(marker: string, state: Parameters<Overlay["show"]>[0], heldFr
   return page.overlay?.isShowing() ?? false;
 }
 
+/** This goes in one message with the guard's orders or the overlay's state, which must arrive whatever becomes of it. */
 function announce(label: string, kind: string, point?: Point): void {
-  page.overlay?.announce(label, kind, point);
+  attempt(() => page.overlay?.announce(label, kind, point));
 }
 
 function concealOverlay(hidden: boolean): void {
@@ -8617,7 +8618,6 @@ interface Frame {
   origin?: string;
   /** Its view is from an earlier look. */
   reused?: boolean;
-
   parent?: Frame;
   children: Frame[];
   /** The parent's number for the frame element. */
@@ -8681,7 +8681,6 @@ async function lookInto(call: Call, frame: Frame, purpose: Purpose, ahead: strin
   frame.url = seen.url;
   frame.origin = seen.origin;
   frame.reused = seen.reused;
-
   seen.secrets.filter(Boolean).forEach((secret) =>
     isHunted(secret) ? rememberSecret(secret) : call.secrets.add(secret)
   );
@@ -8733,8 +8732,8 @@ function childFrame({ children }: Frame, id?: number): Frame | undefined {
 }
 
 /**
- * Walks the tab's document and its visible frames, and gives `use` the frames, the main one first. `ahead` are calls that
- * `use` will begin with in the main one. They must change nothing.
+ * Walks the tab's document and its visible frames, and gives `use` the frames, the main one first. `ahead` are calls
+ * that `use` will begin with in the main one. They must change nothing.
  */
 async function lookAround<T>(
   call: Call,
@@ -10628,34 +10627,27 @@ async function withTarget<T>(
   hoverOver?: (row: Row) => Promise<unknown>,
 ): Promise<T> {
   let start: number | undefined;
+  const tryOnce = async (frames: Frame[]): Promise<{ missing?: Missing; value?: T | Obstacle; waits?: boolean }> => {
+    const isOld = frames.some((frame) => frame.reused);
+    const found: Found | Missing = await find(call, frames, query).catch((error) => isOld ? {} : Promise.reject(error));
+    start ??= Date.now();
+    if (found.row && hoverOver && !isOld) {
+      await hoverOver(found.row);
+      hoverOver = undefined;
+      return { missing: {} };
+    }
+    if (!("frame" in found)) return { missing: found };
+    // An earlier view is trusted only for a whole match in plain sight.
+    const { layer = LAYER.front, rank = RANK.selector } = found.located ?? {};
+    if (isOld && (layer !== LAYER.front || rank >= RANK.part)) return { missing: {} };
+    if (call.effect === "write" && awaitsScripts(tab) && Date.now() - start < 6_000) {
+      return { value: { obstacle: "is on a page whose scripts are still loading" }, waits: true };
+    }
+    await noteWording(call, query, found);
+    return { value: await use({ ...found, waited: Date.now() - start }) };
+  };
   for (let round = 0;; round++) {
-    const outcome = await lookAround(
-      call,
-      tab,
-      async (frames) => {
-        const isOld = frames.some((frame) => frame.reused);
-        const found: Found | Missing = await find(call, frames, query).catch((error) =>
-          isOld ? {} : Promise.reject(error)
-        );
-        start ??= Date.now();
-        if (found.row && hoverOver && !isOld) {
-          await hoverOver(found.row);
-          hoverOver = undefined;
-          return { missing: {} };
-        }
-        if (!("frame" in found)) return { missing: found };
-        // An earlier view is trusted only for a whole match in plain sight.
-        const { layer = LAYER.front, rank = RANK.selector } = found.located ?? {};
-        if (isOld && (layer !== LAYER.front || rank >= RANK.part)) return { missing: {} };
-        if (call.effect === "write" && awaitsScripts(tab) && Date.now() - start < 6_000) {
-          return { value: { obstacle: "is on a page whose scripts are still loading" }, waits: true };
-        }
-        await noteWording(call, query, found);
-        return { value: await use({ ...found, waited: Date.now() - start }) };
-      },
-      round ? "fresh" : "locate",
-      searchAhead(query),
-    );
+    const outcome = await lookAround(call, tab, tryOnce, round ? "fresh" : "locate", searchAhead(query));
     if (!outcome.missing && !isObstacle(outcome.value)) return outcome.value as T;
     if (Date.now() - start! >= LIMITS.targetMs && round > 1 && !outcome.waits) {
       if (outcome.missing) throw await notFound(call, tab, query, outcome.missing);
@@ -11222,23 +11214,20 @@ async function onceDrawn<T>(
   ahead: string[] = [],
 ): Promise<T> {
   const { call, tab } = action;
-  for (const cap = Date.now() + (action.pending ? 0 : LIMITS.settleMs);;) {
-    const drawn = await lookAround(
-      call,
-      tab,
-      async (frames) => {
-        const isBlank = action.navigated && await inPage(call, frames[0].world, isUndrawn, patient);
-        if (isBlank && Date.now() < cap) return undefined;
-        if (isBlank && !patient) {
-          action.pending = `the page has drawn nothing yet: ${
-            action.pending ? `it waits for ${action.pending}` : "it is still loading, or its script did not run"
-          }`;
-        }
-        return { value: await use(frames) };
-      },
-      patient ? "read" : "report",
-      [libraryCall(isUndrawn, patient), ...ahead],
-    );
+  const cap = Date.now() + (action.pending ? 0 : LIMITS.settleMs);
+  const ifDrawn = async (frames: Frame[]): Promise<{ value: T } | undefined> => {
+    const isBlank = action.navigated && await inPage(call, frames[0].world, isUndrawn, patient);
+    if (isBlank && Date.now() < cap) return undefined;
+    if (isBlank && !patient) {
+      action.pending = `the page has drawn nothing yet: ${
+        action.pending ? `it waits for ${action.pending}` : "it is still loading, or its script did not run"
+      }`;
+    }
+    return { value: await use(frames) };
+  };
+  const asked = [libraryCall(isUndrawn, patient), ...ahead];
+  for (;;) {
+    const drawn = await lookAround(call, tab, ifDrawn, patient ? "read" : "report", asked);
     if (drawn) return drawn.value;
     await settle(action);
   }

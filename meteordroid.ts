@@ -3552,7 +3552,7 @@ function listControls(
     total: controls.length,
     items,
     modal: Boolean(page.view.modal),
-    gaps: findGaps(regions).filter((space) => !/code editor/.test(space)),
+    gaps: findGaps(regions).filter((gap) => !/code editor/.test(gap)),
   };
 }
 
@@ -3600,8 +3600,9 @@ interface Query {
 interface Located {
   /** These two order the matches of several frames. */
   layer: number;
-  plan?: FillPlan;
   rank: number;
+  /** How to enter the query's text. */
+  plan?: FillPlan;
   strategy: string;
   items: Item[];
   total: number;
@@ -4823,7 +4824,6 @@ function findArticle(): Article {
   while (main.parent && (wanted.some((box) => !contains(main, box)) || isTrifle(main.parent))) main = main.parent;
   const isListed = (menu: Box): boolean => listed.some((grid) => contains(grid, menu) || contains(menu, grid));
   for (const menu of findMenus(main, weights, sorted.teasers)) if (!isListed(menu)) skip.add(menu);
-
   return {
     parts: [...findOpening(main, weights, skip), main],
     skip,
@@ -4879,8 +4879,8 @@ function findCopies(kept: Box[]): Box[] {
     if (box.index <= closedUpTo || box.end - box.start < 20) continue;
     if (box.layout === "row" || box.el.localName === "pre") closedUpTo = box.last;
     else if (box.layout === "block" && box.end - box.start < 5_000) {
-      const first = firsts.get(textOf(box));
-      if (!first) firsts.set(textOf(box), box);
+      const text = textOf(box), first = firsts.get(text);
+      if (!first) firsts.set(text, box);
       if (!first || contains(first, box) || !isCopy(box, first) || box.el.querySelector("pre")) continue;
       copies.push(box);
       closedUpTo = box.last;
@@ -7834,8 +7834,6 @@ interface Tab {
   method?: string;
 
   frameIds: Set<string>;
-  /** The frames whose document has come since the server, and so with the library, and has no world yet. */
-  arrived: Set<string>;
   /** The page, and not the address bar, has asked for the present navigation. */
   isPageLed?: boolean;
   /** The person has used it since the agent last did. */
@@ -8500,16 +8498,20 @@ async function enterWorld(cdp: CDPSession, frameId: string, hasLibrary: boolean)
   return contextId;
 }
 
+/** With `hasLibrary`, the document came after the server, and so with the library. */
+function openWorld(tab: Tab, frameId: string, cdp: CDPSession, hasLibrary = false): World {
+  const context = enterWorld(cdp, frameId, hasLibrary);
+  const world = { tab, frameId, cdp, context, refs: new Map(), children: new Map(), queued: [], answers: new Map() };
+  context.catch(() => forget(world));
+  tab.worlds.set(frameId, world);
+  return world;
+}
+
 /** A frame in its parent's process has no session of its own. */
 function worldOf(tab: Tab, frameId = tab.id, parent?: Pick<World, "cdp">): World {
   const cdp = tab.sessions.get(frameId) ?? parent?.cdp ?? tab.cdp;
-  if (tab.worlds.get(frameId)?.cdp !== cdp) {
-    const context = enterWorld(cdp, frameId, tab.arrived.delete(frameId));
-    const world = { tab, frameId, cdp, context, refs: new Map(), children: new Map(), queued: [], answers: new Map() };
-    world.context.catch(() => forget(world));
-    tab.worlds.set(frameId, world);
-  }
-  return tab.worlds.get(frameId)!;
+  const known = tab.worlds.get(frameId);
+  return known?.cdp === cdp ? known : openWorld(tab, frameId, cdp);
 }
 
 function forget(world: World): void {
@@ -8950,7 +8952,7 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     dropDocument(tab, frame.id);
     if (type === "BackForwardCacheRestore") endLoad(tab, frame.id);
     if (frame.id !== tab.id) return;
-    tab.arrived.add(frame.id);
+    const world = openWorld(tab, tab.id, tab.cdp, true);
     [tab.method, tab.nextMethod] = [tab.nextMethod ?? "GET", undefined];
     if (session.deed) session.deed.hasNavigated = true;
     tab.url = frame.unreachableUrl ?? frame.url + (frame.urlFragment ?? "");
@@ -8958,7 +8960,7 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     tab.parsingSince = Date.now();
     if (tab.action) tab.action.navigated = tab.action.loadsPage = true;
     session.tabs.get(tab.openerId!)?.action?.wake();
-    if (tab.action?.label) beforeNext(worldOf(tab), announce, tab.action.label, "");
+    if (tab.action?.label) beforeNext(world, announce, tab.action.label, "");
     syncOverlay(tab);
   });
   cdp.on("Page.navigatedWithinDocument", ({ frameId, url }) => {
@@ -9367,7 +9369,6 @@ async function attach({ connection }: Browser, id: string, owner: Tab["owner"], 
     waiters: new Set(),
     armed: new Set(),
     frameIds: new Set([id]),
-    arrived: new Set(),
     owed: { key: 0, pointer: 0, at: 0 },
     serial: 0,
     requests: new Map(),
@@ -12363,7 +12364,6 @@ async function fill(
   const { call, tab } = action;
   const { replace } = args;
   let { text } = args;
-
   const { field, plan, outcome } = await withTarget(call, tab, fieldQueryOf(args), async (target) => {
     const { world } = target.frame;
     text = withSecrets(args.text, target.frame.origin);

@@ -3595,6 +3595,8 @@ interface Query {
   fieldsOnly?: boolean;
   /** What is to be typed, so that the match can come with a plan. */
   text?: string;
+  /** It is to be clicked, so that the match can come with an aim. */
+  aims?: boolean;
 }
 
 interface Located {
@@ -3603,6 +3605,8 @@ interface Located {
   rank: number;
   /** How to enter the query's text. */
   plan?: FillPlan;
+  /** Where to click it, if that takes neither a scroll nor a wait. */
+  aim?: Aim;
   strategy: string;
   items: Item[];
   total: number;
@@ -4047,7 +4051,7 @@ function findAnchors(within: Target): Box[] {
     .filter((box) => layerOf(box) === best.layer);
 }
 
-function locate({ target, within, fieldsOnly, text }: Query): Search {
+function locate({ target, within, fieldsOnly, text, aims }: Query): Search {
   for (const { raw, words, css, xpath } of within ? [target, within] : [target]) {
     if (!words && !attempt(() => selectElements({ raw, css, xpath }))) return { invalid: raw };
   }
@@ -4082,8 +4086,10 @@ function locate({ target, within, fieldsOnly, text }: Query): Search {
   const passage = (controlAround(boxes[0])?.role ?? "textbox") === "textbox" ? words : undefined;
   const drift = target.id ? driftOf(boxes[0]) : undefined;
   const items = twinItems(onScreenFirst(boxes, agree ? 1 : LIMITS.candidates, (box) => box));
-  // While other frames are searched, a plan could go out of date.
-  const plan = text === undefined || page.view.frames.length ? undefined : planFill(items[0].ref as number, text);
+  // While other frames are searched, a plan or an aim could go out of date.
+  const sole = page.view.frames.length || !agree ? undefined : items[0].ref as number;
+  const plan = sole && text !== undefined ? planFill(sole, text) : undefined;
+  const aim = sole && aims ? aimInPlace(sole, aimByMatch({ passage, rank })) : undefined;
   return {
     ...search,
     row: layer === LAYER.veiled ? rowToHover(anchors, boxes.map((box) => box.el)) : undefined,
@@ -4097,6 +4103,7 @@ function locate({ target, within, fieldsOnly, text }: Query): Search {
       drift,
       passage,
       plan,
+      aim,
     },
   };
 }
@@ -5477,18 +5484,24 @@ function findPoint(box: Box, surfaces: Element[], options: AimOptions): { point?
   return fallback;
 }
 
-/** CSS motion is asked for. A script's shows only between two frames, so that is paid for only where it can be. */
-async function isMoving(el: Element): Promise<boolean> {
+/** Whether an animation moves the element, or a script may: it sets the place of it or of something around it. */
+function moverOf(el: Element): "animation" | "script" | undefined {
   const chain = lineage(el);
   const moves = /"(transform|translate|scale|left|top|right|bottom|margin\w*|width|height|maxHeight|inset\w*)"/;
   const animated = chain.flatMap((outer) => outer.getAnimations()).some(({ playState, effect }) =>
     playState === "running" && effect!.getComputedTiming().endTime !== Infinity &&
     moves.test(JSON.stringify((effect as KeyframeEffect).getKeyframes()))
   );
-  if (animated) return true;
-  if (!chain.some((outer) => /(^|[\s;-])(left|top|transform|translate)\s*:/.test(outer.getAttribute("style") ?? ""))) {
-    return false;
-  }
+  if (animated) return "animation";
+  const isPlaced = (outer: Element): boolean =>
+    /(^|[\s;-])(left|top|transform|translate)\s*:/.test(outer.getAttribute("style") ?? "");
+  return chain.some(isPlaced) ? "script" : undefined;
+}
+
+/** A script's motion shows only between two frames, so that is paid for only where it can be. */
+async function isMoving(el: Element): Promise<boolean> {
+  const mover = moverOf(el);
+  if (mover !== "script") return Boolean(mover);
   const before = JSON.stringify(centreOf(el));
   await twoFrames();
   return JSON.stringify(centreOf(el)) !== before;
@@ -5565,6 +5578,24 @@ function aimAtPoint(point: Point): Aim | Obstacle {
   return { obstacle: `is outside the viewport of ${innerWidth} by ${innerHeight} pixels` };
 }
 
+function aimByMatch({ passage, rank }: Pick<Located, "passage" | "rank">): AimOptions {
+  return { words: passage, byWords: rank >= RANK.exact };
+}
+
+/** What takes the pointer for a box: itself, its face, and then its labels. */
+function surfacesOf({ el, face, role }: Box): Element[] {
+  return [el, face ?? el, ...role ? labelsOf(el) : []];
+}
+
+/** `aimAt` for the usual case, which leaves the page as it is: an enabled element that stands still and in view. */
+function aimInPlace(id: number, options: AimOptions): Aim | undefined {
+  const box = boxOfId(id);
+  if (!box || isDisabled(activatedBy(box.el) ?? box.el) || moverOf(box.face ?? box.el)) return undefined;
+  const surfaces = surfacesOf(box);
+  const { point, hit } = findPoint(box, surfaces, options);
+  return point && takeAim(point, hit!, surfaces, false);
+}
+
 /** Brings an element into view and finds the point at which it, and nothing else, takes the pointer. */
 async function aimAt(id: number, options: AimOptions): Promise<Aim | Obstacle> {
   const box = boxOfId(id);
@@ -5572,7 +5603,7 @@ async function aimAt(id: number, options: AimOptions): Promise<Aim | Obstacle> {
   const { el } = box;
   if (options.needsEnabled && isDisabled(activatedBy(el) ?? el)) return { obstacle: "is disabled" };
   if (!options.mayMove && await isMoving(box.face ?? el)) return { obstacle: "keeps moving" };
-  const surfaces = [el, box.face ?? el, ...box.role ? labelsOf(el) : []];
+  const surfaces = surfacesOf(box);
   let found = findPoint(box, surfaces, options);
   let scrolled = false;
   // A sticky header or footer may cover one place and leave another free.
@@ -7073,6 +7104,21 @@ async function redraw(): Promise<boolean> {
   return changed;
 }
 
+/** Why a page is not at rest. */
+type Unrest = "timers" | "change";
+
+/**
+ * Waits for the redraw or, with `quick`, only for the page's promises. Of its timers the spy knows, and says so when it
+ * has none.
+ */
+async function comeToRest(quick: boolean, isSpied: boolean): Promise<Unrest | undefined> {
+  // This needs no callback, of which a sandboxed page runs none.
+  if (quick) await (globalThis as { scheduler?: { yield?(): Promise<void> } }).scheduler?.yield?.();
+  const hasTimers = isSpied && dispatchEvent(new Event("meteordroid-idle", { cancelable: true }));
+  const hasChanged = !quick && await redraw();
+  return hasTimers ? "timers" : hasChanged ? "change" : undefined;
+}
+
 // ─── The overlay's side ───
 
 /** Put before the titles of the agent's tabs during a pause. */
@@ -7276,8 +7322,8 @@ function tapRequests(captchaAddress: RegExp): void {
 }
 
 interface Spy {
-  /** Resolves when the timers are done, with whether there were any. */
-  wait(ms: number): Promise<boolean>;
+  /** Resolves when the timers are done. */
+  wait(ms: number): Promise<void>;
   stop(): void;
 }
 
@@ -7374,16 +7420,17 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
       // A frame of another origin is closed to the script as well.
     }
   }
-  const note = (event: Event): number => events.push(event);
-  for (const type of eventTypes) {
-    addEventListener(type, note, true);
-    undo.push(() => removeEventListener(type, note, true));
-  }
-  const wait = (ms: number): Promise<boolean> =>
+  const hear = (type: string, listener: (event: Event) => unknown): void => {
+    addEventListener(type, listener, true);
+    undo.push(() => removeEventListener(type, listener, true));
+  };
+  for (const type of eventTypes) hear(type, (event) => events.push(event));
+  hear("meteordroid-idle", (event) => waiting.size || event.preventDefault());
+  const wait = (ms: number): Promise<void> =>
     new Promise((resolve) => {
-      if (!waiting.size) return resolve(false);
+      if (!waiting.size) return resolve();
       const limit = set(() => (waiting.clear(), wake()), Math.min(ms, 1_100));
-      wake = () => (clear(limit), resolve(true));
+      wake = () => (clear(limit), resolve());
     });
   return { wait, stop: () => undo.forEach((revert) => revert()) };
 }
@@ -7567,9 +7614,9 @@ const PAGE_FUNCTIONS = [
   attention, windowSize, isUndrawn, readAlone,
   nextFrame, twoFrames, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, submitsSecret,
   requestOfForm, choicesBeside, contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl,
-  settingOf, effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, isMoving, describeCover,
-  frameOrigin, approachTo, isStillAimed, takeAim, aimAtPoint, aimAt, liftPoint, rectOf, originOfFrame, reveal,
-  listDropPoint, placeOf, selectsText, gripOf,
+  settingOf, effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, moverOf, isMoving,
+  describeCover, frameOrigin, approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt,
+  liftPoint, rectOf, originOfFrame, reveal, listDropPoint, placeOf, selectsText, gripOf,
   scrolls, visibleArea, findScroller, scrollOnce, scrollThrough, hiddenInPane,
   findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead, planChoice, planFill,
   enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, insertSecret, clipboardEvent,
@@ -7581,7 +7628,7 @@ const PAGE_FUNCTIONS = [
   kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
   onCopy, onScroll, onLoad, onNavigate, listen, isTapped, armUnseen, arm, endPress, disarm,
   controlKey, linesOf, diffLines, newControls, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking,
-  takeBaseline, bestRanked, findChanges, revealingAnimations, redraw,
+  takeBaseline, bestRanked, findChanges, revealingAnimations, redraw, comeToRest,
   areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
 ];
 
@@ -7838,6 +7885,7 @@ interface Tab {
   isPageLed?: boolean;
   /** The person has used it since the agent last did. */
   isInTheirHands?: boolean;
+  isCast?: boolean;
   /** The server is closing it. */
   isClosing?: boolean;
   /** The number of its latest action, under which each document notes what was there before. */
@@ -7887,6 +7935,10 @@ interface Action {
   offSite?: Failure;
   /** What the present verb would add to the result, should its step be held midway and let go later. */
   finish?: Hold["finish"];
+  /** The look that will follow the present intent, as a call of the page library, where that is known. */
+  nextLook(): string[];
+  /** A native file picker would wait for a person who was not asked. */
+  interceptsChoosers?: boolean;
   /** The handles of its spies. */
   spies: Map<World, Promise<string | undefined>>;
   chooser?: { cdp: CDPSession; backendNodeId?: number };
@@ -8554,12 +8606,6 @@ async function evaluateIn(
 
 function answerTo(call: Call, world: World, code: string): Promise<unknown> {
   return command(call, world.tab, async () => await world.answers.get(code) ?? (await evaluateIn(world, code)).value);
-}
-
-/** Makes in one message the calls that are likely to come next. They must change nothing. */
-function askEarly(world: World, codes: string[]): void {
-  const asking = evaluateIn(world, `[${codes}]`).catch(ignore);
-  codes.forEach((code, n) => world.answers.set(code, asking.then((answers) => answers?.value[n])));
 }
 
 function inPage<A extends unknown[], R>(
@@ -9482,8 +9528,10 @@ async function frontTabs(browser: Browser): Promise<Protocol.Target.TargetInfo[]
 function keepDrawing(tab: Tab, on: boolean): void {
   const isAlone = session.browser?.launched && !session.browser.shared && session.settings.headless &&
     session.tabs.size === 1;
-  if (!on) tab.cdp.send("Page.stopScreencast").catch(ignore);
-  else if (!isAlone) tab.cdp.send("Page.startScreencast", { format: "jpeg", maxWidth: 1, maxHeight: 1 }).catch(ignore);
+  const wasCast = tab.isCast;
+  tab.isCast = on && !isAlone;
+  if (tab.isCast) tab.cdp.send("Page.startScreencast", { format: "jpeg", maxWidth: 1, maxHeight: 1 }).catch(ignore);
+  else if (wasCast) tab.cdp.send("Page.stopScreencast").catch(ignore);
 }
 
 function bringToFront(tab: Tab): Promise<unknown> {
@@ -9693,6 +9741,16 @@ const DISABLED_FEATURES = [
   "WebUIOmniboxPopup",
   "WebUIOmniboxAimPopup",
 ];
+
+/**
+ * A profile that is thrown away need remember nothing. Chrome then makes no offer to save a password or an address over
+ * the page, and does not analyse each form or record each visit, which is a good part of what a form costs it.
+ */
+const EPHEMERAL_PREFERENCES = {
+  autofill: { profile_enabled: false, credit_card_enabled: false },
+  credentials_enable_service: false,
+  history: { saving_disabled: true },
+};
 
 const TEMP_PREFIX = "meteordroid-profile-";
 
@@ -9933,6 +9991,7 @@ async function launch(
     chromePath,
     chromeFlags,
     userDataDir: profile,
+    prefs: settings.mode === "ephemeral" ? EPHEMERAL_PREFERENCES : {},
     ignoreDefaultFlags: true,
     handleSIGINT: false,
   });
@@ -10461,6 +10520,10 @@ function fieldQueryOf(args: TargetArgs & { text?: string }): Query {
   return { ...queryOf(args, true), text: args.text?.match(PLACEHOLDER) ? undefined : args.text };
 }
 
+function clickQueryOf(args: TargetArgs): Query {
+  return { ...queryOf(args), aims: true };
+}
+
 /** The search that can go with a look. A ref or a point must be resolved first. */
 function searchAhead(query: Query): string[] {
   const { target, within } = query;
@@ -10517,9 +10580,9 @@ async function searchFor(call: Call, main: Frame, query: Query): Promise<Searche
   return await searchFrames(call, main, ({ world }) => {
     if (target && target.world !== world) return undefined;
     const scope = within?.world === world ? within.target : query.within;
-    // No other site's process gets the text.
-    const text = world === main.world ? query.text : undefined;
-    return { ...query, target: target?.target ?? query.target, within: scope, text };
+    const own = { ...query, target: target?.target ?? query.target, within: scope };
+    // Only the top page works ahead, and so no other site's process gets the text.
+    return world === main.world ? own : { ...own, text: undefined, aims: undefined };
   });
 }
 
@@ -10688,15 +10751,11 @@ function spyOn(action: Action, world: World, events: string[], shutsStorage = fa
   return action.spies.get(world) ?? Promise.resolve();
 }
 
-async function callSpy(world: World, spy: Promise<string | undefined>, code: string): Promise<boolean> {
+async function callSpy(world: World, spy: Promise<string | undefined> | undefined, code: string): Promise<void> {
   const objectId = await spy;
-  const request = {
-    objectId,
-    functionDeclaration: `function () { return this.${code} }`,
-    awaitPromise: true,
-    silent: true,
-  };
-  return Boolean(objectId && (await world.cdp.send("Runtime.callFunctionOn", request).catch(ignore))?.result.value);
+  const functionDeclaration = `function () { return this.${code} }`;
+  const request = { objectId, functionDeclaration, awaitPromise: true, silent: true };
+  if (objectId) await world.cdp.send("Runtime.callFunctionOn", request).catch(ignore);
 }
 
 /** Something that the action started and that has not ended. */
@@ -10714,18 +10773,27 @@ function unfinished(action: Action): string | undefined {
   return [...expected.values()].some((until) => until > Date.now()) ? "a navigation" : undefined;
 }
 
-/** Waits for the action's timers and, unless `quick`, for a frame. True if the page was still at work. */
-async function awaitRedraw(action: Action, ms: number, quick: boolean): Promise<boolean> {
+/**
+ * Waits for the action's timers and, unless `quick`, for a frame. True if the page was still at work. If it was not,
+ * and the top page is all that the action has touched, that has also answered the calls `ahead`.
+ */
+async function awaitRedraw(action: Action, ms: number, quick: boolean, ahead: string[] = []): Promise<boolean> {
   const { call, tab, spies } = action;
-  const isCurrent = (world: World): boolean => tab.worlds.get(world.frameId) === world;
-  const timers = [...spies].filter(([world]) => isCurrent(world)).map(([world, spy]) =>
-    callSpy(world, spy, `wait(${ms})`)
-  );
-  const worlds = quick ? [] : [...new Set([worldOf(tab), ...spies.keys()])].filter(isCurrent);
-  const frames = worlds.map((world) => tellPage(world, redraw).then((changed) => changed ?? true));
+  const top = worldOf(tab);
+  const worlds = [...new Set([...quick ? [] : [top], ...spies.keys()])]
+    .filter((world) => tab.worlds.get(world.frameId) === world);
+  const asked = worlds.every((world) => world === top) ? ahead : [];
+  const restIn = async (world: World): Promise<Unrest | unknown[]> => {
+    const resting = libraryCall(comeToRest, quick, Boolean(await spies.get(world)));
+    const state = (await evaluateIn(world, `${resting}.then((unrest) => unrest ?? [${asked}])`).catch(ignore))?.value;
+    if (state === "timers") await callSpy(world, spies.get(world), `wait(${ms})`);
+    return state ?? "change";
+  };
   // A sandboxed page runs no callbacks, not even this world's.
-  const answers = await command(call, tab, () => atMost(Math.min(ms, 1_200), Promise.all([...timers, ...frames])));
-  return answers?.some(Boolean) ?? false;
+  const states = await command(call, tab, () => atMost(Math.min(ms, 1_200), Promise.all(worlds.map(restIn)))) ?? [];
+  if (!states.every(Array.isArray)) return true;
+  if (states.length) top.answers = new Map(asked.map((code, n) => [code, states[0][n]]));
+  return false;
 }
 
 /** A document that is shown and goes on arriving, as a build log does, may never be ready. */
@@ -10736,7 +10804,7 @@ function isStreaming(tab: Tab): boolean {
 }
 
 /** Returns when what the action started has ended: its navigation, requests and timers, and the redraw after them. */
-async function settle(action: Action, quick = false): Promise<void> {
+async function settle(action: Action, ahead: string[] = [], quick = false): Promise<void> {
   const { call, tab } = action;
   const news = (): Promise<unknown> =>
     command(call, tab, () => atMost(50, new Promise<void>((wake) => action.wake = wake)));
@@ -10763,11 +10831,16 @@ async function settle(action: Action, quick = false): Promise<void> {
       continue;
     }
     const { activity } = action;
-    const restless = await awaitRedraw(action, cap - Date.now(), quick);
+    const restless = await awaitRedraw(action, cap - Date.now(), quick, ahead);
     // A ticker redraws for ever, so further frames are granted only a few times.
     if (activity === action.activity && (!restless || ++frames > 3)) return;
     quick = false;
   }
+}
+
+/** Settles an intent's last step. The look that follows it is made in the same message, after `checks`. */
+function conclude(action: Action, checks: string[] = [], quick = false): Promise<void> {
+  return settle(action, [...checks, ...action.nextLook()], quick);
 }
 
 // ─── The step ───
@@ -10928,8 +11001,10 @@ function announcement(action: Action, label: string): string {
   return action.label = cut(redact(label, secretsOf(action.call)), 80);
 }
 
-function tellOverlay(action: Action, label: string, kind = "", point?: Point): Promise<unknown> {
-  return tellPage(worldOf(action.tab), announce, announcement(action, label), kind, point);
+/** A document that is about to go is not told, as the next one will be. */
+async function tellOverlay(action: Action, label: string, kind = "", point?: Point): Promise<void> {
+  const text = announcement(action, label);
+  if (!action.tab.navigating) await tellPage(worldOf(action.tab), announce, text, kind, point);
 }
 
 /** Frames that are not drawn are not waited for beyond a moment, and one that is stuck not again. */
@@ -10942,6 +11017,14 @@ function guardUnseenFrames(tab: Tab, seen: Frame[], orders: GuardOrders): Promis
     const arming = tellPage(world, armUnseen, { ...orders, frameId, input: "none" }).then(() => world.stuck = false);
     if (await atMost(300, arming) === undefined) world.stuck = true;
   }));
+}
+
+function interceptChoosers(action: Action, enabled: boolean): void {
+  const { tab, interceptsChoosers = false } = action;
+  action.interceptsChoosers = enabled;
+  for (const cdp of interceptsChoosers === enabled ? [] : [tab.cdp, ...tab.sessions.values()]) {
+    cdp.send("Page.setInterceptFileChooserDialog", { enabled }).catch(ignore);
+  }
 }
 
 async function raiseGuard(
@@ -11037,6 +11120,7 @@ async function step<T>(by: Action | Call, data: Step, reach: Reach, send: () => 
     for (const { kind, labels } of data.effects) if (kind === "file") session.openedFiles.add(labels[1]);
   }
   if (action) action.tab.onRefusal = (refusal) => onRefusal(call, data, reach, pass, refusal);
+  if (action && (reach.frames || action.tab.dialog)) interceptChoosers(action, true);
   if (action && reach.frames) await raiseGuard(action, data, reach, pass);
   if (pass && pass !== "earlier") {
     session.deed = stake && /^(click|press|choose)$/.test(data.verb) ? { stake } : undefined;
@@ -11094,16 +11178,9 @@ async function onTheWay<T>(action: Action, rest: string, run: () => Promise<T>):
 
 // ─── The action ───
 
-function interceptChoosers(tab: Tab, enabled: boolean): void {
-  for (const cdp of [tab.cdp, ...tab.sessions.values()]) {
-    cdp.send("Page.setInterceptFileChooserDialog", { enabled }).catch(ignore);
-  }
-}
-
 function beginAction(call: Call, tab: Tab): Action {
   const { browser } = session;
-  // A native file picker would wait for a person who was not asked.
-  interceptChoosers(tab, true);
+
   keepDrawing(tab, true);
   if (browser?.shared) directDownloads(browser);
   tab.isInTheirHands = false;
@@ -11121,15 +11198,18 @@ function beginAction(call: Call, tab: Tab): Action {
     wake: ignore,
     errors: [],
     sent: [],
+    nextLook: () => [],
 
     spies: new Map(),
     front: browser && !browser.launched ? frontTabs(browser).then(([front]) => front?.targetId, ignore) : undefined,
   };
 }
 
-function endAction({ tab, spies }: Action): void {
+function endAction(action: Action): void {
+  const { tab, spies } = action;
   tab.action = undefined;
-  interceptChoosers(tab, false);
+  tab.worlds.forEach((world) => world.answers.clear());
+  interceptChoosers(action, false);
   keepDrawing(tab, false);
   // What the page does once its dialog is answered still follows from this action.
   if (!tab.dialog) lowerGuard(tab);
@@ -11212,7 +11292,7 @@ async function onceDrawn<T>(
   action: Action,
   patient: boolean,
   use: (frames: Frame[]) => Promise<T>,
-  ahead: string[] = [],
+  ahead = [libraryCall(isUndrawn, patient)],
 ): Promise<T> {
   const { call, tab } = action;
   const cap = Date.now() + (action.pending ? 0 : LIMITS.settleMs);
@@ -11226,9 +11306,8 @@ async function onceDrawn<T>(
     }
     return { value: await use(frames) };
   };
-  const asked = [libraryCall(isUndrawn, patient), ...ahead];
   for (;;) {
-    const drawn = await lookAround(call, tab, ifDrawn, patient ? "read" : "report", asked);
+    const drawn = await lookAround(call, tab, ifDrawn, patient ? "read" : "report", ahead);
     if (drawn) return drawn.value;
     await settle(action);
   }
@@ -11307,9 +11386,14 @@ async function perform(
   const tab = call.tab = how.tab ?? await activeTab(call, how.opens);
   const action = beginAction(call, tab);
   const result: Result = { ok: true, url: tab.url };
+  const reportCalls = (): string[] => [
+    libraryCall(isUndrawn, false),
+    libraryCall(findChanges, tab.serial),
+    ...how.opens ? [libraryCall(describeDocument)] : [],
+  ];
+  action.nextLook = () => [lookCode("report", reportCalls())];
   try {
     Object.assign(result, await (how.isBatch ? steps(action) : pursue(action, steps)));
-    const ahead = [libraryCall(findChanges, tab.serial), ...how.opens ? [libraryCall(describeDocument)] : []];
     await onceDrawn(action, false, async (frames) => {
       const [changes, page] = await Promise.all([
         changesIn(call, frames, tab.serial),
@@ -11318,7 +11402,7 @@ async function perform(
       Object.assign(result, page, {
         changes: changes ?? (how.showsScreen ? await changesIn(call, frames, 0) : undefined),
       });
-    }, ahead);
+    }, reportCalls());
     await checkpoint(call, tab);
     if (action.offSite) throw action.offSite;
   } catch (error) {
@@ -11341,7 +11425,7 @@ async function perform(
 function act(call: Call, run: (action: Action) => Promise<Result | void>, how?: Performing): Promise<Result> {
   return perform(call, async (action) => {
     const result = await run(action);
-    await settle(action);
+    await conclude(action);
     return result;
   }, how);
 }
@@ -11397,7 +11481,7 @@ async function openAddress(action: Action, url: string, timeoutMs?: number): Pro
     tab.serial++;
     return navigate(action, url, timeoutMs);
   });
-  await settle(action);
+  await conclude(action);
   action.errors = action.errors.filter((error) => !error.endsWith(`${tab.url} answered ${action.status}`));
   return { status: action.status };
 }
@@ -11584,15 +11668,11 @@ function mouse(
 
 async function aimAtFound(action: Action, found: Found, options: AimOptions): Promise<Shot | Obstacle> {
   const { call } = action;
-  const how = {
-    words: found.located?.passage,
-    byWords: found.located && found.located.rank >= RANK.exact,
-    mayMove: found.waited > 2_000,
-    ...options,
-  };
+  const { located, id, frame: { world } } = found;
+  const how = { ...located && aimByMatch(located), mayMove: found.waited > 2_000, ...options };
   const first = found.point
-    ? inPage(call, found.frame.world, aimAtPoint, found.point)
-    : inPage(call, found.frame.world, aimAt, found.id, how);
+    ? inPage(call, world, aimAtPoint, found.point)
+    : located?.aim ?? inPage(call, world, aimAt, id, how);
   const { frame, aim } = await descend(call, found.frame, await first);
   if ("obstacle" in aim) return aim;
   let point: Point & { scrolled: boolean } = aim;
@@ -11608,7 +11688,7 @@ async function aimAtFound(action: Action, found: Found, options: AimOptions): Pr
     return { obstacle: "keeps moving" };
   }
   // Row actions are often transparent until the pointer is over them. A selector is taken at its word in the end.
-  if (found.located?.layer === LAYER.veiled && !(found.located.rank < RANK.exact && found.waited > 500)) {
+  if (located?.layer === LAYER.veiled && !(located.rank < RANK.exact && found.waited > 500)) {
     await tellOverlay(action, "", "", point);
     await mouse(action, "mouseMoved", point);
     return { obstacle: "is hidden" };
@@ -11692,7 +11772,7 @@ async function clickFound(action: Action, found: Found, how: Click = {}): Promis
 
 function click(action: Action, args: TargetArgs & Click): Promise<Result> {
   const { call } = action;
-  return withPointerTarget(action, args, async (found) => {
+  return withPointerTarget(action, clickQueryOf(args), async (found) => {
     const { frames, frame, id } = found;
     const [item] = found.located?.items ?? [];
     Object.assign(call.notes, foundBy(found));
@@ -11725,7 +11805,7 @@ async function hoverFound(action: Action, found: Found, isOnTheWay = false): Pro
 /** `withTarget` for the pointer, which also reaches a row's actions that show on hover. */
 function withPointerTarget<T>(
   action: Action,
-  args: TargetArgs,
+  query: Query,
   use: (found: Found) => Promise<T | Obstacle>,
 ): Promise<T> {
   const hoverOver = (row: Row): Promise<void> =>
@@ -11733,11 +11813,11 @@ function withPointerTarget<T>(
       await hoverFound(action, { ...row, strategy: "", waited: Infinity }, true);
       await awaitRedraw(action, 600, false);
     });
-  return withTarget(action.call, action.tab, queryOf(args), use, hoverOver);
+  return withTarget(action.call, action.tab, query, use, hoverOver);
 }
 
 function hover(action: Action, args: TargetArgs): Promise<Result> {
-  return withPointerTarget(action, args, async (found) => await hoverFound(action, found) ?? foundBy(found));
+  return withPointerTarget(action, queryOf(args), async (found) => await hoverFound(action, found) ?? foundBy(found));
 }
 
 /** A drag under way. Once the page starts a native one, there is `data`, and Chrome leaves its events to the server. */
@@ -11859,7 +11939,7 @@ async function dragAndDrop(
   }
   const goal = places.at(-1)!;
   setDeadline(call, LIMITS.callMs + 500 * via.length);
-  return await withPointerTarget(action, { selector_or_text: from }, async (found) => {
+  return await withPointerTarget(action, queryOf({ selector_or_text: from }), async (found) => {
     const { world } = found.frame;
     const selects = Boolean(found.located?.passage ?? goal.found.located?.passage) && world === goal.frame.world &&
       await inPage(call, world, selectsText, found.id, goal.found.id);
@@ -12341,7 +12421,7 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
       if (by === "value") await inPage(call, world, setValue, id, whole);
       if (by !== "keys") return undefined;
       await (whole ? sender(call, tab)("Input.insertText", { text: whole }) : sendChord(action, parseChord("Delete")));
-      tellPage(world, commitField, id);
+      beforeNext(world, commitField, id);
     },
   );
 }
@@ -12355,11 +12435,11 @@ function applyFilling(action: Action, field: Found, plan: Filling, text: string)
   return step(action, data, field, () => Promise.resolve());
 }
 
-/** Where other input follows at once, `next` skips the wait for a frame, and has the search that it begins with. */
+/** Where other input follows at once, `quick` skips the wait for a frame. */
 async function fill(
   action: Action,
   args: TargetArgs & { text: string; replace?: string },
-  next?: string[],
+  quick = false,
 ): Promise<Result> {
   const { call, tab } = action;
   const { replace } = args;
@@ -12383,12 +12463,13 @@ async function fill(
     return isObstacle(outcome) ? outcome : { field, plan, outcome };
   });
   if (plan.by === "list") return outcome as Result;
-  const settling = settle(action, Boolean(next));
-  // Only now that the timers have been asked about: one that ran between a read and that question would go unnoticed.
-  if (next && plan.by === "keys" && !field.frame.parent) {
-    askEarly(field.frame.world, [libraryCall(readBack, plan.id, plan.whole ?? text), lookCode("locate", next)]);
-  }
-  await settling;
+  const { world, parent } = field.frame;
+  // The field's commit is queued, and only the quick kind of settling sends it at once.
+  if (world.queued.length && (!quick || unfinished(action))) tellPage(world, ignore);
+  const readsEarly = /keys|value/.test(plan.by) && !parent;
+  await (readsEarly
+    ? conclude(action, [libraryCall(readBack, plan.id, plan.whole ?? text)], quick)
+    : settle(action, [], quick));
   if (plan.by === "nothing") return {};
   const kept = await confirmValue(action, field, plan, plan.whole ?? text).catch(ifNavigated);
   return kept ??
@@ -13386,7 +13467,7 @@ async function screenshot(call: Call, args: ScreenshotArgs): Promise<Result> {
 function searchOfInput(intent: Intent): string[] | undefined {
   if (intent.action === "press") return [];
   const args = intent as TargetArgs;
-  if (intent.action === "click") return searchAhead(queryOf(args));
+  if (intent.action === "click") return searchAhead(clickQueryOf(args));
   return intent.action === "type" ? searchAhead(fieldQueryOf(args)) : undefined;
 }
 
@@ -13402,7 +13483,7 @@ function planIntent(intent: Intent, n: number, next?: Intent): (action: Action) 
   }
   if (intent.action === "press") {
     parseChord(need("key"));
-    return (action) => press(action, intent.key!).then(() => settle(action));
+    return (action) => press(action, intent.key!).then(() => conclude(action));
   }
   if (intent.action === "read") {
     const within = intent.within ?? intent.selector_or_text;
@@ -13419,7 +13500,7 @@ function planIntent(intent: Intent, n: number, next?: Intent): (action: Action) 
   }
   if (intent.action === "type") {
     const text = need("text");
-    return (action) => fill(action, { ...args, text }, next && searchOfInput(next));
+    return (action) => fill(action, { ...args, text }, Boolean(next && searchOfInput(next)));
   }
   const files = intent.action === "upload" && checkUploads(need("paths"));
   return async (action) => {
@@ -13429,7 +13510,7 @@ function planIntent(intent: Intent, n: number, next?: Intent): (action: Action) 
         : intent.action === "click"
         ? click(action, args)
         : hover(action, args));
-    await settle(action);
+    await conclude(action);
     return result;
   };
 }
@@ -13479,7 +13560,10 @@ function batch(call: Call, steps: Intent[]): Promise<Result> {
   const plans = steps.map((intent, n) => planIntent(intent, n, steps[n + 1]));
   call.notes.done = 0;
   return perform(call, async (action) => {
+    const reportLook = action.nextLook;
     for (const [n, plan] of plans.entries()) {
+      const search = steps[n + 1] && searchOfInput(steps[n + 1]);
+      action.nextLook = steps[n + 1] ? () => search ? [lookCode("locate", search)] : [] : reportLook;
       const { url } = action.tab;
       beginIntent(call, steps[n]);
       noteOutcome(call, n, await pursue(action, plan).catch((error) => stopBatch(action, steps, n, error)) ?? {});
@@ -15790,6 +15874,26 @@ const OVERLAY_STYLE = \`
   .list li { padding: 2px 0 2px 44px; text-indent: -44px; white-space: pre-wrap; overflow-wrap: anywhere }
   .list:not([hidden]) ~ .label { display: none }
   .label:empty { position: absolute; opacity: 0 }
+  button {
+    height: 38px; padding: 0 22px; border: 0; border-radius: 19px; color: #fff; font: inherit; font-size: 14px;
+    font-weight: 700; white-space: nowrap; cursor: pointer;
+  }
+  button:hover { filter: brightness(1.12) }
+  .pill .steps, .paused .pill .steps { padding: 0; background: none; font: inherit; cursor: inherit }
+  .stop { background: #dc2626; letter-spacing: .08em }
+  .cursor {
+    position: fixed; top: -2px; left: -3px; width: 24px; height: 24px; fill: #3b82f6; stroke: #fff; stroke-width: 1.5;
+    stroke-linejoin: round; transition: transform .18s ease-out; will-change: transform;
+  }
+  .cursor.type { fill: #f97316 }
+  .cursor.click { fill: #ef4444 }
+  @keyframes pulse { 50% { opacity: .3 } }
+  @media (prefers-reduced-motion: reduce) { * { animation: none !important; transition: none !important } }
+  @media print { .layer { display: none } }
+\`;
+
+/** Most documents never see a pause, so this is parsed at the first. */
+const CARD_STYLE = \`
   .card {
     --paper: #fff; --ink: #111827; --soft: #566072; --well: #f1f3f7; --line: #c9ced8; --amber: #92400e;
     display: flex; flex-direction: column; gap: 10px; width: min(380px, 100vw - 32px); max-height: calc(100vh - 32px);
@@ -15814,13 +15918,6 @@ const OVERLAY_STYLE = \`
   dd.Text, dd.Script { grid-column: 1 / -1; padding: 6px 8px; border-radius: 8px; background: var(--well) }
   dd.Script, dd.Sends { font: 12px/1.45 ui-monospace, monospace }
   .buttons { display: flex; flex-wrap: wrap; gap: 6px 8px }
-  button {
-    height: 38px; padding: 0 22px; border: 0; border-radius: 19px; color: #fff; font: inherit; font-size: 14px;
-    font-weight: 700; white-space: nowrap; cursor: pointer;
-  }
-  button:hover { filter: brightness(1.12) }
-  .pill .steps, .paused .pill .steps { padding: 0; background: none; font: inherit; cursor: inherit }
-  .stop { background: #dc2626; letter-spacing: .08em }
   .resume, .onward { background: #2563eb }
   .allow, .unfold { background: #fbbf24; color: #1c1400 }
   .buttons button { flex: 1; padding: 0 10px }
@@ -15841,15 +15938,6 @@ const OVERLAY_STYLE = \`
   .paused .pill button { height: 28px; padding: 0 12px; font-size: 12px }
   .paused .dot { background: #fbbf24; animation: none }
   .paused .label { display: none }
-  .cursor {
-    position: fixed; top: -2px; left: -3px; width: 24px; height: 24px; fill: #3b82f6; stroke: #fff; stroke-width: 1.5;
-    stroke-linejoin: round; transition: transform .18s ease-out; will-change: transform;
-  }
-  .cursor.type { fill: #f97316 }
-  .cursor.click { fill: #ef4444 }
-  @keyframes pulse { 50% { opacity: .3 } }
-  @media (prefers-reduced-motion: reduce) { * { animation: none !important; transition: none !important } }
-  @media print { .layer { display: none } }
 \`;
 
 const LABEL_MS = 1800;
@@ -15867,6 +15955,16 @@ function element(tag, attributes, ...children) {
   for (const [name, value] of Object.entries(attributes)) el.setAttribute(name, value);
   el.append(...children);
   return el;
+}
+
+/**
+ * @param {ShadowRoot} root
+ * @param {string} style
+ */
+function adoptStyle(root, style) {
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync(style);
+  root.adoptedStyleSheets.push(sheet);
 }
 
 function buildButtons() {
@@ -15917,9 +16015,7 @@ function buildOverlay() {
   const layer = element("div", { class: "layer", popover: "manual" }, dock, cursor);
   const host = element("meteordroid-overlay", {});
   const root = host.attachShadow({ mode: "closed" });
-  const sheet = new CSSStyleSheet();
-  sheet.replaceSync(OVERLAY_STYLE);
-  root.adoptedStyleSheets = [sheet];
+  adoptStyle(root, OVERLAY_STYLE);
   root.append(layer);
   return {
     host,
@@ -16097,7 +16193,8 @@ function placeCard(parts, offset, { control, form }, folded) {
  * @param {Parts} parts
  * @param {Card} [card]
  */
-function fillCard({ layer, texts, facts, status, buttons, cursor }, card) {
+function fillCard({ root, layer, texts, facts, status, buttons, cursor }, card) {
+  if (card && root.adoptedStyleSheets.length === 1) adoptStyle(root, CARD_STYLE);
   layer.classList.toggle("paused", Boolean(card));
   layer.classList.toggle("held", Boolean(card?.offers.length));
   status.textContent = card?.heading ?? "MeteorDroid";

@@ -54,6 +54,26 @@ const OVERLAY_STYLE = `
   .list li { padding: 2px 0 2px 44px; text-indent: -44px; white-space: pre-wrap; overflow-wrap: anywhere }
   .list:not([hidden]) ~ .label { display: none }
   .label:empty { position: absolute; opacity: 0 }
+  button {
+    height: 38px; padding: 0 22px; border: 0; border-radius: 19px; color: #fff; font: inherit; font-size: 14px;
+    font-weight: 700; white-space: nowrap; cursor: pointer;
+  }
+  button:hover { filter: brightness(1.12) }
+  .pill .steps, .paused .pill .steps { padding: 0; background: none; font: inherit; cursor: inherit }
+  .stop { background: #dc2626; letter-spacing: .08em }
+  .cursor {
+    position: fixed; top: -2px; left: -3px; width: 24px; height: 24px; fill: #3b82f6; stroke: #fff; stroke-width: 1.5;
+    stroke-linejoin: round; transition: transform .18s ease-out; will-change: transform;
+  }
+  .cursor.type { fill: #f97316 }
+  .cursor.click { fill: #ef4444 }
+  @keyframes pulse { 50% { opacity: .3 } }
+  @media (prefers-reduced-motion: reduce) { * { animation: none !important; transition: none !important } }
+  @media print { .layer { display: none } }
+`;
+
+/** Most documents never see a pause, so this is parsed at the first. */
+const CARD_STYLE = `
   .card {
     --paper: #fff; --ink: #111827; --soft: #566072; --well: #f1f3f7; --line: #c9ced8; --amber: #92400e;
     display: flex; flex-direction: column; gap: 10px; width: min(380px, 100vw - 32px); max-height: calc(100vh - 32px);
@@ -78,13 +98,6 @@ const OVERLAY_STYLE = `
   dd.Text, dd.Script { grid-column: 1 / -1; padding: 6px 8px; border-radius: 8px; background: var(--well) }
   dd.Script, dd.Sends { font: 12px/1.45 ui-monospace, monospace }
   .buttons { display: flex; flex-wrap: wrap; gap: 6px 8px }
-  button {
-    height: 38px; padding: 0 22px; border: 0; border-radius: 19px; color: #fff; font: inherit; font-size: 14px;
-    font-weight: 700; white-space: nowrap; cursor: pointer;
-  }
-  button:hover { filter: brightness(1.12) }
-  .pill .steps, .paused .pill .steps { padding: 0; background: none; font: inherit; cursor: inherit }
-  .stop { background: #dc2626; letter-spacing: .08em }
   .resume, .onward { background: #2563eb }
   .allow, .unfold { background: #fbbf24; color: #1c1400 }
   .buttons button { flex: 1; padding: 0 10px }
@@ -105,15 +118,6 @@ const OVERLAY_STYLE = `
   .paused .pill button { height: 28px; padding: 0 12px; font-size: 12px }
   .paused .dot { background: #fbbf24; animation: none }
   .paused .label { display: none }
-  .cursor {
-    position: fixed; top: -2px; left: -3px; width: 24px; height: 24px; fill: #3b82f6; stroke: #fff; stroke-width: 1.5;
-    stroke-linejoin: round; transition: transform .18s ease-out; will-change: transform;
-  }
-  .cursor.type { fill: #f97316 }
-  .cursor.click { fill: #ef4444 }
-  @keyframes pulse { 50% { opacity: .3 } }
-  @media (prefers-reduced-motion: reduce) { * { animation: none !important; transition: none !important } }
-  @media print { .layer { display: none } }
 `;
 
 const LABEL_MS = 1800;
@@ -131,6 +135,16 @@ function element(tag, attributes, ...children) {
   for (const [name, value] of Object.entries(attributes)) el.setAttribute(name, value);
   el.append(...children);
   return el;
+}
+
+/**
+ * @param {ShadowRoot} root
+ * @param {string} style
+ */
+function adoptStyle(root, style) {
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync(style);
+  root.adoptedStyleSheets.push(sheet);
 }
 
 function buildButtons() {
@@ -181,9 +195,7 @@ function buildOverlay() {
   const layer = element("div", { class: "layer", popover: "manual" }, dock, cursor);
   const host = element("meteordroid-overlay", {});
   const root = host.attachShadow({ mode: "closed" });
-  const sheet = new CSSStyleSheet();
-  sheet.replaceSync(OVERLAY_STYLE);
-  root.adoptedStyleSheets = [sheet];
+  adoptStyle(root, OVERLAY_STYLE);
   root.append(layer);
   return {
     host,
@@ -361,7 +373,8 @@ function placeCard(parts, offset, { control, form }, folded) {
  * @param {Parts} parts
  * @param {Card} [card]
  */
-function fillCard({ layer, texts, facts, status, buttons, cursor }, card) {
+function fillCard({ root, layer, texts, facts, status, buttons, cursor }, card) {
+  if (card && root.adoptedStyleSheets.length === 1) adoptStyle(root, CARD_STYLE);
   layer.classList.toggle("paused", Boolean(card));
   layer.classList.toggle("held", Boolean(card?.offers.length));
   status.textContent = card?.heading ?? "MeteorDroid";

@@ -2058,6 +2058,8 @@ interface Box {
   skipped?: View["skipped"];
   runs: number;
   isFixed: boolean;
+  /** All in it is drawn and in the flow, and none of it by a shadow tree. So no style can bring more to light there. */
+  hidesNothing: boolean;
 }
 
 /** A piece of visible text. */
@@ -2106,6 +2108,7 @@ interface Card {
 interface Overlay {
   show(state: { card?: Card; mocks?: number }): void;
   announce(label: string, kind: string, point?: Point): void;
+  catchUp(): void;
   list(steps: string[]): void;
   conceal(hidden: boolean): void;
   isShowing(): boolean;
@@ -2159,6 +2162,8 @@ interface PageState {
   /** Where the agent's pointer rests, and what was under it then. */
   rest?: { point: Point; el: WeakRef<Element> };
   baseline?: Baseline;
+  /** The step has had a frame, and nothing has changed since. This many frames had been asked for by then. */
+  drawn?: number;
   aimed?: Aimed;
   guard?: Guard;
   /** A script's timers outlast its call, so its guard stays up between actions, until the person's own input comes. */
@@ -2489,9 +2494,10 @@ function boxAt(start: number, end = start): Box {
 
 // ─── The walk ───
 //
-// Asking for an element's style is what a walk costs. So on a large page, a part in which nothing has happened and whose
-// height is the same is taken over from the last walk, unless it is a small one on screen. Once the styles may have
-// changed at large, all that is on screen is measured, and for a read or a failing search all else too.
+// Asking for an element's style is what a walk costs, so parts in which nothing has happened are taken over from the last
+// walk. Short of a read or a failing search, that goes for a part that hid nothing and is still drawn in full. On a
+// large page it also goes for any part whose height is the same, unless it is a small one on screen. Once the styles may
+// have changed at large, all that is on screen is measured, and for a read or a failing search all else too.
 // The first walk of a page also puts off the ends of its long lists. Such a row is walked once it changes, may hold a
 // target, or is read or scrolled to.
 
@@ -2515,6 +2521,8 @@ interface Walk {
   isFirst: boolean;
   /** The last view, while its parts may be taken over. */
   old?: View;
+  /** Those may be taken over that are out of sight, and those that are still shown in full. */
+  trusts: { unseen: boolean; shown: boolean };
   /** The boxes that were measured. */
   fresh: Box[];
 }
@@ -2678,6 +2686,7 @@ function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
       addText(walk, box, data.replace(/[ \t\r\n]+/g, " ").replaceAll("\u00a0", " "), true);
     } else addText(walk, box, data, isKept);
   }
+  if (illegible) box.hidesNothing = false;
   if (!skipped) return;
   const share = skipped / (nodes.length - skipped);
   box.skipped!.controls = Math.round((view.controls.length - controlsBefore) * share);
@@ -2707,22 +2716,35 @@ function spacingOf({ space, length, cellStart, controlEnd, parts }: Walk): numbe
         : space.length * 4 + Number(space[0] === "\n") + 2 * Number(space.endsWith("\n")));
 }
 
-/** Puts an element's part of the last view into this one, if nothing speaks against it. */
-function reusePart(walk: Walk, el: Element, parent: Box, isFar = false): boolean {
-  const { old, view } = walk;
-  const part = page.boxes.get(el);
-  if (part?.height === undefined || part.walk !== old!.walk || page.touched.has(el) || page.restyled.has(el)) {
-    return false;
-  }
-  const { parent: was, index, last, start, end, firstRun, runs, height, after } = part;
-  const inherits = was?.el === parent.el && was.veil === parent.veil && was.invisible === parent.invisible &&
-    was.pointer === parent.pointer;
-  if (!inherits || part.before !== spacingOf(walk)) return false;
+/** Whether a large page's part has kept its height, and is too large to measure or else not on screen. */
+function isUnmoved({ el, index, last, height }: Box, isFar: boolean): boolean {
+  if (height === undefined) return false;
   const rect = isFar ? undefined : el.getBoundingClientRect();
   const mayLookOther = last - index > WALK.neighbourhood
     ? page.isUnsure
     : rect && rect.bottom > -100 && rect.top < innerHeight + 100;
-  if (mayLookOther || (rect && Math.abs(rect.height - height) > 0.1)) return false;
+  return !mayLookOther && !(rect && Math.abs(rect.height - height) > 0.1);
+}
+
+/** Whether a part that hid nothing still does not, which Chrome tells far faster than an element's style. */
+function isStillShown({ boxes }: View, { hidesNothing, index, last }: Box): boolean {
+  const options = { opacityProperty: true, visibilityProperty: true };
+  return hidesNothing && last - index < WALK.largePage &&
+    boxes.slice(index, last + 1).every(({ el, isControl, scripted }) =>
+      (isControl !== false || scripted) && el.checkVisibility(options) && !el.shadowRoot
+    );
+}
+
+/** Puts an element's part of the last view into this one, if nothing speaks against it. */
+function reusePart(walk: Walk, el: Element, parent: Box, isFar = false): boolean {
+  const { old, view, trusts } = walk;
+  const part = page.boxes.get(el);
+  if (part?.walk !== old!.walk || page.touched.has(el) || page.restyled.has(el)) return false;
+  const { parent: was, index, last, start, end, firstRun, runs, after } = part;
+  const inherits = was?.el === parent.el && was.veil === parent.veil && was.invisible === parent.invisible &&
+    was.pointer === parent.pointer;
+  if (!inherits || part.before !== spacingOf(walk)) return false;
+  if (!(trusts.unseen && isUnmoved(part, isFar)) && !(trusts.shown && isStillShown(old!, part))) return false;
   const [boxShift, textShift, runShift] = [view.boxes.length - index, walk.length - start, view.runs.length - firstRun];
   for (let n = firstRun; n < firstRun + runs; n++) {
     old!.runs[n].start += textShift;
@@ -2745,6 +2767,7 @@ function reusePart(walk: Walk, el: Element, parent: Box, isFar = false): boolean
   }
   part.parent = parent;
   parent.kids.push(part);
+  parent.hidesNothing &&= part.hidesNothing;
   if (end > start) walk.parts.push(old!.text.slice(start, end));
   walk.length += end - start;
   walk.space = part.spaceAfter;
@@ -2771,7 +2794,8 @@ function takesClicks(el: Element): boolean {
 function visit(walk: Walk, el: Element, parent?: Box): void {
   const style = getComputedStyle(el);
   const { display } = style;
-  if (display === "none" || el === page.overlay?.host) return;
+  if (el === page.overlay?.host) return;
+  if (display === "none") return void (parent && (parent.hidesNothing = false));
   const { view, old } = walk;
   const [role, { position }] = [roleOf(el), style];
   view.hasFixed ||= position === "fixed";
@@ -2812,6 +2836,8 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
     skipped: undefined,
     runs: 0,
     isFixed: position === "fixed",
+    hidesNothing: !clips && position !== "fixed" && position !== "absolute" && display !== "contents" &&
+      !/^slot$|-/.test(el.localName),
   };
   walk.fresh.push(box);
   view.boxes.push(box);
@@ -2823,6 +2849,8 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
   if (old && page.restyled.has(el)) walk.old = undefined;
   visitContent(walk, box, style);
   walk.old = old;
+  box.hidesNothing &&= !box.veil && !box.invisible && !box.root && !box.skipped;
+  if (parent) parent.hidesNothing &&= box.hidesNothing;
   box.last = view.boxes.length - 1;
   box.after = spacingOf(walk);
   box.spaceAfter = walk.space;
@@ -2852,10 +2880,9 @@ function visitContent(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
     const value = shownValue(el, walk.withValues);
     if (box.role !== "checkbox" && box.role !== "radio") walk.view.shown.set(el, value);
     if (isShown(box)) addText(walk, box, value, tag === "textarea");
-  } else if (
-    !DOM_TABLES.opaque.test(tag) &&
-    (box.display === "inline" || box.layout === "row" || style.contentVisibility !== "hidden")
-  ) visitChildren(walk, box, style);
+  } else if (box.display !== "inline" && box.layout !== "row" && style.contentVisibility === "hidden") {
+    box.hidesNothing = false;
+  } else if (!DOM_TABLES.opaque.test(tag)) visitChildren(walk, box, style);
   box.end = walk.length;
   if (box.role) walk.controlEnd = walk.length;
   if (box.layout === "row") walk.cellStart = -1;
@@ -2939,6 +2966,7 @@ function labelledStandIns(): Box[] {
       key: undefined,
       height: undefined,
       serial: undefined,
+      hidesNothing: false,
     };
     page.boxes.set(el, standIn);
     return standIn;
@@ -3041,6 +3069,8 @@ interface Look {
   /** The values in its secret fields, so that the server can keep them out of every result. */
   secrets: string[];
   hasCredential: boolean;
+  /** Asked only before an input, as a tab that is read is left untouched. */
+  isTapped: boolean;
 }
 
 /**
@@ -3052,6 +3082,7 @@ type Purpose = "locate" | "report" | "fresh" | "read" | "skim";
 
 function markChanged(): void {
   page.since = "changed";
+  page.drawn = undefined;
 }
 
 function markUnsure(): void {
@@ -3075,10 +3106,9 @@ function markTouched(el: Element | null | undefined): void {
 function markRestyled(el: Element): void {
   if (sizeOf(el) > WALK.neighbourhood) return markUnsure();
   markTouched(el);
-  const around = (page.view?.boxes.length > WALK.largePage || page.unseen.size > 0) &&
-    lineage(el).findLast((outer) => sizeOf(outer) <= WALK.neighbourhood);
-  markTouched(around || undefined);
-  if (around && page.touched.size <= 20_000) page.restyled.add(around);
+  const reach = page.view?.boxes.length > WALK.largePage || page.unseen.size ? WALK.neighbourhood : WALK.smallPart;
+  const around = lineage(el).findLast((outer) => sizeOf(outer) <= reach) ?? el;
+  if (page.touched.size <= 20_000) page.restyled.add(around);
 }
 
 /** Styles can show and hide things on an event, with no mutation to tell of it. */
@@ -3170,8 +3200,12 @@ function walkDocument(purpose: Purpose = "locate"): void {
     if (purpose === "read" || purpose === "fresh" || !list.isConnected) showRows(list);
     else if (rows) showRows(list, rows.slice(...nearScreen(rows)));
   }
-  const isDoubted = page.isUnsure && (withValues || purpose === "fresh");
-  const old = last?.boxes.length > WALK.largePage / (page.unseen.size ? 10 : 1) && !isDoubted ? last : undefined;
+  const isThorough = withValues || purpose === "fresh";
+  const trusts = {
+    unseen: last?.boxes.length > WALK.largePage / (page.unseen.size ? 10 : 1) && !(page.isUnsure && isThorough),
+    shown: !page.isUnsure && !isThorough,
+  };
+  const old = trusts.unseen || trusts.shown ? last : undefined;
   const shown = new Map<Element, string>();
   for (const [el, value] of old?.shown ?? []) {
     if (!el.isConnected) continue;
@@ -3198,8 +3232,9 @@ function walkDocument(purpose: Purpose = "locate"): void {
     controlEnd: -1,
     withValues,
     old,
+    trusts,
     fresh: [],
-    isFirst: purpose === "report" && !old && !page.baseline && !page.unseen.size,
+    isFirst: purpose === "report" && !trusts.unseen && !page.baseline && !page.unseen.size,
   };
   page.view = view;
   if (!old) page.boxes = new Map();
@@ -3240,6 +3275,7 @@ function look(purpose: Purpose): Look {
     suspects: page.suspects.length,
     secrets: secretFields.map((el) => (el as HTMLInputElement).value),
     hasCredential: secretFields.some(isCredential),
+    isTapped: purpose === "locate" && isTapped(),
   };
 }
 
@@ -6533,7 +6569,10 @@ function guardPress(event: MouseEvent, guard: Guard): void {
     return cancel(event);
   }
   if (!isUnchanged && hit && control) judgeEvent(event, guard, effect ?? effectOf(hit), hit);
-  if (isHit && /click|contextmenu/.test(event.type)) guard.press = "clicked";
+  if (!isHit || !/click|contextmenu/.test(event.type)) return;
+  guard.press = "clicked";
+
+  noteNextFrame();
 }
 
 function guardSubmission(event: Event, guard: Guard, form: HTMLFormElement): void {
@@ -6798,6 +6837,7 @@ function arm(orders: GuardOrders): boolean {
   listen();
   if (orders.rules.trustedOrigins.includes(origin)) page.dropped.clear();
   if (page.since === "nothing") page.since = "touched";
+  page.drawn = undefined;
   page.guard = { ...orders, aimed: orders.isAimedHere ? page.aimed : undefined };
   const pressed = page.guard.aimed?.control;
   if (orders.passes) page.scriptGuard = undefined;
@@ -6831,6 +6871,7 @@ function endPress(): "missed" | "slipped" | "halved" | undefined {
 function disarm(): void {
   if (page.guard?.input === "script" && !page.guard.passes) page.scriptGuard = page.guard;
   page.guard = undefined;
+  page.overlay?.catchUp();
 }
 
 // ─── Watching ───
@@ -7087,9 +7128,32 @@ function revealingAnimations(): Animation[] {
   });
 }
 
-/** Waits for one frame and the tasks queued behind it. True if the page was still changing meanwhile. */
+/** A document numbers the requests for a frame, whichever world makes them. Counting them is one more. */
+function countFrameRequests(): number {
+  const count = requestAnimationFrame(ignore);
+  cancelAnimationFrame(count);
+  return count;
+}
+
+/** Chrome often draws between a click or a load and the server's next message. That frame need not be waited for again. */
+async function noteNextFrame(): Promise<void> {
+  const { guard } = page;
+  await domReady();
+  if (document.readyState === "loading") return;
+  requestAnimationFrame(() => {
+    if (!page.observer) observeChanges();
+    if (page.guard === guard) page.drawn = countFrameRequests();
+  });
+}
+
+/** Whether the step has had its frame, since which the page has neither changed nor asked for another. */
+function isDrawn(): boolean {
+  return page.drawn !== undefined && ++page.drawn === countFrameRequests();
+}
+
+/** Waits for a frame, unless the step has had one, and for the tasks behind it. True if the page was still changing. */
 async function redraw(): Promise<boolean> {
-  const frame = nextFrame();
+  const frame = isDrawn() ? undefined : nextFrame();
   // On a small page the report's walk fits into the wait. It stands unless the frame changes something.
   const isSmall = !page.unseen.size && (page.view?.boxes.length ?? document.getElementsByTagName("*").length) < 3_000;
   if (isSmall) walkDocument();
@@ -7098,7 +7162,8 @@ async function redraw(): Promise<boolean> {
   const { scheduler } = globalThis as { scheduler?: { postTask(task: () => void, options: Result): Promise<void> } };
   await atMost(100, scheduler?.postTask(ignore, { priority: "background" }) ?? delay(0));
   const animations = revealingAnimations();
-  const changed = page.since === "changed" || animations.length > 0;
+  const changed = page.since === "changed" || animations.length > 0 || (!frame && !isDrawn());
+  page.drawn = undefined;
   if (changed || !isSmall) markChanged();
   if (animations.length) await atMost(700, Promise.allSettled(animations.map((animation) => animation.finished)));
   return changed;
@@ -7588,11 +7653,11 @@ const PAGE_FUNCTIONS = [
   boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxOfId,
   boxesFor, controlAround, hasOwnWords, textOf, firstWhere, boxAt,
   widenSpace, addText, isFaded, isShrunk, isParked, veilOf, layoutOf, shownValue, inDrawnOrder, noteSkipped, nearScreen,
-  visitChildren, isLineNumber, isIllegible, spacingOf, reusePart, keepParts, takesClicks, visit, visitContent,
-  floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal,
-  isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, markChanged, markUnsure,
-  sizeOf, markTouched, markRestyled, onStateEvent, onMutations, observeChanges, showRows, walkRowsFor, walkDocument,
-  look,
+  visitChildren, isLineNumber, isIllegible, spacingOf, isUnmoved, isStillShown, reusePart, keepParts, takesClicks,
+  visit, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop,
+  findUndeclaredModal, findModal, isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot,
+  adoptClosedRoot, markChanged, markUnsure, sizeOf, markTouched, markRestyled, onStateEvent, onMutations,
+  observeChanges, showRows, walkRowsFor, walkDocument, look,
   isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, labelsOf, spokenText,
   nativeName, labelOf, placeholderOf, nameOf, isDisabled, checkedState, editableText, valueOf, contextOf, identityOf,
   driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, listControls, onListener,
@@ -7628,7 +7693,8 @@ const PAGE_FUNCTIONS = [
   kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
   onCopy, onScroll, onLoad, onNavigate, listen, isTapped, armUnseen, arm, endPress, disarm,
   controlKey, linesOf, diffLines, newControls, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking,
-  takeBaseline, bestRanked, findChanges, revealingAnimations, redraw, comeToRest,
+  takeBaseline, bestRanked, findChanges, revealingAnimations, countFrameRequests, noteNextFrame, isDrawn, redraw,
+  comeToRest,
   areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
 ];
 
@@ -7928,6 +7994,7 @@ interface Action {
   /** Its requests that may have changed something. */
   sent: NetworkEntry[];
   pending?: string;
+
   /** Its last click was on words that are no control. */
   hitPlainText?: boolean;
   copied?: string;
@@ -8666,6 +8733,7 @@ interface Frame {
   origin?: string;
   /** Its view is from an earlier look. */
   reused?: boolean;
+  isTapped?: boolean;
   parent?: Frame;
   children: Frame[];
   /** The parent's number for the frame element. */
@@ -8729,6 +8797,7 @@ async function lookInto(call: Call, frame: Frame, purpose: Purpose, ahead: strin
   frame.url = seen.url;
   frame.origin = seen.origin;
   frame.reused = seen.reused;
+  frame.isTapped = seen.isTapped;
   seen.secrets.filter(Boolean).forEach((secret) =>
     isHunted(secret) ? rememberSecret(secret) : call.secrets.add(secret)
   );
@@ -8899,6 +8968,7 @@ function onNotice(tab: Tab, notice: Notice): void {
     case "refused":
       // With no step to answer for it, it is the person's own doing.
       return void (tab.onRefusal ? tab.onRefusal(notice) : letGo(tab, notice.frameId));
+
     case "secret":
       return rememberSecret(notice.value);
     case "copied":
@@ -9007,6 +9077,7 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     if (tab.action) tab.action.navigated = tab.action.loadsPage = true;
     session.tabs.get(tab.openerId!)?.action?.wake();
     if (tab.action?.label) beforeNext(world, announce, tab.action.label, "");
+    if (tab.action) beforeNext(world, noteNextFrame);
     syncOverlay(tab);
   });
   cdp.on("Page.navigatedWithinDocument", ({ frameId, url }) => {
@@ -9890,9 +9961,18 @@ type Pipes = ChromeLauncher.RemoteDebuggingPipes;
 
 /** DevTools messages on a pipe end with a zero byte. */
 function pipeTransport({ incoming, outgoing }: Pipes): ConnectionTransport {
+  // Each write wakes Chrome, so the messages of one turn of the event loop go in one.
+  let unsent = "";
+  const flush = (): void => {
+    if (unsent) outgoing.write(unsent);
+    unsent = "";
+  };
   const transport: ConnectionTransport = {
-    send: (message) => outgoing.write(`${message}\0`),
-    close: () => outgoing.end(),
+    send(message) {
+      if (!unsent) globalThis.process.nextTick(flush);
+      unsent += `${message}\0`;
+    },
+    close: () => (flush(), outgoing.end()),
   };
   let rest = "";
   incoming.setEncoding("utf8");
@@ -11048,6 +11128,8 @@ async function raiseGuard(
     lingers: verb === "script" &&
       /set(Timeout|Interval)|then|await|Observer|Listener|request[AI]|\.on\w+ *=/.test(reach.text ?? ""),
   };
+  // A page takes its messages in order, so where the input begins with one, nothing need be answered first.
+  const goesAlong = reach.beginsInPage && !pass;
   const armFrame = async (each: Frame): Promise<void> => {
     const { world } = each;
     const own: GuardOrders = {
@@ -11057,9 +11139,8 @@ async function raiseGuard(
       subject: each === frame ? reach.id : undefined,
       wasPosted: !each.parent && tab.method === "POST",
     };
-    // Where the guard has been up in this action the tap is there, and no answer is needed.
-    if (each === frame && reach.beginsInPage && !pass && tab.armed.has(world)) return beforeNext(world, arm, own);
     tab.armed.add(world);
+    if (each === frame && each.isTapped && goesAlong) return beforeNext(world, arm, own);
     // A document that was there before the server, such as a popup's first or a borrowed one, gets its tap late.
     if (!await inPage(call, world, arm, own)) await command(call, tab, () => besidePage(world, tapSource()));
   };
@@ -11069,10 +11150,11 @@ async function raiseGuard(
   await command(call, tab, () => {
     // This goes with the top page's orders, so the overlay has made way for the pointer before that comes.
     beforeNext(worldOf(tab), announce, announcement(action, label), reach.cursor ?? "", reach.point);
+    const spying = spied.map(({ world }) => spyOn(action, world, events, verb === "look"));
     return Promise.all([
       fromFrames(frames, armFrame),
       orders.rules.ask !== "basic" && guardUnseenFrames(tab, frames, orders),
-      ...spied.map(({ world }) => spyOn(action, world, events, verb === "look")),
+      ...goesAlong ? [] : spying,
     ]);
   });
   action.loadsPage = false;
@@ -11727,6 +11809,7 @@ async function pressAndRelease(action: Action, shot: Shot, how: Click): Promise<
   const [buttons, modifiers] = [{ left: 1, right: 2, middle: 4 }[button], bitsOf(held)];
   const obstacle = await approach(action, shot);
   if (obstacle) return obstacle;
+
   // Sent together, these take 2 ms rather than 17. The guard catches a page that shifts in between.
   const events = [
     ...held.map((key) => keyEvent(action, "keyDown", key, modifiers)),
@@ -11737,6 +11820,7 @@ async function pressAndRelease(action: Action, shot: Shot, how: Click): Promise<
     events.push(mouse(action, "mouseReleased", shot.point, { button, clickCount, modifiers }));
   }
   await Promise.all([...events, ...held.map((key) => keyEvent(action, "keyUp", key, 0))]);
+
   const outcomes = (await inFrames(action.call, shot.frames, endPress)).map(({ value }) => value);
   if (outcomes.includes("slipped")) {
     const message = `"${shot.aim.name}" moved away between press and release, so it got no click.`;
@@ -15942,6 +16026,7 @@ const CARD_STYLE = \`
 
 const LABEL_MS = 1800;
 const STEP_MS = 150;
+const INPUT_MS = 40;
 const MARGIN = 16;
 
 /**
@@ -16081,7 +16166,7 @@ function keepOnTop({ host, layer, pill, card }, { elementAt, lineage }, raise) {
  * @param {{ isAgents(point: Point): boolean, press(button: string): void, drag(by: Point): void }} handlers
  * @returns {(event: Event) => void}
  */
-function pointerHandler({ root, dock, pill, head, buttons }, { isAgents, press, drag }) {
+function pointerHandler({ host, root, dock, pill, head, buttons }, { isAgents, press, drag }) {
   /** @type {string | undefined} */
   let pressed;
   /** @type {Point | undefined} */
@@ -16096,6 +16181,7 @@ function pointerHandler({ root, dock, pill, head, buttons }, { isAgents, press, 
       grip &&= event.buttons ? point : undefined;
       return;
     }
+    if (isAgents(point) && host.getRootNode() === document && event.target !== host) return;
     const hit = root.elementFromPoint(point.x, point.y);
     if (!dock.contains(hit)) return;
     // The focus stays where it is, so that no key can reach a button, and the page sees no click outside its menus.
@@ -16272,6 +16358,8 @@ function createOverlay(options) {
   const arrange = () => state?.card && placeCard(parts, offset, options.areasInUse(), folded);
 
   let drawnAt = 0;
+  /** @type {Animation | undefined} */
+  let flashing;
   /** @param {Point} point */
   const makeWay = (point) => {
     agent = { point, at: Date.now() };
@@ -16295,7 +16383,16 @@ function createOverlay(options) {
     if (!parts.list.hidden) timers.push(setTimeout(() => options.notify({ type: "steps" }), 300));
     cursor.classList.value = "cursor " + kind;
     const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
-    parts.flash.animate({ opacity: [1, 0] }, { duration: 600, easing: still ? "steps(1)" : "steps(6)" });
+    // Two animations of one property are run by the page's own thread, at a frame each sixtieth of a second.
+    flashing?.cancel();
+    flashing = parts.flash.animate({ opacity: [1, 0] }, { duration: 600, easing: still ? "steps(1)" : "steps(6)" });
+  };
+  /** @type {(() => void) | undefined} */
+  let undrawn;
+  /** Draws the last step, if that has yet to be done. */
+  const catchUp = () => {
+    undrawn?.();
+    undrawn = undefined;
   };
 
   const onPointer = pointerHandler(parts, {
@@ -16345,13 +16442,15 @@ function createOverlay(options) {
      */
     announce(text, kind, point) {
       if (point && !state?.card && kind !== "type") makeWay(point);
-      // Of steps that follow faster than anyone can read, the last is drawn. Each drawing costs the page a frame.
-      const wait = drawnAt + STEP_MS - Date.now();
+      // Each drawing costs the page a frame. So an input goes first, and of steps that follow faster than anyone can
+      // read, the last is drawn.
+      const wait = Math.max(drawnAt + STEP_MS - Date.now(), kind ? INPUT_MS : 0);
       timers.forEach(clearTimeout);
-      timers = [];
-      if (wait > 0) timers.push(setTimeout(() => draw(text, kind, point), wait));
-      else draw(text, kind, point);
+      undrawn = () => draw(text, kind, point);
+      timers = wait ? [setTimeout(catchUp, wait)] : [];
+      if (!wait) catchUp();
     },
+    catchUp,
     /** @param {string[]} steps */
     list(steps) {
       parts.list.replaceChildren(...(steps.length ? steps : ["No steps yet"]).map((step) => element("li", {}, step)));

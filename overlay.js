@@ -122,6 +122,7 @@ const CARD_STYLE = `
 
 const LABEL_MS = 1800;
 const STEP_MS = 150;
+const INPUT_MS = 40;
 const MARGIN = 16;
 
 /**
@@ -261,7 +262,7 @@ function keepOnTop({ host, layer, pill, card }, { elementAt, lineage }, raise) {
  * @param {{ isAgents(point: Point): boolean, press(button: string): void, drag(by: Point): void }} handlers
  * @returns {(event: Event) => void}
  */
-function pointerHandler({ root, dock, pill, head, buttons }, { isAgents, press, drag }) {
+function pointerHandler({ host, root, dock, pill, head, buttons }, { isAgents, press, drag }) {
   /** @type {string | undefined} */
   let pressed;
   /** @type {Point | undefined} */
@@ -276,6 +277,7 @@ function pointerHandler({ root, dock, pill, head, buttons }, { isAgents, press, 
       grip &&= event.buttons ? point : undefined;
       return;
     }
+    if (isAgents(point) && host.getRootNode() === document && event.target !== host) return;
     const hit = root.elementFromPoint(point.x, point.y);
     if (!dock.contains(hit)) return;
     // The focus stays where it is, so that no key can reach a button, and the page sees no click outside its menus.
@@ -452,6 +454,8 @@ function createOverlay(options) {
   const arrange = () => state?.card && placeCard(parts, offset, options.areasInUse(), folded);
 
   let drawnAt = 0;
+  /** @type {Animation | undefined} */
+  let flashing;
   /** @param {Point} point */
   const makeWay = (point) => {
     agent = { point, at: Date.now() };
@@ -475,7 +479,16 @@ function createOverlay(options) {
     if (!parts.list.hidden) timers.push(setTimeout(() => options.notify({ type: "steps" }), 300));
     cursor.classList.value = "cursor " + kind;
     const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
-    parts.flash.animate({ opacity: [1, 0] }, { duration: 600, easing: still ? "steps(1)" : "steps(6)" });
+    // Two animations of one property are run by the page's own thread, at a frame each sixtieth of a second.
+    flashing?.cancel();
+    flashing = parts.flash.animate({ opacity: [1, 0] }, { duration: 600, easing: still ? "steps(1)" : "steps(6)" });
+  };
+  /** @type {(() => void) | undefined} */
+  let undrawn;
+  /** Draws the last step, if that has yet to be done. */
+  const catchUp = () => {
+    undrawn?.();
+    undrawn = undefined;
   };
 
   const onPointer = pointerHandler(parts, {
@@ -525,13 +538,15 @@ function createOverlay(options) {
      */
     announce(text, kind, point) {
       if (point && !state?.card && kind !== "type") makeWay(point);
-      // Of steps that follow faster than anyone can read, the last is drawn. Each drawing costs the page a frame.
-      const wait = drawnAt + STEP_MS - Date.now();
+      // Each drawing costs the page a frame. So an input goes first, and of steps that follow faster than anyone can
+      // read, the last is drawn.
+      const wait = Math.max(drawnAt + STEP_MS - Date.now(), kind ? INPUT_MS : 0);
       timers.forEach(clearTimeout);
-      timers = [];
-      if (wait > 0) timers.push(setTimeout(() => draw(text, kind, point), wait));
-      else draw(text, kind, point);
+      undrawn = () => draw(text, kind, point);
+      timers = wait ? [setTimeout(catchUp, wait)] : [];
+      if (!wait) catchUp();
     },
+    catchUp,
     /** @param {string[]} steps */
     list(steps) {
       parts.list.replaceChildren(...(steps.length ? steps : ["No steps yet"]).map((step) => element("li", {}, step)));

@@ -353,3 +353,24 @@ scene("scroll: a chat that starts at its end shows what comes into view", async 
   const { scrolled, remaining, changes } = await s.ok("scroll", { direction: "up", pixels: 500 });
   assert.deepEqual([scrolled, remaining, changes.text.split("\n")[0]], [500, 300, "Note 10"]);
 });
+
+scene("settling: a frame that came early does not stand for one that the page asks for after it", async (s) => {
+  // The handler outlasts a frame's time, so Chrome draws right after it, and before the task that it has posted.
+  await s.open(
+    `<button id=go>Go</button><p id=out></p><script>let clicks = 0; const frame = requestAnimationFrame.bind(window);
+    const later = () => frame(() => out.textContent = "Drawn " + "!".repeat(clicks));
+    go.onclick = () => { clicks++; for (const end = Date.now() + 20; Date.now() < end;); scheduler.postTask(later) };
+    </script>`,
+  );
+  for (let n = 1; n <= 10; n++) {
+    assert.equal((await s.ok("click", { selector_or_text: "Go" })).changes?.text, `Drawn ${"!".repeat(n)}`);
+  }
+});
+
+scene("settling: a timer is waited for though the page has rewritten itself", async (s) => {
+  await s.open(
+    `<button onclick="document.open(); document.write('<p>Wait</p>'); document.close();
+      setTimeout(() => document.body.append('Late'), 200)">Go</button>`,
+  );
+  assert.match((await s.ok("click", { selector_or_text: "Go" })).changes.text, /Late/);
+});

@@ -21,6 +21,8 @@ async function cookies(s: Scene) {
   return (await s.ok("open_url", { url })).changes.text;
 }
 
+const preferencesOf = (profile: string) => JSON.parse(Deno.readTextFileSync(`${profile}/Default/Preferences`));
+
 scene("ephemeral: keeps nothing, and sweeps what a killed run left", async (s) => {
   const profiles = () => [...Deno.readDirSync(`${s.dir}/tmp`)].filter(({ name }) => name.startsWith("meteordroid"));
   await logIn(s);
@@ -28,6 +30,7 @@ scene("ephemeral: keeps nothing, and sweeps what a killed run left", async (s) =
   s.host.process.kill("SIGKILL");
   await eventually(() => !stillRunning(chrome).length, "Chrome to end with its server");
   assert.equal(profiles().length, 1);
+  assert.equal(preferencesOf(`${s.dir}/tmp/${profiles()[0].name}`).credentials_enable_service, false);
   await s.start();
   assert.equal(await cookies(s), "undefined");
   await logIn(s);
@@ -57,6 +60,7 @@ scene("persistent: logins survive an exit, a signal and a killed browser; old ta
   }
 
   await s.host.close();
+  assert.equal(preferencesOf(`${s.dir}/home/.minicomet/profile`).credentials_enable_service, undefined);
   await s.person(["--headless"], {}, `${s.dir}/home/.minicomet/profile`);
   await start();
   await s.fails("open_url", { url: "about:blank" }, /in use.*MINI_COMET_PROFILE_DIR/);

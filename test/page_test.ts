@@ -330,3 +330,41 @@ scene("a large page: rows that were put off are found, count as twins, and repor
     estimated && !whole.estimated && whole.text.startsWith(text) && Math.abs(fullLength / whole.fullLength - 1) < 0.2,
   );
 });
+
+scene("a small page: what a style alone shows or hides far from a click is reported", async (s) => {
+  const ways = [
+    "display:none",
+    "visibility:hidden",
+    "opacity:0",
+    "color:transparent",
+    "font-size:0",
+    "height:0;overflow:hidden",
+    "position:absolute;left:-9999px",
+    "scale:0",
+    "content-visibility:hidden",
+  ];
+  const filler = "<p>Filler</p>".repeat(70);
+  const page = (rule: string) =>
+    `<style>p { display: inline } ${rule}</style><div><button>Go</button>${filler}</div>
+    <section><div><div class=far>Far words</div>${filler}</div></section>`;
+  for (const way of ways) {
+    await s.open(page(`body:not(:has(button:focus)) .far { ${way} }`));
+    assert.equal((await s.ok("click", { selector_or_text: "Go" })).changes?.text, "Far words", way);
+  }
+  for (const way of ways.slice(0, 3)) {
+    await s.open(page(`body:has(button:focus) .far { ${way} }`));
+    assert.equal((await s.ok("click", { selector_or_text: "Go" })).changes?.gone, "Far words", way);
+  }
+});
+
+scene("a small page: what is slotted, or drawn by a new shadow root, is reported", async (s) => {
+  const filler = "<p>Filler</p>".repeat(70);
+  await s.open(
+    `<style>p { display: inline }</style><div><button onclick="host.append('Slotted')">Add</button>
+    <button onclick="plain.attachShadow({ mode: 'open' }).append('Rooted')">Attach</button>${filler}</div>
+    <div id=host><template shadowrootmode=open><div><slot style="display:block"></slot>${filler}</div></template></div>
+    <section><div id=plain></div></section>`,
+  );
+  assert.equal((await s.ok("click", { selector_or_text: "Add" })).changes?.text, "Slotted");
+  assert.equal((await s.ok("click", { selector_or_text: "Attach" })).changes?.text, "Rooted");
+});

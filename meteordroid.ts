@@ -4452,11 +4452,13 @@ function formulaMarkdown({ el, layout }: Box): string | undefined {
   return tex ? mark + squeeze(tex) + mark : undefined;
 }
 
-function pictureMarkdown(box: Box, { isArticle }: Rendering): string {
+function pictureMarkdown(box: Box, { isArticle, skip }: Rendering): string {
   const alt = squeeze(nativeName(box.el));
   const control = controlAround(box);
   if (!alt || !isShown(box)) return "";
   if (control) return control.end === control.start ? alt : "";
+  const caption = isArticle && box.el.closest("figure")?.querySelector("figcaption");
+  if (caption && boxesFor([caption]).some((shown) => !skip.has(shown) && textOf(shown).includes(alt))) return "";
   const source = isArticle ? "" : (box.el as HTMLImageElement).src;
   return ` ![${cut(alt.replace(/[[\]]/g, ""), 300)}](${/^https?:[^\s()]{1,200}$/.test(source) ? source : ""}) `;
 }
@@ -4552,6 +4554,15 @@ const ARTICLE_SIGNS = {
   signpost: /^\W*(related( \w+)?|read( more| also| next)?|also read|more|watch|don.t miss)\s*[:|>»–—]/i,
   /** All of a line that marks an advertisement's place. */
   advert: /^\W*(advertisement|(story|article) continues( \w+){1,3}|anzeige|publicité|publicidade?)\W*$/i,
+  /** An address that passes the page on to a network or by mail. */
+  sharing:
+    /^mailto:\?|\/(sharer|intent\/(tweet|post|compose)|shareArticle|share-offsite|pin\/create)\b|\/(share|submit|send)\/?\?(url|text)=/i,
+  /** A story's closing line that asks for followers, reserves rights or lists its tags. */
+  plea:
+    /^\W*(follow|subscribe|sign up)\b.*\b(twitter|facebook|instagram|pinterest|youtube|linkedin)\b|^\W*(get|join|subscribe|sign up)\b.*\b(newsletters?|your inbox)\b|^\W*(©|copyright \W*\d{4}|(tags|tagged|topics|filed under)\s*:)/i,
+  /** The words of a story's toolbar: "Share this story", "12 comments", "4 min read". */
+  toolWord:
+    /^(share[sd]?|tweet|print|e?mail|save|comments?|facebook|twitter|linkedin|pinterest|whatsapp|reddit|copy|link|min(ute)?s?|read|this|story|article|on|via|\d+k?)$/i,
   comments: /\b([ck]omm?ent(s|list|aires|are|arios|i)?|disqus|replies|respond|discussion)\b/,
   /** Text of at least this length in one block, mostly outside links, is prose. */
   proseChars: 60,
@@ -4650,9 +4661,8 @@ function declaredKind(): "article" | "product" | undefined {
   return type === "article" || stories?.length === 1 ? "article" : undefined;
 }
 
-/** The grids that a page is about: it calls itself no article or product, and they say as much as a part of its prose. */
+/** The grids that a page is about: they say as much as a part of its prose. */
 function findListing(skip: Set<Box>, proseChars: number): Box[] {
-  if (proseChars > 500 && declaredKind()) return [];
   const { boxes } = page.view;
   const [scope, grids] = [mainLandmark() ?? boxes[0], [] as Box[]];
   for (let n = scope.index; n <= scope.last; n++) {
@@ -4781,6 +4791,25 @@ function findMenus(main: Box, { chars, links, prose }: Weights, teasers: Box[]):
   return [...inside.filter(isMenu), ...teasers].filter((box) => box.end <= from || box.start >= to);
 }
 
+/** What stands around a story's paragraphs inside its box: toolbars, a note on the author, a plea to subscribe. */
+function findTrappings(parts: Box[], { prose }: Weights): Box[] {
+  const blocks = parts.flatMap((part) => [part, ...descendants(part)]).filter(({ layout, start, end }) =>
+    layout === "block" && end > start && end - start < 1_200
+  );
+  const paragraphs = blocks.filter((box) => prose[box.index] && box.el.localName === "p");
+  const [from, to, { start, end }] = [paragraphs[0]?.start ?? 0, paragraphs.at(-1)?.end ?? Infinity, parts.at(-1)!];
+  const isToolbar = (box: Box): boolean => {
+    const words = box.end <= from || box.start >= to ? textOf(box).match(/[\p{L}\d]+/gu) ?? [] : [];
+    return words.some((word) => /^\D/.test(word)) && words.every((word) => ARTICLE_SIGNS.toolWord.test(word)) &&
+      !box.el.closest("h1, h2, h3, h4, pre, table");
+  };
+  const isClosing = (box: Box): boolean =>
+    box.start > Math.max(end - 1_500, (start + end) / 2) && !box.el.matches(":is(blockquote, pre, li, td) *, li") &&
+    (prose[box.index] > 0 && /\b(author|vcard)\b/.test(box.el.getAttribute("class") ?? "") ||
+      box.end - box.start < 300 && ARTICLE_SIGNS.plea.test(textOf(box)));
+  return blocks.filter((box) => isToolbar(box) || isClosing(box));
+}
+
 function mainLandmark(): Box | undefined {
   const [main, other] = boxesFor(queryKept(DOM_TABLES.main)).filter((box) => box.end > box.start);
   return !other || contains(main, other) ? main : undefined;
@@ -4789,10 +4818,11 @@ function mainLandmark(): Box | undefined {
 /** The box with the page's prose, and what to leave out. Below a long article, comments are furniture; elsewhere a thread. */
 function findProse(
   { furniture, extras, comments, teasers }: ReturnType<typeof findFurniture>,
+  kind: ReturnType<typeof declaredKind>,
 ): { main: Box; skip: Set<Box>; weights: Weights; isLong: boolean } {
   const bare = weigh(new Set([...furniture, ...extras, ...comments, ...teasers]));
   const main = findMainBox(bare);
-  const isLong = bare.prose[main.index] >= ARTICLE_SIGNS.longArticleChars / (declaredKind() === "article" ? 3 : 1);
+  const isLong = bare.prose[main.index] >= ARTICLE_SIGNS.longArticleChars / (kind === "article" ? 3 : 1);
   // The blurbs of a list of articles go by the same names as those beside one.
   const blurbs = extras.filter((box) => contains(main, box) && box.el.matches("p"));
   const aside = blurbs.length > 4 ? extras.filter((box) => !blurbs.includes(box)) : extras;
@@ -4843,7 +4873,8 @@ function withoutArticle(whole: Box, furniture: Box[]): Article {
 function findArticle(): Article {
   const { boxes } = page.view;
   const sorted = findFurniture(weigh(new Set()));
-  const { main: core, skip, weights, isLong } = findProse(sorted);
+  const kind = declaredKind();
+  const { main: core, skip, weights, isLong } = findProse(sorted, kind);
   const { chars, links, prose } = weights;
   const whole = mainLandmark() ?? boxes[0];
   const isScrap = !isLong && !core.el.closest("article") &&
@@ -4851,24 +4882,29 @@ function findArticle(): Article {
   if (isScrap || prose[core.index] < Math.max(200, chars[core.index] * 0.2)) {
     return withoutArticle(whole, sorted.furniture);
   }
-  const isStory = prose[core.index] > 1_000 && core.el.matches("article, article *, :has(article h1)");
+  // Beside an article or a product, by the page's own word or by its markup, a grid leads elsewhere.
+  const isOneThing = kind
+    ? prose[core.index] > 500
+    : prose[core.index] > 1_000 && core.el.matches("article, article *, :has(article h1)");
   // Prose outside the main landmark may be a banner's, and is not all that there is.
   const isAstray = !contains(whole, core) && !contains(core, whole) && whole.end - whole.start > 500;
-  const listed = isAstray ? [whole] : isStory ? [] : findListing(skip, prose[core.index]);
+  const listed = isAstray ? [whole] : isOneThing ? [] : findListing(skip, prose[core.index]);
   const wanted = [...listed, ...isLong ? [] : sorted.comments.filter((box) => chars[box.index] > 0)];
   const plain = ({ index }: Box): number => chars[index] - links[index];
   // What stands around a story is known well enough to be left out, however little it is.
-  const isDeclared = isLong && declaredKind() === "article";
+  const isStory = isLong && kind === "article";
   const isTrifle = (outer: Box): boolean =>
-    !isDeclared &&
+    !isStory &&
     plain(outer) - plain(core) < ARTICLE_SIGNS.trifleChars &&
     links[outer.index] - links[core.index] < ARTICLE_SIGNS.trifleChars;
   let main = core;
   while (main.parent && (wanted.some((box) => !contains(main, box)) || isTrifle(main.parent))) main = main.parent;
   const isListed = (menu: Box): boolean => listed.some((grid) => contains(grid, menu) || contains(menu, grid));
   for (const menu of findMenus(main, weights, sorted.teasers)) if (!isListed(menu)) skip.add(menu);
+  const parts = [...findOpening(main, weights, skip), main];
+  for (const box of isStory && !listed.length ? findTrappings(parts, weights) : []) skip.add(box);
   return {
-    parts: [...findOpening(main, weights, skip), main],
+    parts,
     skip,
     commentsLeftOut: isLong && sorted.comments.some((box) => box.end - box.start > 200),
   };
@@ -4888,7 +4924,7 @@ function keptBoxes({ parts, skip }: Article): Box[] {
   return kept;
 }
 
-/** Links that add nothing: a picture or a "Read more" with a headline's address, and each post's "Reply". */
+/** Links that add nothing: a picture or a "Read more" with a headline's address, "Tweet", and each post's "Reply". */
 function findIdleLinks(kept: Box[]): Box[] {
   const { text } = page.view;
   const addressOf = ({ el }: Box): string => el.getAttribute("href")?.replace(/^(#|javascript:.*)$/s, "") ?? "";
@@ -4901,7 +4937,10 @@ function findIdleLinks(kept: Box[]): Box[] {
     (ARTICLE_SIGNS.offer.test(words) || (ARTICLE_SIGNS.scriptedOffer.test(words) && !addressOf(link)));
   const isInProse = ({ start, end }: Box): boolean =>
     end > start && (text.indexOf("\n", end) + 1 || text.length) - text.lastIndexOf("\n", end - 1) > 150;
-  return links.filter((link) => (isBare(link) ? named.has(addressOf(link)) : isOffer(link)) && !isInProse(link));
+  const isIdle = (link: Box): boolean =>
+    (link.end - link.start < 30 && ARTICLE_SIGNS.sharing.test(addressOf(link))) ||
+    (isBare(link) ? named.has(addressOf(link)) : isOffer(link));
+  return links.filter((link) => isIdle(link) && !isInProse(link));
 }
 
 /**
@@ -7672,8 +7711,8 @@ const PAGE_FUNCTIONS = [
   protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown,
   innerMarkdown, markdownOf, renderMarkdown,
   countText, weigh, namesOf, isTeaserList, isGrid, declaredKind, findListing, leadsElsewhere, isSignpost, tellingNames,
-  isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse, findOpening,
-  withoutArticle, findArticle,
+  isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, findTrappings, mainLandmark, findProse,
+  findOpening, withoutArticle, findArticle,
   keptBoxes, findIdleLinks, findCopies, findRequoted, showFolded, readArticle,
   redecode, sourceText, drawsOnlySome, findGaps, fallbackText, readSheet, findWall, describeDocument, domReady,
   attention, windowSize, isUndrawn, readAlone,

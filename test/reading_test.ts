@@ -184,6 +184,24 @@ scene("article: what only looks like a copy, an offer or a signpost is kept", as
   }
 });
 
+scene("article: a story loses its toolbar and its closing pleas, and no other page does", async (s) => {
+  const body = `<article><h1>Tides</h1><div>By the harbour desk</div><div>4 min read</div><div>Share this story</div>
+    <a href="https://example.com/sharer.php?u=x">Teilen</a><p>${prose("tides", 12)}</p><h2>Print</h2><div>Email</div>
+    <figure><img alt="The quay" width=9 height=9><figcaption>The quay at dawn</figcaption></figure>
+    <figure><img alt="A rising curve" width=9 height=9><figcaption>Heights</figcaption></figure>
+    <p>${prose("moons", 12)}</p><div><a href="https://example.com/send?phone=1&text=Hi">Write to us</a></div>
+    <div>1887</div><p>Follow the harbour desk on Instagram.</p><div class=post-author>${
+    prose("the desk", 1)
+  }</div></article>`;
+  const { text } = await read(s, `<meta property=og:type content=article>${body}`);
+  assert.match(
+    text,
+    /By the harbour desk[^]*## Print\n\nEmail\n\nThe quay at dawn\n\n!\[A rising curve][^]*Write to us[^]*1887$/,
+  );
+  assert.doesNotMatch(text, /min read|Share|Teilen|!\[The quay/);
+  assert.match((await read(s, body)).text, /min read[^]*Instagram[^]*about the desk/);
+});
+
 scene("article: a quoted post is cut short, unless the article has it nowhere else", async (s) => {
   const post = (body: string, n: number) =>
     `<div class=post><a href=/u>Member</a>${body}<a href="/reply?to=${n}">Reply</a></div>`;

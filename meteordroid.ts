@@ -2058,7 +2058,7 @@ interface Box {
   skipped?: View["skipped"];
   runs: number;
   isFixed: boolean;
-  /** All in it is drawn and in the flow, and none of it by a shadow tree. So no style can bring more to light there. */
+  /** All in it is drawn and in the flow, with no frame or shadow tree. So only a mutation can bring more text to it. */
   hidesNothing: boolean;
 }
 
@@ -2162,8 +2162,8 @@ interface PageState {
   /** Where the agent's pointer rests, and what was under it then. */
   rest?: { point: Point; el: WeakRef<Element> };
   baseline?: Baseline;
-  /** The step has had a frame, and nothing has changed since. This many frames had been asked for by then. */
-  drawn?: number;
+  /** An attribute has changed since the last walk, by which a style sheet may restyle anything. */
+  hasNewAttributes?: boolean;
   aimed?: Aimed;
   guard?: Guard;
   /** A script's timers outlast its call, so its guard stays up between actions, until the person's own input comes. */
@@ -2495,15 +2495,16 @@ function boxAt(start: number, end = start): Box {
 // ─── The walk ───
 //
 // Asking for an element's style is what a walk costs, so parts in which nothing has happened are taken over from the last
-// walk. Short of a read or a failing search, that goes for a part that hid nothing and is still drawn in full. On a
-// large page it also goes for any part whose height is the same, unless it is a small one on screen. Once the styles may
-// have changed at large, all that is on screen is measured, and for a read or a failing search all else too.
+// walk. While no attribute has changed, and short of a read or a failing search, that goes for a part that hid nothing
+// and is still drawn. On a large page it goes for any part whose height is the same, unless it is a small one on screen.
+// Once the styles may have changed at large, all that is on screen is measured, and for a read or a failing search all
+// else too.
 // The first walk of a page also puts off the ends of its long lists. Such a row is walked once it changes, may hold a
 // target, or is read or scrolled to.
 
 /**
- * A page is large from this many boxes, and a box has parts from this many; an event restyles up to this many around it.
- * A long list is first walked as far as a read of the default length takes.
+ * A page is large from this many boxes, and a box has parts from this many; an event restyles up to this many around
+ * it, or on a small page a part's worth. A long list is first walked as far as a read of the default length takes.
  */
 const WALK = { largePage: 2_000, smallPart: 60, neighbourhood: 400, firstChars: 5_500 };
 
@@ -2726,12 +2727,17 @@ function isUnmoved({ el, index, last, height }: Box, isFar: boolean): boolean {
   return !mayLookOther && !(rect && Math.abs(rect.height - height) > 0.1);
 }
 
-/** Whether a part that hid nothing still does not, which Chrome tells far faster than an element's style. */
+/** Whether all of a part that hid nothing is still drawn, and its text has room. That costs far less than its styles. */
 function isStillShown({ boxes }: View, { hidesNothing, index, last }: Box): boolean {
   const options = { opacityProperty: true, visibilityProperty: true };
+  const hasRoom = (el: Element): boolean => {
+    const { width, height, right } = el.getBoundingClientRect();
+    return width > 1 && height > 1 && right > 0;
+  };
   return hidesNothing && last - index < WALK.largePage &&
-    boxes.slice(index, last + 1).every(({ el, isControl, scripted }) =>
-      (isControl !== false || scripted) && el.checkVisibility(options) && !el.shadowRoot
+    boxes.slice(index, last + 1).every(({ el, start, end, isControl, scripted }) =>
+      (isControl !== false || scripted) && el.checkVisibility(options) && !el.shadowRoot &&
+      (start === end || hasRoom(el))
     );
 }
 
@@ -2837,7 +2843,7 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
     runs: 0,
     isFixed: position === "fixed",
     hidesNothing: !clips && position !== "fixed" && position !== "absolute" && display !== "contents" &&
-      !/^slot$|-/.test(el.localName),
+      !/^(slot|i?frame)$|-/.test(el.localName),
   };
   walk.fresh.push(box);
   view.boxes.push(box);
@@ -3082,7 +3088,6 @@ type Purpose = "locate" | "report" | "fresh" | "read" | "skim";
 
 function markChanged(): void {
   page.since = "changed";
-  page.drawn = undefined;
 }
 
 function markUnsure(): void {
@@ -3141,6 +3146,7 @@ function onMutations(records: MutationRecord[]): void {
     const isSheet = ({ nodeName }: Node): boolean => nodeName === "STYLE" || nodeName === "LINK";
     if (isSheet(el) || [...addedNodes, ...removedNodes].some(isSheet)) markUnsure();
     if (type === "attributes") markRestyled(el);
+    page.hasNewAttributes ||= type === "attributes";
     markTouched(el);
     if (page.revealed.size) lineage(el).forEach((outer) => page.revealed.delete(outer));
     if (!page.guard && !counted.has(el)) page.restless.set(el, (page.restless.get(el) ?? 0) + 1);
@@ -3203,7 +3209,7 @@ function walkDocument(purpose: Purpose = "locate"): void {
   const isThorough = withValues || purpose === "fresh";
   const trusts = {
     unseen: last?.boxes.length > WALK.largePage / (page.unseen.size ? 10 : 1) && !(page.isUnsure && isThorough),
-    shown: !page.isUnsure && !isThorough,
+    shown: !page.isUnsure && !page.hasNewAttributes && !isThorough,
   };
   const old = trusts.unseen || trusts.shown ? last : undefined;
   const shown = new Map<Element, string>();
@@ -3254,7 +3260,7 @@ function walkDocument(purpose: Purpose = "locate"): void {
   [page.touched, page.restyled].forEach((marks) => marks.clear());
   observeChanges();
   if (withValues) markChanged();
-  page.hasScrolled = false;
+  page.hasScrolled = page.hasNewAttributes = false;
 }
 
 /** Brings the view up to date. Everything else in this section works from it. */
@@ -6608,10 +6614,7 @@ function guardPress(event: MouseEvent, guard: Guard): void {
     return cancel(event);
   }
   if (!isUnchanged && hit && control) judgeEvent(event, guard, effect ?? effectOf(hit), hit);
-  if (!isHit || !/click|contextmenu/.test(event.type)) return;
-  guard.press = "clicked";
-
-  noteNextFrame();
+  if (isHit && /click|contextmenu/.test(event.type)) guard.press = "clicked";
 }
 
 function guardSubmission(event: Event, guard: Guard, form: HTMLFormElement): void {
@@ -6876,7 +6879,6 @@ function arm(orders: GuardOrders): boolean {
   listen();
   if (orders.rules.trustedOrigins.includes(origin)) page.dropped.clear();
   if (page.since === "nothing") page.since = "touched";
-  page.drawn = undefined;
   page.guard = { ...orders, aimed: orders.isAimedHere ? page.aimed : undefined };
   const pressed = page.guard.aimed?.control;
   if (orders.passes) page.scriptGuard = undefined;
@@ -7156,43 +7158,21 @@ function findChanges(serial: number): Changes {
 /** Short transitions that bring something in or take it away. A ripple or a hover effect does neither. */
 function revealingAnimations(): Animation[] {
   const reveals = /"(opacity|visibility|display|transform|translate|scale|height|maxHeight|width|gridTemplateRows)"/;
+  const pressed = page.guard?.aimed?.control;
   return (page.view?.roots ?? [document]).flatMap((root) => root.getAnimations()).filter((animation) => {
     const effect = animation.effect as KeyframeEffect;
     const { target } = effect;
     const left = Number(effect.getComputedTiming().endTime) - Number(animation.currentTime);
     return animation.playState === "running" && left < 700 && target && !effect.pseudoElement &&
       (target.textContent!.trim() || target.querySelector("slot, input")) &&
-      !(page.aimed?.control && reaches(target, [page.aimed.control])) &&
+      !(pressed && reaches(target, [pressed])) &&
       reveals.test(JSON.stringify(effect.getKeyframes()));
   });
 }
 
-/** A document numbers the requests for a frame, whichever world makes them. Counting them is one more. */
-function countFrameRequests(): number {
-  const count = requestAnimationFrame(ignore);
-  cancelAnimationFrame(count);
-  return count;
-}
-
-/** Chrome often draws between a click or a load and the server's next message. That frame need not be waited for again. */
-async function noteNextFrame(): Promise<void> {
-  const { guard } = page;
-  await domReady();
-  if (document.readyState === "loading") return;
-  requestAnimationFrame(() => {
-    if (!page.observer) observeChanges();
-    if (page.guard === guard) page.drawn = countFrameRequests();
-  });
-}
-
-/** Whether the step has had its frame, since which the page has neither changed nor asked for another. */
-function isDrawn(): boolean {
-  return page.drawn !== undefined && ++page.drawn === countFrameRequests();
-}
-
-/** Waits for a frame, unless the step has had one, and for the tasks behind it. True if the page was still changing. */
+/** Waits for one frame and the tasks queued behind it. True if the page was still changing meanwhile. */
 async function redraw(): Promise<boolean> {
-  const frame = isDrawn() ? undefined : nextFrame();
+  const frame = nextFrame();
   // On a small page the report's walk fits into the wait. It stands unless the frame changes something.
   const isSmall = !page.unseen.size && (page.view?.boxes.length ?? document.getElementsByTagName("*").length) < 3_000;
   if (isSmall) walkDocument();
@@ -7201,8 +7181,7 @@ async function redraw(): Promise<boolean> {
   const { scheduler } = globalThis as { scheduler?: { postTask(task: () => void, options: Result): Promise<void> } };
   await atMost(100, scheduler?.postTask(ignore, { priority: "background" }) ?? delay(0));
   const animations = revealingAnimations();
-  const changed = page.since === "changed" || animations.length > 0 || (!frame && !isDrawn());
-  page.drawn = undefined;
+  const changed = page.since === "changed" || animations.length > 0;
   if (changed || !isSmall) markChanged();
   if (animations.length) await atMost(700, Promise.allSettled(animations.map((animation) => animation.finished)));
   return changed;
@@ -7211,13 +7190,8 @@ async function redraw(): Promise<boolean> {
 /** Why a page is not at rest. */
 type Unrest = "timers" | "change";
 
-/**
- * Waits for the redraw or, with `quick`, only for the page's promises. Of its timers the spy knows, and says so when it
- * has none.
- */
+/** Waits for the redraw, unless `quick`. Of the page's timers the spy knows, and says so when it has none. */
 async function comeToRest(quick: boolean, isSpied: boolean): Promise<Unrest | undefined> {
-  // This needs no callback, of which a sandboxed page runs none.
-  if (quick) await (globalThis as { scheduler?: { yield?(): Promise<void> } }).scheduler?.yield?.();
   const hasTimers = isSpied && dispatchEvent(new Event("meteordroid-idle", { cancelable: true }));
   const hasChanged = !quick && await redraw();
   return hasTimers ? "timers" : hasChanged ? "change" : undefined;
@@ -7732,8 +7706,7 @@ const PAGE_FUNCTIONS = [
   kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
   onCopy, onScroll, onLoad, onNavigate, listen, isTapped, armUnseen, arm, endPress, disarm,
   controlKey, linesOf, diffLines, newControls, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking,
-  takeBaseline, bestRanked, findChanges, revealingAnimations, countFrameRequests, noteNextFrame, isDrawn, redraw,
-  comeToRest,
+  takeBaseline, bestRanked, findChanges, revealingAnimations, redraw, comeToRest,
   areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
 ];
 
@@ -8033,7 +8006,6 @@ interface Action {
   /** Its requests that may have changed something. */
   sent: NetworkEntry[];
   pending?: string;
-
   /** Its last click was on words that are no control. */
   hitPlainText?: boolean;
   copied?: string;
@@ -8711,7 +8683,7 @@ async function evaluateIn(
 }
 
 function answerTo(call: Call, world: World, code: string): Promise<unknown> {
-  return command(call, world.tab, async () => await world.answers.get(code) ?? (await evaluateIn(world, code)).value);
+  return command(call, world.tab, async () => world.answers.get(code) ?? (await evaluateIn(world, code)).value);
 }
 
 function inPage<A extends unknown[], R>(
@@ -8889,7 +8861,7 @@ function childFrame({ children }: Frame, id?: number): Frame | undefined {
 
 /**
  * Walks the tab's document and its visible frames, and gives `use` the frames, the main one first. `ahead` are calls
- * that `use` will begin with in the main one. They must change nothing.
+ * that `use` will begin with in the main one. They must leave the page as it is.
  */
 async function lookAround<T>(
   call: Call,
@@ -9007,7 +8979,6 @@ function onNotice(tab: Tab, notice: Notice): void {
     case "refused":
       // With no step to answer for it, it is the person's own doing.
       return void (tab.onRefusal ? tab.onRefusal(notice) : letGo(tab, notice.frameId));
-
     case "secret":
       return rememberSecret(notice.value);
     case "copied":
@@ -9116,7 +9087,6 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     if (tab.action) tab.action.navigated = tab.action.loadsPage = true;
     session.tabs.get(tab.openerId!)?.action?.wake();
     if (tab.action?.label) beforeNext(world, announce, tab.action.label, "");
-    if (tab.action) beforeNext(world, noteNextFrame);
     syncOverlay(tab);
   });
   cdp.on("Page.navigatedWithinDocument", ({ frameId, url }) => {
@@ -11120,10 +11090,8 @@ function announcement(action: Action, label: string): string {
   return action.label = cut(redact(label, secretsOf(action.call)), 80);
 }
 
-/** A document that is about to go is not told, as the next one will be. */
-async function tellOverlay(action: Action, label: string, kind = "", point?: Point): Promise<void> {
-  const text = announcement(action, label);
-  if (!action.tab.navigating) await tellPage(worldOf(action.tab), announce, text, kind, point);
+function tellOverlay(action: Action, label: string, kind = "", point?: Point): Promise<unknown> {
+  return tellPage(worldOf(action.tab), announce, announcement(action, label), kind, point);
 }
 
 /** Frames that are not drawn are not waited for beyond a moment, and one that is stuck not again. */
@@ -11301,7 +11269,6 @@ async function onTheWay<T>(action: Action, rest: string, run: () => Promise<T>):
 
 function beginAction(call: Call, tab: Tab): Action {
   const { browser } = session;
-
   keepDrawing(tab, true);
   if (browser?.shared) directDownloads(browser);
   tab.isInTheirHands = false;
@@ -11848,7 +11815,6 @@ async function pressAndRelease(action: Action, shot: Shot, how: Click): Promise<
   const [buttons, modifiers] = [{ left: 1, right: 2, middle: 4 }[button], bitsOf(held)];
   const obstacle = await approach(action, shot);
   if (obstacle) return obstacle;
-
   // Sent together, these take 2 ms rather than 17. The guard catches a page that shifts in between.
   const events = [
     ...held.map((key) => keyEvent(action, "keyDown", key, modifiers)),
@@ -11859,7 +11825,6 @@ async function pressAndRelease(action: Action, shot: Shot, how: Click): Promise<
     events.push(mouse(action, "mouseReleased", shot.point, { button, clickCount, modifiers }));
   }
   await Promise.all([...events, ...held.map((key) => keyEvent(action, "keyUp", key, 0))]);
-
   const outcomes = (await inFrames(action.call, shot.frames, endPress)).map(({ value }) => value);
   if (outcomes.includes("slipped")) {
     const message = `"${shot.aim.name}" moved away between press and release, so it got no click.`;
@@ -12544,7 +12509,7 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
       if (by === "value") await inPage(call, world, setValue, id, whole);
       if (by !== "keys") return undefined;
       await (whole ? sender(call, tab)("Input.insertText", { text: whole }) : sendChord(action, parseChord("Delete")));
-      beforeNext(world, commitField, id);
+      tellPage(world, commitField, id);
     },
   );
 }
@@ -12586,10 +12551,7 @@ async function fill(
     return isObstacle(outcome) ? outcome : { field, plan, outcome };
   });
   if (plan.by === "list") return outcome as Result;
-  const { world, parent } = field.frame;
-  // The field's commit is queued, and only the quick kind of settling sends it at once.
-  if (world.queued.length && (!quick || unfinished(action))) tellPage(world, ignore);
-  const readsEarly = /keys|value/.test(plan.by) && !parent;
+  const readsEarly = /keys|value/.test(plan.by) && !field.frame.parent;
   await (readsEarly
     ? conclude(action, [libraryCall(readBack, plan.id, plan.whole ?? text)], quick)
     : settle(action, [], quick));

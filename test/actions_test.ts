@@ -354,16 +354,15 @@ scene("scroll: a chat that starts at its end shows what comes into view", async 
   assert.deepEqual([scrolled, remaining, changes.text.split("\n")[0]], [500, 300, "Note 10"]);
 });
 
-scene("settling: a frame that came early does not stand for one that the page asks for after it", async (s) => {
-  // The handler outlasts a frame's time, so Chrome draws right after it, and before the task that it has posted.
-  await s.open(
-    `<button id=go>Go</button><p id=out></p><script>let clicks = 0; const frame = requestAnimationFrame.bind(window);
-    const later = () => frame(() => out.textContent = "Drawn " + "!".repeat(clicks));
-    go.onclick = () => { clicks++; for (const end = Date.now() + 20; Date.now() < end;); scheduler.postTask(later) };
-    </script>`,
-  );
-  for (let n = 1; n <= 10; n++) {
-    assert.equal((await s.ok("click", { selector_or_text: "Go" })).changes?.text, `Drawn ${"!".repeat(n)}`);
+scene("settling: what a late scroll draws is reported, though Chrome drew a frame before it", async (s) => {
+  s.site.serve("/slow", () => sleep(80).then(() => new Response("")));
+  for (const later of ["fetch('/slow').then", "scheduler.postTask"]) {
+    // The handler outlasts a frame's time, so Chrome draws right after it.
+    await s.open(
+      `<button onclick="for (const until = Date.now() + 20; Date.now() < until;); ${later}(() => end.scrollIntoView())">Go</button>
+      <div style="height:3000px"></div><p id=end>End</p><script>onscroll = () => end.append(" and more")</script>`,
+    );
+    assert.equal((await s.ok("click", { selector_or_text: "Go" })).changes?.text, "End and more", later);
   }
 });
 

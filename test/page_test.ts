@@ -351,10 +351,12 @@ scene("a small page: what a style alone shows or hides far from a click is repor
     await s.open(page(`body:not(:has(button:focus)) .far { ${way} }`));
     assert.equal((await s.ok("click", { selector_or_text: "Go" })).changes?.text, "Far words", way);
   }
-  for (const way of ways.slice(0, 3)) {
+  for (const way of ways.filter((way) => !/transparent/.test(way))) {
     await s.open(page(`body:has(button:focus) .far { ${way} }`));
     assert.equal((await s.ok("click", { selector_or_text: "Go" })).changes?.gone, "Far words", way);
   }
+  await s.open(page("body:has(.on) .far { color:transparent }").replace("<button", `$& onclick="className = 'on'"`));
+  assert.equal((await s.ok("click", { selector_or_text: "Go" })).changes?.gone, "Far words");
 });
 
 scene("a small page: what is slotted, or drawn by a new shadow root, is reported", async (s) => {
@@ -367,4 +369,21 @@ scene("a small page: what is slotted, or drawn by a new shadow root, is reported
   );
   assert.equal((await s.ok("click", { selector_or_text: "Add" })).changes?.text, "Slotted");
   assert.equal((await s.ok("click", { selector_or_text: "Attach" })).changes?.text, "Rooted");
+});
+
+scene("a small page: a frame is still searched and guarded after a change beside it", async (s) => {
+  const card = s.site.page(
+    `<button onclick="this.outerHTML = '<input autocomplete=cc-number value=4242424242424242>'">Use a card</button>
+    <button>Save</button>`,
+    "localhost",
+  );
+  await s.open(
+    `<div><button onclick="this.after('Noted')">Note</button><button>Save</button>${"<b>Filler</b> ".repeat(70)}</div>
+    <form onsubmit="did('sent'); return false"><div><iframe src="${card}"></iframe></div><button>Continue</button></form>`,
+  );
+  await s.ok("click", { selector_or_text: "Note" });
+  await s.fails("click", { selector_or_text: "Save" }, /2 elements/);
+  await s.ok("click", { selector_or_text: "Use a card" });
+  assert.equal((await s.call("click", { selector_or_text: "Continue" })).paused, true);
+  s.saw();
 });

@@ -2119,8 +2119,11 @@ interface Overlay {
 /** What the library remembers about its document. */
 interface PageState {
   view: View;
-  /** What may have become of the page since the view was taken: "touched" is the agent's input, with no mutation. */
-  since: "nothing" | "touched" | "changed";
+  /**
+   * What may have become of the page since the view was taken. With no mutation, "touched" is the agent's input, and
+   * "hovered" a pointer that has come over another element.
+   */
+  since: "nothing" | "touched" | "hovered" | "changed";
   observer?: MutationObserver;
   /** Each element's latest box, which is in the view only if it has the view's number. */
   boxes: Map<Element, Box>;
@@ -3086,6 +3089,10 @@ interface Look {
  */
 type Purpose = "locate" | "report" | "fresh" | "read" | "skim";
 
+function isViewStale(): boolean {
+  return page.since === "changed" || page.since === "hovered";
+}
+
 function markChanged(): void {
   page.since = "changed";
 }
@@ -3127,8 +3134,11 @@ function onStateEvent(event: Event): void {
   if (event.type === "change" && el instanceof Element && el.matches("[type=checkbox], [type=radio]")) {
     return markUnsure();
   }
+  if (since === "changed" || !(el instanceof Element)) return;
+  // A frame often begins by moving a resting pointer onto what is now beneath it, which calls for no further frame.
+  if (event.type.startsWith("pointer")) page.since = "hovered";
   // The next target is checked live, so the focus alone is no reason to walk before each field of a form.
-  if (/focusin|change$/.test(event.type) && since !== "changed" && el instanceof Element) page.since = "touched";
+  if (/focusin|change$/.test(event.type)) page.since = since === "hovered" ? since : "touched";
 }
 
 function onMutations(records: MutationRecord[]): void {
@@ -3194,7 +3204,7 @@ function walkRowsFor(target: Target): void {
   const unwalked = found.concat(labelled.filter(isNamed)).filter((el) => !page.boxes.has(el));
   const rows = unwalked.length > 1_000 ? undefined : unwalked.flatMap(lineage);
   for (const list of unwalked.length ? page.unseen.keys() : []) showRows(list, rows);
-  if (page.since === "changed") walkDocument();
+  refreshView();
 }
 
 function walkDocument(purpose: Purpose = "locate"): void {
@@ -3263,10 +3273,14 @@ function walkDocument(purpose: Purpose = "locate"): void {
   page.hasScrolled = page.hasNewAttributes = false;
 }
 
+function refreshView(): void {
+  if (isViewStale()) walkDocument();
+}
+
 /** Brings the view up to date. Everything else in this section works from it. */
 function look(purpose: Purpose): Look {
   const reused = Boolean(page.view) && !page.hasScrolled &&
-    (purpose === "locate" ? page.since !== "changed" : purpose === "report" && page.since === "nothing");
+    (purpose === "locate" ? !isViewStale() : purpose === "report" && page.since === "nothing");
   if (!reused) walkDocument(purpose);
   const secretFields = queryKept("input").filter(isSecret);
   return {
@@ -6404,10 +6418,6 @@ interface Held {
   watchdog?: ReturnType<typeof setInterval>;
 }
 
-function refreshView(): void {
-  if (page.since === "changed") walkDocument();
-}
-
 /** The form's values, the amount, and the row without its times, which tick. */
 function printOf(el: Element): string {
   const { control, within, amount } = factsOf(el);
@@ -7669,8 +7679,8 @@ const PAGE_FUNCTIONS = [
   visitChildren, isLineNumber, isIllegible, spacingOf, isUnmoved, isStillShown, reusePart, keepParts, takesClicks,
   visit, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop,
   findUndeclaredModal, findModal, isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot,
-  adoptClosedRoot, markChanged, markUnsure, sizeOf, markTouched, markRestyled, onStateEvent, onMutations,
-  observeChanges, showRows, walkRowsFor, walkDocument, look,
+  adoptClosedRoot, isViewStale, markChanged, markUnsure, sizeOf, markTouched, markRestyled, onStateEvent, onMutations,
+  observeChanges, showRows, walkRowsFor, walkDocument, refreshView, look,
   isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, labelsOf, spokenText,
   nativeName, labelOf, placeholderOf, nameOf, isDisabled, checkedState, editableText, valueOf, contextOf, identityOf,
   driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, listControls, onListener,
@@ -7701,7 +7711,7 @@ const PAGE_FUNCTIONS = [
   readBack, checkedOf, describeFocus,
   acceptsDrop, ownFileInput, planUpload, hiddenFileInput,
   isRowOf, surroundingsOf, pricesIn, totalIn, fieldsAround, describeFields, factsOf, confirmationOf,
-  refreshView, printOf, isHeldIntact, outlineHeld, markHeld, lapse, dropHeld, releaseHeld, letGoUnasked, inspect,
+  printOf, isHeldIntact, outlineHeld, markHeld, lapse, dropHeld, releaseHeld, letGoUnasked, inspect,
   notify, cancel, guardsVerdict, withhold, judgeEvent, guardPress, guardSubmission, onRealInput, onGuardedEvent,
   kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
   onCopy, onScroll, onLoad, onNavigate, listen, isTapped, armUnseen, arm, endPress, disarm,

@@ -373,3 +373,11 @@ scene("settling: a timer is waited for though the page has rewritten itself", as
   );
   assert.match((await s.ok("click", { selector_or_text: "Go" })).changes.text, /Late/);
 });
+
+scene("settling: what comes under the resting pointer shows what it shows on hover", async (s) => {
+  await s.open(
+    `<style>#card { height: 60px } #card:not(:hover) i { display: none }</style>
+    <button onclick="this.remove()">Dismiss</button><div id=card>Card <i>Hovered</i></div>`,
+  );
+  assert.equal((await s.ok("click", { selector_or_text: "Dismiss" })).changes.text, "Card Hovered");
+});

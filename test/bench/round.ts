@@ -18,6 +18,8 @@ export const HUGE = 100_000;
 const REPEATS = 3;
 /** Before each timed job, so that it does not pay for the painting left over from the last one. */
 const PAUSE_MS = 100;
+/** A call often ends on a frame, so after a fixed pause the next would always meet Chrome's frames at the same phase. */
+const FRAME_MS = 1_000 / 60;
 
 const FIELDS: Step["fields"] = [
   ["First name", "Ada"],
@@ -75,7 +77,7 @@ export async function runRound(start: () => Server, site: Site, samples: Samples
 
   const driver = server.contender.driver(server.call);
   const timed = async <T>(figure: Figure, job: () => Promise<T>, pause = PAUSE_MS): Promise<T> => {
-    await delay(pause);
+    await delay(pause && pause + Math.random() * FRAME_MS);
     server.calls = server.characters = 0;
     const began = performance.now();
     const result = await job();

@@ -2167,6 +2167,8 @@ interface PageState {
   baseline?: Baseline;
   /** An attribute has changed since the last walk, by which a style sheet may restyle anything. */
   hasNewAttributes?: boolean;
+  /** How many frames `frameCues` has asked for. */
+  ownFrameRequests: number;
   aimed?: Aimed;
   guard?: Guard;
   /** A script's timers outlast its call, so its guard stays up between actions, until the person's own input comes. */
@@ -2276,6 +2278,7 @@ function newPageState(): Omit<PageState, "view"> {
     dropped: new Set(),
     unprompted: new Map(),
     personAt: 0,
+    ownFrameRequests: 0,
     suspects: [],
     listening: new WeakSet(),
     shownAs: new WeakMap(),
@@ -3095,6 +3098,7 @@ function isViewStale(): boolean {
 
 function markChanged(): void {
   page.since = "changed";
+  if (page.guard) page.guard.drawn = undefined;
 }
 
 function markUnsure(): void {
@@ -6544,6 +6548,8 @@ interface Guard extends GuardOrders {
   aimed?: Aimed;
   press?: "missed" | "pressed" | "clicked" | "halved";
   refused?: boolean;
+  /** What `frameCues` gave in the frame that followed the click, unless the page has changed since. */
+  drawn?: string;
 }
 
 /** What the guard has stopped, and the address of the document in which it did. */
@@ -6624,7 +6630,9 @@ function guardPress(event: MouseEvent, guard: Guard): void {
     return cancel(event);
   }
   if (!isUnchanged && hit && control) judgeEvent(event, guard, effect ?? effectOf(hit), hit);
-  if (isHit && /click|contextmenu/.test(event.type)) guard.press = "clicked";
+  if (!isHit || !/click|contextmenu/.test(event.type)) return;
+  guard.press = "clicked";
+  if (isSmallPage()) requestAnimationFrame(() => guard.drawn = frameCues());
 }
 
 function guardSubmission(event: Event, guard: Guard, form: HTMLFormElement): void {
@@ -7180,18 +7188,44 @@ function revealingAnimations(): Animation[] {
   });
 }
 
-/** Waits for one frame and the tasks queued behind it. True if the page was still changing meanwhile. */
-async function redraw(): Promise<boolean> {
-  const frame = nextFrame();
+function isSmallPage(): boolean {
+  return !page.unseen.size && (page.view?.boxes.length ?? document.getElementsByTagName("*").length) < 3_000;
+}
+
+/**
+ * The page's scroll positions, and how many frames it has asked for: a document numbers those requests across all
+ * worlds, and the spy makes one for each new observer or scripted animation.
+ */
+function frameCues(): string {
+  const request = requestAnimationFrame(ignore);
+  cancelAnimationFrame(request);
+  const panes = page.view.boxes.filter(({ el, clips }) => clips || el === document.scrollingElement);
+  return String([request - ++page.ownFrameRequests, panes.map(({ el }) => [el.scrollLeft, el.scrollTop])]);
+}
+
+/**
+ * Chrome often draws right after a click. That frame is enough while another would tell the page nothing: of a scroll,
+ * an animation or a new element under the pointer, or by a callback.
+ */
+function isDrawn(): boolean {
+  const { guard, rest, view } = page;
+  return guard?.drawn !== undefined && guard.drawn === frameCues() &&
+    !view.roots.some((root) => root.getAnimations().length) && elementAt(rest!.point) === rest!.el.deref();
+}
+
+/** Waits for a frame and the tasks queued behind it. True if the page was still changing meanwhile. */
+async function redraw(isSpied: boolean): Promise<boolean> {
+  let frame = isSpied && page.guard?.drawn ? undefined : nextFrame();
   // On a small page the report's walk fits into the wait. It stands unless the frame changes something.
-  const isSmall = !page.unseen.size && (page.view?.boxes.length ?? document.getElementsByTagName("*").length) < 3_000;
+  const isSmall = isSmallPage();
   if (isSmall) walkDocument();
   else observeChanges();
+  if (!frame && !isDrawn()) frame = nextFrame();
   await frame;
   const { scheduler } = globalThis as { scheduler?: { postTask(task: () => void, options: Result): Promise<void> } };
   await atMost(100, scheduler?.postTask(ignore, { priority: "background" }) ?? delay(0));
   const animations = revealingAnimations();
-  const changed = page.since === "changed" || animations.length > 0;
+  const changed = page.since === "changed" || animations.length > 0 || (!frame && !isDrawn());
   if (changed || !isSmall) markChanged();
   if (animations.length) await atMost(700, Promise.allSettled(animations.map((animation) => animation.finished)));
   return changed;
@@ -7203,7 +7237,7 @@ type Unrest = "timers" | "change";
 /** Waits for the redraw, unless `quick`. Of the page's timers the spy knows, and says so when it has none. */
 async function comeToRest(quick: boolean, isSpied: boolean): Promise<Unrest | undefined> {
   const hasTimers = isSpied && dispatchEvent(new Event("meteordroid-idle", { cancelable: true }));
-  const hasChanged = !quick && await redraw();
+  const hasChanged = !quick && await redraw(isSpied);
   return hasTimers ? "timers" : hasChanged ? "change" : undefined;
 }
 
@@ -7427,6 +7461,14 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   const { setTimeout: set, clearTimeout: clear, Proxy } = globalThis;
   const [events, waiting, undo]: [Event[], Set<string>, (() => unknown)[]] = [[], new Set(), []];
   const responses = new WeakSet();
+  const requestFrame = globalThis.requestAnimationFrame;
+  const askForFrame = (): void => {
+    try {
+      requestFrame(() => {});
+    } catch {
+      // The page has replaced it.
+    }
+  };
   const { port1: taskEnd, port2: taskStart } = new MessageChannel();
   let depth = 0;
   let wake = (): void => {};
@@ -7461,6 +7503,14 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
       return waiting.add(start + id) && id;
     });
   }
+  // These call back in the next frame, which they must be seen to ask for.
+  const framed: [object | undefined, string][] = [
+    [globalThis.IntersectionObserver?.prototype, "observe"],
+    [globalThis.ResizeObserver?.prototype, "observe"],
+    [globalThis.Document?.prototype, "startViewTransition"],
+    [globalThis.Element?.prototype, "animate"],
+  ];
+  for (const [owner, name] of framed) patch(owner, name, (run, _, args) => (askForFrame(), run(...args)));
   // Where the page has wrapped `fetch`, its promise may have more methods, and goes back to it as it is.
   const follow = (promise: Promise<object> | undefined, then: (value: object) => void): unknown => {
     if (typeof promise?.then !== "function") return promise;
@@ -7716,7 +7766,7 @@ const PAGE_FUNCTIONS = [
   kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
   onCopy, onScroll, onLoad, onNavigate, listen, isTapped, armUnseen, arm, endPress, disarm,
   controlKey, linesOf, diffLines, newControls, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking,
-  takeBaseline, bestRanked, findChanges, revealingAnimations, redraw, comeToRest,
+  takeBaseline, bestRanked, findChanges, revealingAnimations, isSmallPage, frameCues, isDrawn, redraw, comeToRest,
   areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
 ];
 

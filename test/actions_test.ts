@@ -354,15 +354,26 @@ scene("scroll: a chat that starts at its end shows what comes into view", async 
   assert.deepEqual([scrolled, remaining, changes.text.split("\n")[0]], [500, 300, "Note 10"]);
 });
 
-scene("settling: what a late scroll draws is reported, though Chrome drew a frame before it", async (s) => {
+scene("settling: a frame right after a click does not stand for one that a later task needs", async (s) => {
   s.site.serve("/slow", () => sleep(80).then(() => new Response("")));
+  const needs = [
+    "onscroll = draw; scrollBy(0, 1)",
+    "pane.onscroll = draw; pane.scrollTop = 9",
+    "frame(draw)",
+    "new IntersectionObserver(draw).observe(out)",
+    "new ResizeObserver(draw).observe(pane)",
+    "out.animate({ color: 'red' }, 0).onfinish = draw",
+  ];
   for (const later of ["fetch('/slow').then", "scheduler.postTask"]) {
-    // The handler outlasts a frame's time, so Chrome draws right after it.
-    await s.open(
-      `<button onclick="for (const until = Date.now() + 20; Date.now() < until;); ${later}(() => end.scrollIntoView())">Go</button>
-      <div style="height:3000px"></div><p id=end>End</p><script>onscroll = () => end.append(" and more")</script>`,
-    );
-    assert.equal((await s.ok("click", { selector_or_text: "Go" })).changes?.text, "End and more", later);
+    for (const need of needs) {
+      // The handler outlasts a frame's time, so Chrome draws right after it.
+      await s.open(
+        `<button id=go>Go</button><p id=out></p><div id=pane style="height:50px;overflow:auto"><hr style="height:200px"></div>
+        <hr style="height:3000px"><script>const frame = requestAnimationFrame.bind(window), draw = () => out.textContent = "Drawn";
+        go.onclick = () => { for (const until = Date.now() + 20; Date.now() < until;); ${later}(() => { ${need} }) }</script>`,
+      );
+      assert.equal((await s.ok("click", { selector_or_text: "Go" })).changes?.text, "Drawn", `${later} ${need}`);
+    }
   }
 });
 
@@ -374,10 +385,19 @@ scene("settling: a timer is waited for though the page has rewritten itself", as
   assert.match((await s.ok("click", { selector_or_text: "Go" })).changes.text, /Late/);
 });
 
-scene("settling: what comes under the resting pointer shows what it shows on hover", async (s) => {
-  await s.open(
-    `<style>#card { height: 60px } #card:not(:hover) i { display: none }</style>
-    <button onclick="this.remove()">Dismiss</button><div id=card>Card <i>Hovered</i></div>`,
-  );
-  assert.equal((await s.ok("click", { selector_or_text: "Dismiss" })).changes.text, "Card Hovered");
+scene("settling: what a click moves under the pointer or sets going gets its frame", async (s) => {
+  const slow = "for (const until = Date.now() + 20; Date.now() < until;);";
+  for (const wait of ["", slow]) {
+    await s.open(
+      `<style>#card { height: 60px } #card:not(:hover) i { display: none }</style>
+      <button onclick="${wait} this.remove()">Dismiss</button><div id=card>Card <i>Hovered</i></div>`,
+    );
+    assert.equal((await s.ok("click", { selector_or_text: "Dismiss" })).changes.text, "Card Hovered");
+    await s.open(
+      `<style>.on { color: red; transition: color 5s }</style>
+      <button onclick="${wait} out.className = 'on'">Go</button><p id=out></p>
+      <script>out.ontransitionrun = () => out.append("Begun")</script>`,
+    );
+    assert.equal((await s.ok("click", { selector_or_text: "Go" })).changes?.text, "Begun");
+  }
 });

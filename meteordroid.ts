@@ -7777,14 +7777,13 @@ export function pageLibrary(): string {
     return `{${Object.entries(value).map(([key, entry]) => `${JSON.stringify(key)}:${literal(entry)}`)}}`;
   };
   const shadowable = new RegExp(`(?<!\\.)\\.(${DOM_TABLES.shadowable.join("|")})\\b`, "g");
-  const code = [...PAGE_FUNCTIONS, overlaySource()].join("\n").replace(/^ +|^ *(\/\/ .*|\/\*\*.*\*\/)\n/gm, "").replace(
-    shadowable,
-    ".$1$$",
-  );
+  // Piece by piece, since each copy of the whole would stay in memory until the next full collection.
+  const compact = (source: unknown): string =>
+    String(source).replace(/^ +|^ *(\/\/ .*|\/\*\*.*\*\/)\n/gm, "").replace(shadowable, ".$1$$");
   return [
     `${LIBRARY} ??= (() => {`,
     ...Object.entries(PAGE_TABLES).map(([name, table]) => `const ${name} = ${literal(table)};`),
-    code,
+    ...[...PAGE_FUNCTIONS, overlaySource()].map(compact),
     "aliasProperties();",
     "const page = newPageState();",
     `return { ${PAGE_FUNCTIONS.map((fn) => fn.name)} };`,

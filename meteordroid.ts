@@ -5478,12 +5478,21 @@ function settingOf(el: Element): Pick<Effect, "labels" | "choices"> {
   return { labels: [group ? labelOf(group) : ""].filter(Boolean), choices: [nameOfElement(el)] };
 }
 
+function holdsValue(control?: Element): boolean {
+  return control !== undefined &&
+    (DOM_TABLES.fieldRole.test(roleOf(control)) || control.matches("option, [type=file]"));
+}
+
+/** The words of `effectOf`, which cost a fraction of the rest. */
+function labelsOfEffect(hit: Element, control?: Element): string[] {
+  return holdsValue(control) ? settingOf(control!).labels : [...new Set(speakersFor(hit, control).flatMap(liveLabels))];
+}
+
 function effectOf(hit: Element): Effect {
   const control = activatedBy(hit);
   const role = control ? roleOf(control) : "";
   const url = documentUrl();
-  const holdsValue = DOM_TABLES.fieldRole.test(role) || control?.matches("option, [type=file]");
-  if (holdsValue) return { kind: "field", url, ...settingOf(control!) };
+  if (holdsValue(control)) return { kind: "field", url, ...settingOf(control!) };
   const chain = lineage(control ?? hit);
   const surroundings = chain.find((el) => el.localName === "form") ??
     chain.slice(0, 4).findLast((el, n) => n < 2 || !el.matches("html, body, main"))!;
@@ -5494,7 +5503,7 @@ function effectOf(hit: Element): Effect {
   return {
     kind: role && role !== "link" ? "button" : "link",
     url,
-    labels: [...new Set(speakersFor(hit, control).flatMap(liveLabels))],
+    labels: labelsOfEffect(hit, control),
     submitsSecret: Boolean(form && submitsSecret(form, control)),
     nearSecret: Boolean(control) && holdsSecret(surroundings),
     context: control && contextAround(control),
@@ -6618,10 +6627,9 @@ function guardPress(event: MouseEvent, guard: Guard): void {
     (guard.press && reaches(hit, aimed?.surfaces ?? []) && reaches(aimed!.surfaces[0], [control!]));
   const isHit = Boolean(aimed && hit && (reaches(hit, aimed.surfaces) || control) && isSame);
   if (hit) page.rest = { point: { x: event.clientX, y: event.clientY }, el: new WeakRef(hit) };
-  const effect = isHit ? effectOf(hit!) : undefined;
-  const isUnchanged = effect && String(effect.labels) === aimed!.labels;
+  const isUnchanged = isHit && String(labelsOfEffect(hit!, control)) === aimed!.labels;
   // "Following" may turn into "Unfollow" under the pointer. One that turns sensitive goes back to the gate.
-  guard.press ??= isUnchanged || (effect && !verdictOf(effect, guard.rules)) ? "pressed" : "missed";
+  guard.press ??= isUnchanged || (isHit && !verdictOf(effectOf(hit!), guard.rules)) ? "pressed" : "missed";
   if (guard.press === "missed") return cancel(event);
   // After a label's click comes its control's, and after a click that worked the page may look any way.
   if (guard.press === "clicked" && event.type === "click" && event.detail < 2) return;
@@ -6629,7 +6637,7 @@ function guardPress(event: MouseEvent, guard: Guard): void {
     if (event.type === "pointerdown" && guard.press === "clicked") guard.press = "halved";
     return cancel(event);
   }
-  if (!isUnchanged && hit && control) judgeEvent(event, guard, effect ?? effectOf(hit), hit);
+  if (!isUnchanged && hit && control) judgeEvent(event, guard, effectOf(hit), hit);
   if (!isHit || !/click|contextmenu/.test(event.type)) return;
   guard.press = "clicked";
   if (isSmallPage()) requestAnimationFrame(() => guard.drawn = frameCues());
@@ -7752,9 +7760,9 @@ const PAGE_FUNCTIONS = [
   attention, windowSize, isUndrawn, readAlone,
   nextFrame, twoFrames, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, submitsSecret,
   requestOfForm, choicesBeside, contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl,
-  settingOf, effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, moverOf, isMoving,
-  describeCover, frameOrigin, approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt,
-  liftPoint, rectOf, originOfFrame, reveal, listDropPoint, placeOf, selectsText, gripOf,
+  settingOf, holdsValue, labelsOfEffect, effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn,
+  findPoint, moverOf, isMoving, describeCover, frameOrigin, approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch,
+  surfacesOf, aimInPlace, aimAt, liftPoint, rectOf, originOfFrame, reveal, listDropPoint, placeOf, selectsText, gripOf,
   scrolls, visibleArea, findScroller, scrollOnce, scrollThrough, hiddenInPane,
   findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead, planChoice, planFill,
   enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, insertSecret, clipboardEvent,

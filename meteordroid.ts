@@ -4827,10 +4827,14 @@ function findTrappings(parts: Box[], { prose }: Weights): Box[] {
     return words.some((word) => /^\D/.test(word)) && words.every((word) => ARTICLE_SIGNS.toolWord.test(word)) &&
       !box.el.closest("h1, h2, h3, h4, pre, table");
   };
+  const classesOf = ({ el }: Box): string[] => el.getAttribute("class")?.match(/\S+/g) ?? [];
+  // A thread marks its starter's posts as the author's too, but they share a class with the others.
+  const isBiography = (box: Box): boolean =>
+    prose[box.index] > 0 && /\b(author|vcard)\b/.test(namesOf(box)) &&
+    !childBoxes(box.parent!).some((kid) => kid !== box && classesOf(kid).some((name) => classesOf(box).includes(name)));
   const isClosing = (box: Box): boolean =>
     box.start > Math.max(end - 1_500, (start + end) / 2) && !box.el.matches(":is(blockquote, pre, li, td) *, li") &&
-    (prose[box.index] > 0 && /\b(author|vcard)\b/.test(box.el.getAttribute("class") ?? "") ||
-      box.end - box.start < 300 && ARTICLE_SIGNS.plea.test(textOf(box)));
+    (isBiography(box) || (box.end - box.start < 300 && ARTICLE_SIGNS.plea.test(textOf(box))));
   return blocks.filter((box) => isToolbar(box) || isClosing(box));
 }
 
@@ -5478,21 +5482,21 @@ function settingOf(el: Element): Pick<Effect, "labels" | "choices"> {
   return { labels: [group ? labelOf(group) : ""].filter(Boolean), choices: [nameOfElement(el)] };
 }
 
-function holdsValue(control?: Element): boolean {
+function takesValue(control?: Element): boolean {
   return control !== undefined &&
     (DOM_TABLES.fieldRole.test(roleOf(control)) || control.matches("option, [type=file]"));
 }
 
 /** The words of `effectOf`, which cost a fraction of the rest. */
 function labelsOfEffect(hit: Element, control?: Element): string[] {
-  return holdsValue(control) ? settingOf(control!).labels : [...new Set(speakersFor(hit, control).flatMap(liveLabels))];
+  return takesValue(control) ? settingOf(control!).labels : [...new Set(speakersFor(hit, control).flatMap(liveLabels))];
 }
 
 function effectOf(hit: Element): Effect {
   const control = activatedBy(hit);
   const role = control ? roleOf(control) : "";
   const url = documentUrl();
-  if (holdsValue(control)) return { kind: "field", url, ...settingOf(control!) };
+  if (takesValue(control)) return { kind: "field", url, ...settingOf(control!) };
   const chain = lineage(control ?? hit);
   const surroundings = chain.find((el) => el.localName === "form") ??
     chain.slice(0, 4).findLast((el, n) => n < 2 || !el.matches("html, body, main"))!;
@@ -7760,7 +7764,7 @@ const PAGE_FUNCTIONS = [
   attention, windowSize, isUndrawn, readAlone,
   nextFrame, twoFrames, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, submitsSecret,
   requestOfForm, choicesBeside, contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl,
-  settingOf, holdsValue, labelsOfEffect, effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn,
+  settingOf, takesValue, labelsOfEffect, effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn,
   findPoint, moverOf, isMoving, describeCover, frameOrigin, approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch,
   surfacesOf, aimInPlace, aimAt, liftPoint, rectOf, originOfFrame, reveal, listDropPoint, placeOf, selectsText, gripOf,
   scrolls, visibleArea, findScroller, scrollOnce, scrollThrough, hiddenInPane,

@@ -200,6 +200,9 @@ scene("article: a story loses its toolbar and its closing pleas, and no other pa
   );
   assert.doesNotMatch(text, /min read|Share|Teilen|!\[The quay/);
   assert.match((await read(s, body)).text, /min read[^]*Instagram[^]*about the desk/);
+  const posts = [prose("knots", 12), prose("ropes", 12)].map((words) => `<div class=post><p>${words}</div>`).join("");
+  const thread = `<h1>Knots</h1>${posts}<div class="post by-author"><p>${prose("the fix", 1)}</div>`;
+  assert.match((await read(s, `<meta property=og:type content=article>${thread}`)).text, /about the fix/);
 });
 
 scene("article: a quoted post is cut short, unless the article has it nowhere else", async (s) => {

@@ -6942,7 +6942,7 @@ function endPress(): "missed" | "slipped" | "halved" | undefined {
 function disarm(): void {
   if (page.guard?.input === "script" && !page.guard.passes) page.scriptGuard = page.guard;
   page.guard = undefined;
-  page.overlay?.catchUp();
+  finishAnnouncing();
 }
 
 // ─── Watching ───
@@ -7293,6 +7293,11 @@ function showState(marker: string, state: Parameters<Overlay["show"]>[0], heldFr
 /** This goes in one message with the guard's orders or the overlay's state, which must arrive whatever becomes of it. */
 function announce(label: string, kind: string, point?: Point): void {
   attempt(() => page.overlay?.announce(label, kind, point));
+}
+
+/** The last step is drawn before its result is given, or else when the guard comes down. */
+function finishAnnouncing(): void {
+  page.overlay?.catchUp();
 }
 
 function concealOverlay(hidden: boolean): void {
@@ -7779,7 +7784,8 @@ const PAGE_FUNCTIONS = [
   onCopy, onScroll, onLoad, onNavigate, listen, isTapped, armUnseen, arm, endPress, disarm,
   controlKey, linesOf, diffLines, newControls, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking,
   takeBaseline, bestRanked, findChanges, revealingAnimations, isSmallPage, frameCues, isDrawn, redraw, comeToRest,
-  areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
+  areasInUse, takeOver, handBack, showState, announce, finishAnnouncing, concealOverlay, textOfView, maskSecrets,
+  showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -11549,6 +11555,7 @@ async function perform(
     libraryCall(isUndrawn, false),
     libraryCall(findChanges, tab.serial),
     ...how.opens ? [libraryCall(describeDocument)] : [],
+    libraryCall(finishAnnouncing),
   ];
   action.nextLook = () => [lookCode("report", reportCalls())];
   try {

@@ -7201,7 +7201,7 @@ function revealingAnimations(): Animation[] {
 }
 
 function isSmallPage(): boolean {
-  return !page.unseen.size && (page.view?.boxes.length ?? document.getElementsByTagName("*").length) < 3_000;
+  return !page.unseen.size && (page.view?.boxes.length ?? document.getElementsByTagName("*").length) < WALK.largePage;
 }
 
 /**
@@ -8026,8 +8026,8 @@ interface Tab {
   /** Commands in flight, to be ended by a dialog or a fault. */
   waiters: Set<(reason: unknown) => void>;
   action?: Action;
-  /** The documents in which the guard is up, and who hears of what it stops. */
-  armed: Set<World>;
+  /** The frames in which the guard is up, and who hears of what it stops. */
+  armed: Set<string>;
   onRefusal?(refusal: Refusal): void;
   /** The agent's presses and keys that the page has yet to tell of. Any beyond these are the person's. */
   owed: { key: number; pointer: number; at: number };
@@ -8721,8 +8721,17 @@ function worldOf(tab: Tab, frameId = tab.id, parent?: Pick<World, "cdp">): World
   return known?.cdp === cdp ? known : openWorld(tab, frameId, cdp);
 }
 
+/** A frame gets a new world with each document. */
+function isCurrent(world: World): boolean {
+  return world.tab.worlds.get(world.frameId) === world;
+}
+
 function forget(world: World): void {
-  if (world.tab.worlds.get(world.frameId) === world) world.tab.worlds.delete(world.frameId);
+  if (isCurrent(world)) world.tab.worlds.delete(world.frameId);
+}
+
+function forgetAnswers(tab: Tab): void {
+  for (const world of tab.worlds.values()) world.answers.clear();
 }
 
 /** A call of the page library, as source text. */
@@ -8938,7 +8947,7 @@ function childFrame({ children }: Frame, id?: number): Frame | undefined {
 
 /**
  * Walks the tab's document and its visible frames, and gives `use` the frames, the main one first. `ahead` are calls
- * that `use` will begin with in the main one. They must leave the page as it is.
+ * that `use` will begin with in the main one. They may be made several times or in vain, so they give the page no input.
  */
 async function lookAround<T>(
   call: Call,
@@ -9080,7 +9089,7 @@ function onNotice(tab: Tab, notice: Notice): void {
 }
 
 function lowerGuard(tab: Tab): void {
-  for (const world of tab.armed) if (tab.worlds.get(world.frameId) === world) tellPage(world, disarm);
+  for (const world of tab.worlds.values()) if (tab.armed.has(world.frameId)) tellPage(world, disarm);
   tab.armed.clear();
 }
 
@@ -9901,7 +9910,7 @@ const DISABLED_FEATURES = [
 
 /**
  * A profile that is thrown away need remember nothing. Chrome then makes no offer to save a password or an address over
- * the page, and does not analyse each form or record each visit, which is a good part of what a form costs it.
+ * the page, and spends less processor time on each form and visit.
  */
 const EPHEMERAL_PREFERENCES = {
   autofill: { profile_enabled: false, credit_card_enabled: false },
@@ -10947,7 +10956,7 @@ async function awaitRedraw(action: Action, ms: number, quick: boolean, ahead: st
   const { call, tab, spies } = action;
   const top = worldOf(tab);
   const worlds = [...new Set([...quick ? [] : [top], ...spies.keys()])]
-    .filter((world) => tab.worlds.get(world.frameId) === world);
+    .filter(isCurrent);
   const asked = worlds.every((world) => world === top) ? ahead : [];
   const restIn = async (world: World): Promise<Unrest | unknown[]> => {
     const resting = libraryCall(comeToRest, quick, Boolean(await spies.get(world)));
@@ -10976,7 +10985,7 @@ async function settle(action: Action, ahead: string[] = [], quick = false): Prom
     command(call, tab, () => atMost(50, new Promise<void>((wake) => action.wake = wake)));
   let cap = Date.now() + LIMITS.settleMs;
   // What was asked early is out of date once there has been something to wait for.
-  for (let frames = 0;; tab.worlds.forEach((world) => world.answers.clear())) {
+  for (let frames = 0;; forgetAnswers(tab)) {
     if (action.loading.has(tab.id) && isStreaming(tab)) {
       endLoad(tab, tab.id);
       // It may also be a huge file, which Chrome is slow to lay out.
@@ -11177,7 +11186,7 @@ function guardUnseenFrames(tab: Tab, seen: Frame[], orders: GuardOrders): Promis
   return Promise.all(unseen.map(async ([frameId, context]) => {
     const world = worldOf(tab, frameId, context);
     if (world.stuck) return;
-    tab.armed.add(world);
+    tab.armed.add(frameId);
     const arming = tellPage(world, armUnseen, { ...orders, frameId, input: "none" }).then(() => world.stuck = false);
     if (await atMost(300, arming) === undefined) world.stuck = true;
   }));
@@ -11223,7 +11232,7 @@ async function raiseGuard(
       subject: each === frame ? reach.id : undefined,
       wasPosted: !each.parent && tab.method === "POST",
     };
-    tab.armed.add(world);
+    tab.armed.add(world.frameId);
     if (each === frame && each.isTapped && goesAlong) return beforeNext(world, arm, own);
     // A document that was there before the server, such as a popup's first or a borrowed one, gets its tap late.
     if (!await inPage(call, world, arm, own)) await command(call, tab, () => besidePage(world, tapSource()));
@@ -11373,7 +11382,7 @@ function beginAction(call: Call, tab: Tab): Action {
 function endAction(action: Action): void {
   const { tab, spies } = action;
   tab.action = undefined;
-  tab.worlds.forEach((world) => world.answers.clear());
+  forgetAnswers(tab);
   interceptChoosers(action, false);
   keepDrawing(tab, false);
   // What the page does once its dialog is answered still follows from this action.

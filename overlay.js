@@ -41,7 +41,7 @@ const OVERLAY_STYLE = `
     border-radius: 26px; font-weight: 600; white-space: nowrap; pointer-events: auto; cursor: grab; touch-action: none;
   }
   .mocks { padding: 2px 8px; border-radius: 10px; background: #7c3aed; font-size: 11px }
-  .dot { width: 10px; height: 10px; border-radius: 50%; background: #4ade80; animation: pulse 1.6s steps(8) infinite }
+  .dot { width: 10px; height: 10px; border-radius: 50%; background: #4ade80; will-change: opacity }
   .flash { position: absolute; inset: -4px; border: 3px solid #fbbf24; border-radius: 30px; opacity: 0; pointer-events: none; will-change: opacity }
   .label {
     max-width: min(340px, 80vw); padding: 6px 12px; border-radius: 10px;
@@ -67,8 +67,8 @@ const OVERLAY_STYLE = `
   }
   .cursor.type { fill: #f97316 }
   .cursor.click { fill: #ef4444 }
-  @keyframes pulse { 50% { opacity: .3 } }
-  @media (prefers-reduced-motion: reduce) { * { animation: none !important; transition: none !important } }
+  .flash.lit { opacity: 1 }
+  @media (prefers-reduced-motion: reduce) { .cursor { transition: none } .dot { opacity: 1 !important } }
   @media print { .layer { display: none } }
 `;
 
@@ -116,11 +116,12 @@ const CARD_STYLE = `
   .compact .buttons .trust { flex: 0 1 auto; font-size: 11px; overflow: hidden; text-overflow: ellipsis }
   .paused .pill { height: 38px; gap: 6px; padding: 0 4px 0 12px }
   .paused .pill button { height: 28px; padding: 0 12px; font-size: 12px }
-  .paused .dot { background: #fbbf24; animation: none }
+  .paused .dot { background: #fbbf24; opacity: 1 !important }
   .paused .label { display: none }
 `;
 
 const LABEL_MS = 1800;
+const FLASH_MS = 500;
 const STEP_MS = 150;
 const INPUT_MS = 40;
 const MARGIN = 16;
@@ -180,10 +181,11 @@ function buildOverlay() {
   const list = element("ol", { class: "list", "aria-label": "Last steps", hidden: "" });
   const mocks = element("span", { class: "mocks", hidden: "" }, "Mock on");
   const flash = element("span", { class: "flash" });
+  const dot = element("span", { class: "dot" });
   const pill = div(
     "pill",
     flash,
-    element("span", { class: "dot" }),
+    dot,
     status,
     mocks,
     buttons.stop,
@@ -213,6 +215,7 @@ function buildOverlay() {
     status,
     mocks,
     flash,
+    dot,
     cursor,
     buttons,
   };
@@ -437,11 +440,22 @@ function keepInPlace(parts, options, onPointer, currentState) {
   return { maintain, stop };
 }
 
+/**
+ * While any animation runs, Chrome wakes sixty times a second, and an input's frame waits for the next of those beats
+ * where it would come at once. So a timer pulses the dot, and the flash does not fade.
+ * @param {HTMLElement} dot
+ */
+function pulse(dot) {
+  const levels = ["1", ".6", ".25", ".6"];
+  let beats = 0;
+  return setInterval(() => dot.style.opacity = levels[++beats % levels.length], 400);
+}
+
 /** @param {Options} options */
 // deno-lint-ignore no-unused-vars
 function createOverlay(options) {
   const parts = buildOverlay();
-  const { host, layer, label, cursor, buttons } = parts;
+  const { host, layer, label, cursor, flash, buttons } = parts;
   const offset = { x: MARGIN, y: MARGIN };
   /** @type {{ point?: Point, at: number }} */
   let agent = { at: 0 };
@@ -454,10 +468,9 @@ function createOverlay(options) {
   const arrange = () => state?.card && placeCard(parts, offset, options.areasInUse(), folded);
 
   let drawnAt = 0;
-  /** @type {Animation | undefined} */
-  let flashing;
-  /** @param {Point} point */
+  /** @param {Point} point Where the agent's pointer is about to be. */
   const makeWay = (point) => {
+    if (state?.card) return;
     agent = { point, at: Date.now() };
     const { left, top, right, bottom } = parts.list.getBoundingClientRect();
     if (point.x > left && point.x < right && point.y > top && point.y < bottom) parts.list.hidden = true;
@@ -468,7 +481,7 @@ function createOverlay(options) {
     drawnAt = Date.now();
     timers.push(
       setTimeout(() => label.textContent = "", LABEL_MS),
-      setTimeout(() => cursor.classList.value = "cursor", 600),
+      setTimeout(() => (cursor.classList.value = "cursor", flash.classList.remove("lit")), FLASH_MS),
     );
     if (point && !state?.card) {
       if (kind === "type") placeDock(parts, offset, point);
@@ -478,10 +491,7 @@ function createOverlay(options) {
     label.textContent = text;
     if (!parts.list.hidden) timers.push(setTimeout(() => options.notify({ type: "steps" }), 300));
     cursor.classList.value = "cursor " + kind;
-    const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
-    // Two animations of one property are run by the page's own thread, at a frame each sixtieth of a second.
-    flashing?.cancel();
-    flashing = parts.flash.animate({ opacity: [1, 0] }, { duration: 600, easing: still ? "steps(1)" : "steps(6)" });
+    flash.classList.add("lit");
   };
   /** @type {(() => void) | undefined} */
   let undrawn;
@@ -508,6 +518,7 @@ function createOverlay(options) {
     },
   });
   const keeper = keepInPlace(parts, options, onPointer, () => state);
+  const pulsing = pulse(parts.dot);
   // A page that was still loading, or a window that changes its size, may now lie under the card.
   for (const type of ["DOMContentLoaded", "resize"]) addEventListener(type, arrange);
 
@@ -537,7 +548,7 @@ function createOverlay(options) {
      * @param {Point} [point]
      */
     announce(text, kind, point) {
-      if (point && !state?.card && kind !== "type") makeWay(point);
+      if (point && kind !== "type") makeWay(point);
       // Each drawing costs the page a frame. So an input goes first, and of steps that follow faster than anyone can
       // read, the last is drawn.
       const wait = Math.max(drawnAt + STEP_MS - Date.now(), kind ? INPUT_MS : 0);
@@ -546,6 +557,7 @@ function createOverlay(options) {
       timers = wait ? [setTimeout(catchUp, wait)] : [];
       if (!wait) catchUp();
     },
+    makeWay,
     catchUp,
     /** @param {string[]} steps */
     list(steps) {
@@ -559,6 +571,7 @@ function createOverlay(options) {
     remove() {
       state = undefined;
       markTitle(options, false);
+      clearInterval(pulsing);
       keeper.stop();
       host.remove();
     },

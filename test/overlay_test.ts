@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { hasDesktop, startDesktop, xdotool } from "./support/desktop.ts";
+import type { Json } from "./support/host.ts";
 import { type Scene, scene } from "./support/scene.ts";
 import { html } from "./support/site.ts";
 import { eventually, sleep } from "./support/wait.ts";
@@ -182,4 +183,27 @@ scene("overlay: the pill opens the last steps, as text, and closes them", async 
   await new Promise((resolve) => setTimeout(resolve, 600));
   await person.press(url, "MeteorDroid");
   await eventually(async () => !/\d\d:\d\d/.test(await person.hears(url)));
+});
+
+scene("overlay: it pulses and flashes with no animation running, which would hold back each frame", async (s) => {
+  const person = await s.attach();
+  const cdp = await (await person.tab(await s.open("<p>Still</p>"))).createCDPSession();
+  const { result } = await cdp.send("Runtime.evaluate", {
+    expression: "document.querySelector('meteordroid-overlay')",
+  });
+  const { node } = await cdp.send("DOM.describeNode", { objectId: result.objectId, pierce: true });
+  const { object } = await cdp.send("DOM.resolveNode", { backendNodeId: node.shadowRoots![0].backendNodeId });
+  const functionDeclaration = `function () {
+    const opacity = (part) => getComputedStyle(this.querySelector(part)).opacity;
+    return { dot: opacity(".dot"), flash: opacity(".flash"), animations: this.getAnimations().length } }`;
+  const shows = (wanted: (seen: Json) => boolean) =>
+    eventually(async () => {
+      const request = { objectId: object.objectId, functionDeclaration, returnByValue: true };
+      const seen = (await cdp.send("Runtime.callFunctionOn", request)).result.value;
+      return wanted(seen) && seen;
+    });
+  await shows(({ flash }) => flash === "0");
+  const [lit] = await Promise.all([shows(({ flash }) => flash === "1"), s.ok("press", { key: "Shift" })]);
+  assert.equal(lit.animations, 0);
+  assert.equal((await shows(({ dot }) => dot !== lit.dot)).animations, 0);
 });

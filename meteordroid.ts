@@ -2108,6 +2108,7 @@ interface Card {
 interface Overlay {
   show(state: { card?: Card; mocks?: number }): void;
   announce(label: string, kind: string, point?: Point): void;
+  makeWay(point: Point): void;
   catchUp(): void;
   list(steps: string[]): void;
   conceal(hidden: boolean): void;
@@ -3283,6 +3284,7 @@ function refreshView(): void {
 
 /** Brings the view up to date. Everything else in this section works from it. */
 function look(purpose: Purpose): Look {
+  dropAim();
   const reused = Boolean(page.view) && !page.hasScrolled &&
     (purpose === "locate" ? !isViewStale() : purpose === "report" && page.since === "nothing");
   if (!reused) walkDocument(purpose);
@@ -5276,8 +5278,8 @@ interface Aimed {
   /** The element and whatever else takes its clicks: its face, its labels. */
   surfaces: Element[];
   control?: Element;
-  labels: string;
   centre: Point;
+  aim: Aim;
 }
 
 interface AimOptions {
@@ -5661,18 +5663,12 @@ function isStillAimed(point: Point): boolean {
 function takeAim(point: Point, hit: Element, surfaces: Element[], scrolled: boolean): Aim {
   const effect = effectOf(hit);
   const control = activatedBy(hit);
-  page.aimed = {
-    surfaces: [...surfaces, hit],
-    control,
-    labels: String(effect.labels),
-    centre: centreOf(control ?? hit),
-  };
   const frame = /^i?frame$/.test(hit.localName) && frameOrigin(hit);
   const into = frame
     ? { id: idOf(hit), x: (point.x - frame.x) / frame.scale, y: (point.y - frame.y) / frame.scale }
     : undefined;
   const subject = control ?? surfaces[0];
-  return {
+  const aim = {
     ...point,
     id: idOf(subject),
     name: cut(nameOfElement(subject), 60),
@@ -5682,6 +5678,8 @@ function takeAim(point: Point, hit: Element, surfaces: Element[], scrolled: bool
     into,
     approach: approachTo(point, hit, control),
   };
+  page.aimed = { surfaces: [...surfaces, hit], control, centre: centreOf(control ?? hit), aim };
+  return aim;
 }
 
 function aimAtPoint(point: Point): Aim | Obstacle {
@@ -6555,12 +6553,18 @@ interface GuardOrders {
   lingers?: boolean;
   /** The document is the answer to a form, which a reload would send again. */
   wasPosted?: boolean;
+  /** The gate has yet to judge the click, so nothing is laid to its control until that is pressed. */
+  isEarly?: boolean;
 }
 
 interface Guard extends GuardOrders {
   aimed?: Aimed;
   press?: "missed" | "pressed" | "clicked" | "halved";
   refused?: boolean;
+  /** The page has begun a request or a navigation. */
+  hasAsked?: boolean;
+  /** Is told when the press has become a click, or has ended without. */
+  onPressEnd?(): void;
   /** What `frameCues` gave in the frame that followed the click, unless the page has changed since. */
   drawn?: string;
 }
@@ -6620,6 +6624,7 @@ function judgeEvent(event: Event, guard: Guard, effect: Effect, hit: Element, se
 /** The first event of a press decides whether it hit. Later ones only keep it from landing on another control. */
 function guardPress(event: MouseEvent, guard: Guard): void {
   const { aimed } = guard;
+  if (guard.isEarly) guard.effect = aimed!.aim.effect;
   const source = event.composedPath()[0] as Element;
   // A search for the point costs milliseconds on a large page, and is needed only where the event cannot tell.
   const isPlain = aimed?.surfaces.includes(source) && !shadowOf(source);
@@ -6631,7 +6636,7 @@ function guardPress(event: MouseEvent, guard: Guard): void {
     (guard.press && reaches(hit, aimed?.surfaces ?? []) && reaches(aimed!.surfaces[0], [control!]));
   const isHit = Boolean(aimed && hit && (reaches(hit, aimed.surfaces) || control) && isSame);
   if (hit) page.rest = { point: { x: event.clientX, y: event.clientY }, el: new WeakRef(hit) };
-  const isUnchanged = isHit && String(labelsOfEffect(hit!, control)) === aimed!.labels;
+  const isUnchanged = isHit && String(labelsOfEffect(hit!, control)) === String(aimed!.aim.effect.labels);
   // "Following" may turn into "Unfollow" under the pointer. One that turns sensitive goes back to the gate.
   guard.press ??= isUnchanged || (isHit && !verdictOf(effectOf(hit!), guard.rules)) ? "pressed" : "missed";
   if (guard.press === "missed") return cancel(event);
@@ -6644,6 +6649,7 @@ function guardPress(event: MouseEvent, guard: Guard): void {
   if (!isUnchanged && hit && control) judgeEvent(event, guard, effectOf(hit), hit);
   if (!isHit || !/click|contextmenu/.test(event.type)) return;
   guard.press = "clicked";
+  guard.onPressEnd?.();
   if (isSmallPage()) requestAnimationFrame(() => guard.drawn = frameCues());
 }
 
@@ -6739,6 +6745,7 @@ function verdictOnRequest(guard: Guard, request: Outgoing): Verdict | undefined 
 function onTappedRequest(event: Event): void {
   const [id, method, address, ...lines] = String((event as CustomEvent).detail).split("\n");
   const guard = page.guard ?? (page.scriptGuard?.lingers ? page.scriptGuard : undefined);
+  if (guard) guard.hasAsked = true;
   if (!method) return guard && event.preventDefault();
   if (!guard && !page.held && !page.dropped.size && /^get$/i.test(method)) return;
   const url = URL.parse(address, document.baseURI);
@@ -6847,6 +6854,7 @@ function onNavigate(event: Event): void {
   };
   if (typeof downloadRequest === "string") notify({ type: "download" });
   const guard = page.guard ?? page.scriptGuard;
+  if (guard) guard.hasAsked = true;
   if (!guard || !event.cancelable || formData || destination.sameDocument || navigationType === "traverse") return;
   const reloads = navigationType === "reload";
   if (reloads ? !guard.wasPosted : !mayChange({ method: "GET", url: destination.url })) return;
@@ -6924,11 +6932,29 @@ function arm(orders: GuardOrders): boolean {
   return isTapped();
 }
 
+/**
+ * `arm` for a click on what the last look has aimed at. True if the guard is up. It stays so only if the click comes
+ * before another look.
+ */
+function armEarly(orders: GuardOrders): boolean {
+  const { aim } = page.aimed ?? {};
+  if (!aim || page.guard || !isTapped()) return false;
+  page.overlay?.makeWay(aim);
+  return arm({ ...orders, isAimedHere: true, subject: aim.id, isEarly: true });
+}
+
+function dropAim(): void {
+  const { guard } = page;
+  if (guard?.isEarly && guard.input === "pointer" && !guard.press) page.guard = page.baseline = undefined;
+  page.aimed = undefined;
+}
+
 /** What became of the press. "slipped": the page moved the control away between press and release. "halved": a double click's second half met another control. */
 function endPress(): "missed" | "slipped" | "halved" | undefined {
   const { guard } = page;
   if (!guard) return undefined;
   guard.input = "none";
+  guard.onPressEnd?.();
   if (guard.press !== "pressed") return guard.press === "clicked" ? undefined : guard.press;
   const { control, centre } = guard.aimed!;
   // A menu that opens on the press takes the pointer from its button, and its scroll lock shifts the page.
@@ -7225,6 +7251,12 @@ function isDrawn(): boolean {
     !view.roots.some((root) => root.getAnimations().length) && elementAt(rest!.point) === rest!.el.deref();
 }
 
+/** A "background" task comes after all others that are waiting. */
+function nextTask(priority: "user-blocking" | "background"): Promise<unknown> {
+  const { scheduler } = globalThis as { scheduler?: { postTask(task: () => void, options: Result): Promise<void> } };
+  return atMost(100, scheduler?.postTask(ignore, { priority }) ?? delay(0));
+}
+
 /** Waits for a frame and the tasks queued behind it. True if the page was still changing meanwhile. */
 async function redraw(isSpied: boolean): Promise<boolean> {
   let frame = isSpied && page.guard?.drawn ? undefined : nextFrame();
@@ -7234,8 +7266,7 @@ async function redraw(isSpied: boolean): Promise<boolean> {
   else observeChanges();
   if (!frame && !isDrawn()) frame = nextFrame();
   await frame;
-  const { scheduler } = globalThis as { scheduler?: { postTask(task: () => void, options: Result): Promise<void> } };
-  await atMost(100, scheduler?.postTask(ignore, { priority: "background" }) ?? delay(0));
+  await nextTask("background");
   const animations = revealingAnimations();
   const changed = page.since === "changed" || animations.length > 0 || (!frame && !isDrawn());
   if (changed || !isSmall) markChanged();
@@ -7245,6 +7276,16 @@ async function redraw(isSpied: boolean): Promise<boolean> {
 
 /** Why a page is not at rest. */
 type Unrest = "timers" | "change";
+
+/** Waits for the click that is on its way, and its listeners. True if the page may well be done with it by then. */
+async function isClickOver(): Promise<boolean> {
+  const { guard } = page;
+  if (!guard || !isSmallPage()) return false;
+  if (guard.input === "pointer" && guard.press !== "clicked") await new Promise<void>((end) => guard.onPressEnd = end);
+  if (guard.press !== "clicked") return false;
+  await nextTask("user-blocking");
+  return !guard.hasAsked;
+}
 
 /** Waits for the redraw, unless `quick`. Of the page's timers the spy knows, and says so when it has none. */
 async function comeToRest(quick: boolean, isSpied: boolean): Promise<Unrest | undefined> {
@@ -7463,6 +7504,8 @@ function tapRequests(captchaAddress: RegExp): void {
 interface Spy {
   /** Resolves when the timers are done. */
   wait(ms: number): Promise<void>;
+  /** Follows these events too. The others are listened for again, since `document.open` drops listeners. */
+  listen(eventTypes: string[]): void;
   stop(): void;
 }
 
@@ -7575,19 +7618,23 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
       // A frame of another origin is closed to the script as well.
     }
   }
-  const hear = (type: string, listener: (event: Event) => unknown): void => {
-    addEventListener(type, listener, true);
-    undo.push(() => removeEventListener(type, listener, true));
+  const onEvent = (event: Event): unknown => events.push(event);
+  const onAsked = (event: Event): unknown => waiting.size || event.preventDefault();
+  const hear = (types: string[]): void => {
+    for (const type of [...types, "meteordroid-idle"]) {
+      const listener = types.includes(type) ? onEvent : onAsked;
+      addEventListener(type, listener, true);
+      undo.push(() => removeEventListener(type, listener, true));
+    }
   };
-  for (const type of eventTypes) hear(type, (event) => events.push(event));
-  hear("meteordroid-idle", (event) => waiting.size || event.preventDefault());
+  hear(eventTypes);
   const wait = (ms: number): Promise<void> =>
     new Promise((resolve) => {
       if (!waiting.size) return resolve();
       const limit = set(() => (waiting.clear(), wake()), Math.min(ms, 1_100));
       wake = () => (clear(limit), resolve());
     });
-  return { wait, stop: () => undo.forEach((revert) => revert()) };
+  return { wait, listen: hear, stop: () => undo.forEach((revert) => revert()) };
 }
 
 declare function getEventListeners(el: Element): Result;
@@ -7781,9 +7828,10 @@ const PAGE_FUNCTIONS = [
   printOf, isHeldIntact, outlineHeld, markHeld, lapse, dropHeld, releaseHeld, letGoUnasked, inspect,
   notify, cancel, guardsVerdict, withhold, judgeEvent, guardPress, guardSubmission, onRealInput, onGuardedEvent,
   kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
-  onCopy, onScroll, onLoad, onNavigate, listen, isTapped, armUnseen, arm, endPress, disarm,
+  onCopy, onScroll, onLoad, onNavigate, listen, isTapped, armUnseen, arm, armEarly, dropAim, endPress, disarm,
   controlKey, linesOf, diffLines, newControls, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking,
-  takeBaseline, bestRanked, findChanges, revealingAnimations, isSmallPage, frameCues, isDrawn, redraw, comeToRest,
+  takeBaseline, bestRanked, findChanges, revealingAnimations, isSmallPage, frameCues, isDrawn, nextTask, redraw,
+  isClickOver, comeToRest,
   areasInUse, takeOver, handBack, showState, announce, finishAnnouncing, concealOverlay, textOfView, maskSecrets,
   showSteps,
 ];
@@ -10854,16 +10902,22 @@ function awaitsScripts(tab: Tab): boolean {
   );
 }
 
+interface Seeking {
+  /** Is tried once, on the row in which the target is hidden. */
+  hoverOver?(row: Row): Promise<unknown>;
+  /** Gives calls to be made with the first search, where that goes with the look. */
+  prepare?(): string[];
+}
+
 /**
- * Finds the target and hands it to `use`, again and again while it is missing or `use` meets an obstacle. With
- * `hoverOver`, the row in which it is hidden is tried once.
+ * Finds the target and hands it to `use`, again and again while it is missing or `use` meets an obstacle.
  */
 async function withTarget<T>(
   call: Call,
   tab: Tab,
   query: Query,
   use: (found: Found) => Promise<T | Obstacle>,
-  hoverOver?: (row: Row) => Promise<unknown>,
+  { hoverOver, prepare }: Seeking = {},
 ): Promise<T> {
   let start: number | undefined;
   const tryOnce = async (frames: Frame[]): Promise<{ missing?: Missing; value?: T | Obstacle; waits?: boolean }> => {
@@ -10886,7 +10940,9 @@ async function withTarget<T>(
     return { value: await use({ ...found, waited: Date.now() - start }) };
   };
   for (let round = 0;; round++) {
-    const outcome = await lookAround(call, tab, tryOnce, round ? "fresh" : "locate", searchAhead(query));
+    const ahead = searchAhead(query);
+    if (!round && ahead.length && prepare) ahead.push(...prepare());
+    const outcome = await lookAround(call, tab, tryOnce, round ? "fresh" : "locate", ahead);
     if (!outcome.missing && !isObstacle(outcome.value)) return outcome.value as T;
     if (Date.now() - start! >= LIMITS.targetMs && round > 1 && !outcome.waits) {
       if (outcome.missing) throw await notFound(call, tab, query, outcome.missing);
@@ -10912,18 +10968,19 @@ const INPUT_EVENTS =
   ("pointerdown mousedown pointerup mouseup click dblclick contextmenu keydown keyup beforeinput input " +
     "change submit paste drop dragend").split(" ");
 
-function spyOn(action: Action, world: World, events: string[], shutsStorage = false): Promise<unknown> {
-  if (action.tab.pageContexts.has(world.frameId) && !action.spies.has(world)) {
-    const spy = besidePage(
-      world,
-      `(${spyOnScripts})(${JSON.stringify([...INPUT_EVENTS, ...events])}, ${shutsStorage})`,
-    );
-    action.spies.set(
-      world,
-      spy.then((answer) => answer?.exceptionDetails ? undefined : answer?.result.objectId, ignore),
-    );
-  }
-  return action.spies.get(world) ?? Promise.resolve();
+/** A sandboxed page runs no callbacks, not even this world's, so its rest is not waited for beyond this. */
+const REST_MS = 1_200;
+
+/** Has a document's spy follow the input events and `more`. An action has one spy in each. */
+function spyOn(action: Action, world: World, more: string[] = [], shutsStorage = false): Promise<unknown> {
+  const { spies, tab } = action;
+  const events = JSON.stringify([...INPUT_EVENTS, ...more]);
+  if (spies.has(world)) return callSpy(world, spies.get(world), `listen(${events})`);
+  if (!tab.pageContexts.has(world.frameId)) return Promise.resolve();
+  const spy = besidePage(world, `(${spyOnScripts})(${events}, ${shutsStorage})`)
+    .then((answer) => answer?.exceptionDetails ? undefined : answer?.result.objectId, ignore);
+  spies.set(world, spy);
+  return spy;
 }
 
 async function callSpy(world: World, spy: Promise<string | undefined> | undefined, code: string): Promise<void> {
@@ -10948,6 +11005,26 @@ function unfinished(action: Action): string | undefined {
   return [...expected.values()].some((until) => until > Date.now()) ? "a navigation" : undefined;
 }
 
+/** Gives why a page is not at rest, or else its answers to the calls `ahead`. */
+function restCode(quick: boolean, isSpied: boolean, ahead: string[]): string {
+  return `${libraryCall(comeToRest, quick, isSpied)}.then((unrest) => unrest ?? [${ahead}])`;
+}
+
+/**
+ * Sends what `conclude` will ask first along with a click, so that the page goes on from the click without waiting for
+ * the server. Once the press has ended, the function that this returns keeps the answer, if nothing else has begun.
+ */
+function restAfterClick(action: Action, world: World): () => Promise<void> {
+  const { call, tab, activity } = action;
+  const code = restCode(false, true, action.nextLook());
+  const resting = evaluateIn(world, `${libraryCall(isClickOver)}.then((isOver) => isOver ? ${code} : undefined)`)
+    .catch(ignore);
+  return async () => {
+    const answer = activity === action.activity ? await command(call, tab, () => atMost(REST_MS, resting)) : undefined;
+    if (activity === action.activity) world.answers.set(code, answer?.value);
+  };
+}
+
 /**
  * Waits for the action's timers and, unless `quick`, for a frame. True if the page was still at work. If it was not,
  * and the top page is all that the action has touched, that has also answered the calls `ahead`.
@@ -10959,13 +11036,12 @@ async function awaitRedraw(action: Action, ms: number, quick: boolean, ahead: st
     .filter(isCurrent);
   const asked = worlds.every((world) => world === top) ? ahead : [];
   const restIn = async (world: World): Promise<Unrest | unknown[]> => {
-    const resting = libraryCall(comeToRest, quick, Boolean(await spies.get(world)));
-    const state = (await evaluateIn(world, `${resting}.then((unrest) => unrest ?? [${asked}])`).catch(ignore))?.value;
+    const code = restCode(quick, Boolean(await spies.get(world)), asked);
+    const state = world.answers.get(code) ?? (await evaluateIn(world, code).catch(ignore))?.value;
     if (state === "timers") await callSpy(world, spies.get(world), `wait(${ms})`);
     return state ?? "change";
   };
-  // A sandboxed page runs no callbacks, not even this world's.
-  const states = await command(call, tab, () => atMost(Math.min(ms, 1_200), Promise.all(worlds.map(restIn)))) ?? [];
+  const states = await command(call, tab, () => atMost(Math.min(ms, REST_MS), Promise.all(worlds.map(restIn)))) ?? [];
   if (!states.every(Array.isArray)) return true;
   if (states.length) top.answers = new Map(asked.map((code, n) => [code, states[0][n]]));
   return false;
@@ -11200,6 +11276,30 @@ function interceptChoosers(action: Action, enabled: boolean): void {
   }
 }
 
+/** The part of the guard's orders that is the same for every step. */
+function standingOrders({ tab, frameId }: World, input: Step["input"]): GuardOrders {
+  const wasPosted = frameId === tab.id && tab.method === "POST";
+  return { serial: tab.serial, frameId, rules: currentRules(), input, wasPosted };
+}
+
+function earlyGuard(world: World): string {
+  return libraryCall(armEarly, standingOrders(world, "pointer"));
+}
+
+/**
+ * Begins what `step` would do before an action's first click, and gives the call that does the rest if it is made
+ * with the search for the target. That saves a message. The gate still decides before any input is sent.
+ */
+function prepareClick(action: Action): string[] {
+  const { call, tab } = action;
+  if (call.steps.length || faultOf(tab)) return [];
+  const world = worldOf(tab);
+  interceptChoosers(action, true);
+  spyOn(action, world);
+  tab.armed.add(tab.id);
+  return [earlyGuard(world)];
+}
+
 async function raiseGuard(
   action: Action,
   { verb, label, input, effects }: Step,
@@ -11207,13 +11307,10 @@ async function raiseGuard(
   pass?: Pass,
 ): Promise<void> {
   const { call, tab } = action;
-  const { frames = [], frame, events = [] } = reach;
+  const { frames = [], frame, events } = reach;
   const orders: GuardOrders = {
-    serial: tab.serial,
-    frameId: tab.id,
-    rules: currentRules(),
+    ...standingOrders(worldOf(tab), input),
     passes: pass && (pass === "earlier" ? "unpaid" : "all"),
-    input,
     effect: /^(click|type|choose|press)$/.test(verb)
       ? effects.find(({ kind }) => /^(button|link|field)$/.test(kind))
       : undefined,
@@ -11221,18 +11318,19 @@ async function raiseGuard(
     lingers: verb === "script" &&
       /set(Timeout|Interval)|then|await|Observer|Listener|request[AI]|\.on\w+ *=/.test(reach.text ?? ""),
   };
+  const isUp = input === "pointer" && !pass && frame?.world.answers.get(earlyGuard(frame.world)) === true;
   // A page takes its messages in order, so where the input begins with one, nothing need be answered first.
   const goesAlong = reach.beginsInPage && !pass;
   const armFrame = async (each: Frame): Promise<void> => {
     const { world } = each;
     const own: GuardOrders = {
       ...orders,
-      frameId: world.frameId,
+      ...standingOrders(world, input),
       isAimedHere: each === frame,
       subject: each === frame ? reach.id : undefined,
-      wasPosted: !each.parent && tab.method === "POST",
     };
     tab.armed.add(world.frameId);
+    if (each === frame && isUp) return;
     if (each === frame && each.isTapped && goesAlong) return beforeNext(world, arm, own);
     // A document that was there before the server, such as a popup's first or a borrowed one, gets its tap late.
     if (!await inPage(call, world, arm, own)) await command(call, tab, () => besidePage(world, tapSource()));
@@ -11243,7 +11341,9 @@ async function raiseGuard(
   await command(call, tab, () => {
     // This goes with the top page's orders, so the overlay has made way for the pointer before that comes.
     beforeNext(worldOf(tab), announce, announcement(action, label), reach.cursor ?? "", reach.point);
-    const spying = spied.map(({ world }) => spyOn(action, world, events, verb === "look"));
+    const spying = spied.map(({ world }) =>
+      ((isUp || goesAlong) && action.spies.get(world)) || spyOn(action, world, events, verb === "look")
+    );
     return Promise.all([
       fromFrames(frames, armFrame),
       orders.rules.ask !== "basic" && guardUnseenFrames(tab, frames, orders),
@@ -11877,6 +11977,8 @@ interface Click {
   modifiers?: string[];
   /** The files that it is to get a picker for. */
   files?: string[];
+  /** It is all of its intent, which is concluded next. */
+  isWhole?: boolean;
 }
 
 /** Brings the pointer to its target as a hand would, and looks whether the target is still there. */
@@ -11911,8 +12013,11 @@ async function pressAndRelease(action: Action, shot: Shot, how: Click): Promise<
     events.push(mouse(action, "mousePressed", shot.point, { button, buttons, clickCount, modifiers, force: 0.5 }));
     events.push(mouse(action, "mouseReleased", shot.point, { button, clickCount, modifiers }));
   }
+  const isSimple = how.isWhole && button === "left" && count === 1 && !held.length && shot.frames.length === 1;
+  const keepRest = isSimple ? restAfterClick(action, shot.frame.world) : undefined;
   await Promise.all([...events, ...held.map((key) => keyEvent(action, "keyUp", key, 0))]);
   const outcomes = (await inFrames(action.call, shot.frames, endPress)).map(({ value }) => value);
+  await keepRest?.();
   if (outcomes.includes("slipped")) {
     const message = `"${shot.aim.name}" moved away between press and release, so it got no click.`;
     throw new Failure(message, "Look at the page; then click again.");
@@ -11956,7 +12061,7 @@ function click(action: Action, args: TargetArgs & Click): Promise<Result> {
       const data: Step = { verb: "choose", label: `Choose ${item.name}`, url: frame.url, effects, input: "keys" };
       return await step(action, data, { frames, frame, id }, () => inPage(call, frame.world, chooseOption, id)) ?? {};
     }
-    const shot = await clickFound(action, found, args);
+    const shot = await clickFound(action, found, { ...args, isWhole: true });
     if ("obstacle" in shot) return shot;
     action.hitPlainText = shot.aim.isPlain && !found.point && (args.count ?? 1) === 1;
     if (shot.aim.effect.kind !== "field" && item?.checked === undefined) return {};
@@ -11988,7 +12093,8 @@ function withPointerTarget<T>(
       await hoverFound(action, { ...row, strategy: "", waited: Infinity }, true);
       await awaitRedraw(action, 600, false);
     });
-  return withTarget(action.call, action.tab, query, use, hoverOver);
+  const prepare = query.aims ? () => prepareClick(action) : undefined;
+  return withTarget(action.call, action.tab, query, use, { hoverOver, prepare });
 }
 
 function hover(action: Action, args: TargetArgs): Promise<Result> {

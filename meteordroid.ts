@@ -7287,10 +7287,10 @@ async function isClickOver(): Promise<boolean> {
   return !guard.hasAsked;
 }
 
-/** Waits for the redraw, unless `quick`. Of the page's timers the spy knows, and says so when it has none. */
+/** Waits for the redraw, or if `quick` for the tasks that are due. Of the page's timers the spy knows, and says so when it has none. */
 async function comeToRest(quick: boolean, isSpied: boolean): Promise<Unrest | undefined> {
   const hasTimers = isSpied && dispatchEvent(new Event("meteordroid-idle", { cancelable: true }));
-  const hasChanged = !quick && await redraw(isSpied);
+  const hasChanged = quick ? void await nextTask("background") : await redraw(isSpied);
   return hasTimers ? "timers" : hasChanged ? "change" : undefined;
 }
 

@@ -133,3 +133,14 @@ scene("settling: a timer is waited for though the page rewrote itself while the 
     document.write("<button onclick='setTimeout(() => out.append(42), 200)'>Go</button><p id=out></p>"); document.close() }, 600)</script>`);
   assert.equal((await s.ok("click", "Go")).changes?.text, "42");
 });
+
+scene("settling: a value that a page rewrites in a task of its own is told of in the middle of a batch", async (s) => {
+  const steps = ["City", "Zip"].map((field) => ({ action: "type", selector_or_text: field, text: "Ayr" }));
+  for (const later of ["onmessage = fix; postMessage(0, '*')", "scheduler.postTask(fix)"]) {
+    for (let n = 0; n < 3; n++) {
+      await s.open(`<input id=city aria-label=City><input aria-label=Zip>
+        <script>const fix = () => city.value = "Other"; city.onchange = () => { ${later} }</script>`);
+      assert.deepEqual((await s.ok("batch", { steps })).values, [{ step: 0, value: "Other" }], later);
+    }
+  }
+});

@@ -2172,6 +2172,8 @@ interface PageState {
   ownFrameRequests: number;
   aimed?: Aimed;
   guard?: Guard;
+  /** Orders that wait for the pointer. */
+  primed?: GuardOrders;
   /** A script's timers outlast its call, so its guard stays up between actions, until the person's own input comes. */
   scriptGuard?: Guard;
   held?: Held;
@@ -3284,7 +3286,7 @@ function refreshView(): void {
 
 /** Brings the view up to date. Everything else in this section works from it. */
 function look(purpose: Purpose): Look {
-  dropAim();
+  page.aimed = page.primed = undefined;
   const reused = Boolean(page.view) && !page.hasScrolled &&
     (purpose === "locate" ? !isViewStale() : purpose === "report" && page.since === "nothing");
   if (!reused) walkDocument(purpose);
@@ -4151,7 +4153,8 @@ function locate({ target, within, fieldsOnly, text, aims }: Query): Search {
   // While other frames are searched, a plan or an aim could go out of date.
   const sole = page.view.frames.length || !agree ? undefined : items[0].ref as number;
   const plan = sole && text !== undefined ? planFill(sole, text) : undefined;
-  const aim = sole && aims ? aimInPlace(sole, aimByMatch({ passage, rank })) : undefined;
+  // What is veiled is hovered first, and aimed at anew.
+  const aim = sole && aims && layer !== LAYER.veiled ? aimInPlace(sole, aimByMatch({ passage, rank })) : undefined;
   return {
     ...search,
     row: layer === LAYER.veiled ? rowToHover(anchors, boxes.map((box) => box.el)) : undefined,
@@ -6553,8 +6556,6 @@ interface GuardOrders {
   lingers?: boolean;
   /** The document is the answer to a form, which a reload would send again. */
   wasPosted?: boolean;
-  /** The gate has yet to judge the click, so nothing is laid to its control until that is pressed. */
-  isEarly?: boolean;
 }
 
 interface Guard extends GuardOrders {
@@ -6624,7 +6625,6 @@ function judgeEvent(event: Event, guard: Guard, effect: Effect, hit: Element, se
 /** The first event of a press decides whether it hit. Later ones only keep it from landing on another control. */
 function guardPress(event: MouseEvent, guard: Guard): void {
   const { aimed } = guard;
-  if (guard.isEarly) guard.effect = aimed!.aim.effect;
   const source = event.composedPath()[0] as Element;
   // A search for the point costs milliseconds on a large page, and is needed only where the event cannot tell.
   const isPlain = aimed?.surfaces.includes(source) && !shadowOf(source);
@@ -6874,6 +6874,7 @@ function onNavigate(event: Event): void {
 function listen(): void {
   const guarded = "pointerdown mousedown pointerup mouseup click auxclick dblclick contextmenu keydown keyup submit";
   const roots: EventTarget[] = page.view?.roots.slice(1) ?? [];
+  for (const type of ["out", "over", "move", "down"]) addEventListener(`pointer${type}`, onPointerArrival, true);
   for (const type of ["pointerdown", "keydown", "click", "submit"]) addEventListener(type, onRealInput, true);
   for (const type of [...guarded.split(" "), "meteordroid-submit"]) addEventListener(type, onGuardedEvent, true);
   addEventListener("meteordroid-request", onTappedRequest);
@@ -6915,6 +6916,7 @@ function armUnseen(orders: GuardOrders): void {
 /** Raises the guard, and at an action's first step notes what is on the page. False if the tap is missing. */
 function arm(orders: GuardOrders): boolean {
   listen();
+  page.primed = undefined;
   if (orders.rules.trustedOrigins.includes(origin)) page.dropped.clear();
   if (page.since === "nothing") page.since = "touched";
   page.guard = { ...orders, aimed: orders.isAimedHere ? page.aimed : undefined };
@@ -6933,24 +6935,32 @@ function arm(orders: GuardOrders): boolean {
 }
 
 /**
- * `arm` for a click on what the last look has aimed at. True if the guard is up. It stays so only if the click comes
- * before another look.
+ * Leaves the orders for a click on what the last look has aimed at, if it can. They do nothing until the pointer
+ * comes, and the next look ends them.
  */
-function armEarly(orders: GuardOrders): boolean {
+function primeGuard(orders: GuardOrders): boolean {
   const { aim } = page.aimed ?? {};
-  if (!aim || page.guard || !isTapped()) return false;
+  if (!aim || aim.approach || page.guard || !isTapped()) return false;
+  listen();
   page.overlay?.makeWay(aim);
-  return arm({ ...orders, isAimedHere: true, subject: aim.id, isEarly: true });
+  page.primed = { ...orders, isAimedHere: true, subject: aim.id, effect: aim.effect };
+  return true;
 }
 
-function dropAim(): void {
-  const { guard } = page;
-  if (guard?.isEarly && guard.input === "pointer" && !guard.press) page.guard = page.baseline = undefined;
-  page.aimed = undefined;
+function wakeGuard(): void {
+  if (page.primed) arm(page.primed);
+}
+
+/** Comes before every other listener. A pointer that moves elsewhere is the person's, or rests on a page that shifts. */
+function onPointerArrival(event: Event): void {
+  if (!page.primed || !event.isTrusted) return;
+  const [{ clientX, clientY }, { x, y }] = [event as PointerEvent, page.aimed!.aim];
+  if (event.type === "pointerdown" || Math.hypot(clientX - x, clientY - y) < 2) wakeGuard();
 }
 
 /** What became of the press. "slipped": the page moved the control away between press and release. "halved": a double click's second half met another control. */
 function endPress(): "missed" | "slipped" | "halved" | undefined {
+  wakeGuard();
   const { guard } = page;
   if (!guard) return undefined;
   guard.input = "none";
@@ -6967,7 +6977,7 @@ function endPress(): "missed" | "slipped" | "halved" | undefined {
 
 function disarm(): void {
   if (page.guard?.input === "script" && !page.guard.passes) page.scriptGuard = page.guard;
-  page.guard = undefined;
+  page.guard = page.primed = undefined;
   finishAnnouncing();
 }
 
@@ -7247,11 +7257,11 @@ function frameCues(): string {
  */
 function isDrawn(): boolean {
   const { guard, rest, view } = page;
-  return guard?.drawn !== undefined && guard.drawn === frameCues() &&
+  return guard?.drawn !== undefined && !guard.hasAsked && guard.drawn === frameCues() &&
     !view.roots.some((root) => root.getAnimations().length) && elementAt(rest!.point) === rest!.el.deref();
 }
 
-/** A "background" task comes after all others that are waiting. */
+/** A "user-blocking" task comes before the others that are due, and a "background" one after them. */
 function nextTask(priority: "user-blocking" | "background"): Promise<unknown> {
   const { scheduler } = globalThis as { scheduler?: { postTask(task: () => void, options: Result): Promise<void> } };
   return atMost(100, scheduler?.postTask(ignore, { priority }) ?? delay(0));
@@ -7270,6 +7280,8 @@ async function redraw(isSpied: boolean): Promise<boolean> {
   const animations = revealingAnimations();
   const changed = page.since === "changed" || animations.length > 0 || (!frame && !isDrawn());
   if (changed || !isSmall) markChanged();
+  // Whatever has to be waited for again has come after that frame.
+  if (page.guard) page.guard.drawn = undefined;
   if (animations.length) await atMost(700, Promise.allSettled(animations.map((animation) => animation.finished)));
   return changed;
 }
@@ -7279,19 +7291,25 @@ type Unrest = "timers" | "change";
 
 /** Waits for the click that is on its way, and its listeners. True if the page may well be done with it by then. */
 async function isClickOver(): Promise<boolean> {
+  wakeGuard();
   const { guard } = page;
   if (!guard || !isSmallPage()) return false;
   if (guard.input === "pointer" && guard.press !== "clicked") await new Promise<void>((end) => guard.onPressEnd = end);
   if (guard.press !== "clicked") return false;
+  // The guard hears of a click before the page does.
   await nextTask("user-blocking");
   return !guard.hasAsked;
 }
 
-/** Waits for the redraw, or if `quick` for the tasks that are due. Of the page's timers the spy knows, and says so when it has none. */
+/**
+ * Waits for the redraw, or if `quick` for the tasks that are due. Of the page's timers the spy knows, and says so when
+ * it has none.
+ */
 async function comeToRest(quick: boolean, isSpied: boolean): Promise<Unrest | undefined> {
-  const hasTimers = isSpied && dispatchEvent(new Event("meteordroid-idle", { cancelable: true }));
+  const hasTimers = (): boolean => isSpied && dispatchEvent(new Event("meteordroid-idle", { cancelable: true }));
+  const hadTimers = hasTimers();
   const hasChanged = quick ? void await nextTask("background") : await redraw(isSpied);
-  return hasTimers ? "timers" : hasChanged ? "change" : undefined;
+  return hadTimers || hasTimers() ? "timers" : hasChanged ? "change" : undefined;
 }
 
 // ─── The overlay's side ───
@@ -7321,7 +7339,11 @@ function handBack(): void {
   dropHeld();
   dispatchEvent(new CustomEvent("meteordroid-answer", { detail: "leave" }));
   page.overlay?.remove();
-  page.overlay = page.guard = page.scriptGuard = undefined;
+  page.overlay =
+    page.guard =
+    page.primed =
+    page.scriptGuard =
+      undefined;
 }
 
 function showState(marker: string, state: Parameters<Overlay["show"]>[0], heldFrame?: number): boolean {
@@ -7511,8 +7533,8 @@ interface Spy {
 
 /**
  * For the length of one action, follows what its events set off in the page: short timers (a debounced search, a
- * menu's delay), animation frames, and the same after its requests. A chain of more than three is a ticker.
- * With `shutsStorage`, reading cookies or storage becomes a side effect.
+ * menu's delay), animation frames, idle callbacks and steps through the history, and the same after its requests.
+ * A chain of more than three is a ticker. With `shutsStorage`, reading cookies or storage becomes a side effect.
  *
  * A page may have replaced any global. What the patches need is taken before the first is made, so that a missing
  * piece leaves the page unpatched, and never throws inside the page's own code.
@@ -7550,7 +7572,12 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
     });
     undo.push(() => owner![name] === proxy && (owner![name] = original));
   };
-  for (const [start, end] of [["setTimeout", "clearTimeout"], ["requestAnimationFrame", "cancelAnimationFrame"]]) {
+  const timers = [
+    ["setTimeout", "clearTimeout"],
+    ["requestAnimationFrame", "cancelAnimationFrame"],
+    ["requestIdleCallback", "cancelIdleCallback"],
+  ];
+  for (const [start, end] of timers) {
     patch(globalThis, end, (run, _, [id]) => (done(start + id), run(id)));
     patch(globalThis, start, (run, _, [callback, ...rest]) => {
       const own = level();
@@ -7562,6 +7589,17 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
       }, ...rest);
       return waiting.add(start + id) && id;
     });
+  }
+  // A step through the history takes a trip to the browser, with no sign of it before it ends. It may lead nowhere.
+  const onTraversed = (): unknown => waiting.has("history") && (enter(1), done("history"));
+  const { Navigation } = globalThis as { Navigation?: { prototype: object } };
+  for (const owner of [globalThis.History?.prototype, Navigation?.prototype]) {
+    for (const name of ["back", "forward", "go", "traverseTo"]) {
+      patch(owner, name, (run, _, args) => {
+        if (level()) waiting.add("history") && set(() => done("history"), 200);
+        return run(...args);
+      });
+    }
   }
   // These call back in the next frame, which they must be seen to ask for.
   const framed: [object | undefined, string][] = [
@@ -7619,10 +7657,9 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
     }
   }
   const onEvent = (event: Event): unknown => events.push(event);
-  const onAsked = (event: Event): unknown => waiting.size || event.preventDefault();
+  const own = { "meteordroid-idle": (event: Event) => waiting.size || event.preventDefault(), popstate: onTraversed };
   const hear = (types: string[]): void => {
-    for (const type of [...types, "meteordroid-idle"]) {
-      const listener = types.includes(type) ? onEvent : onAsked;
+    for (const [type, listener] of [...types.map((type) => [type, onEvent] as const), ...Object.entries(own)]) {
       addEventListener(type, listener, true);
       undo.push(() => removeEventListener(type, listener, true));
     }
@@ -7828,7 +7865,8 @@ const PAGE_FUNCTIONS = [
   printOf, isHeldIntact, outlineHeld, markHeld, lapse, dropHeld, releaseHeld, letGoUnasked, inspect,
   notify, cancel, guardsVerdict, withhold, judgeEvent, guardPress, guardSubmission, onRealInput, onGuardedEvent,
   kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
-  onCopy, onScroll, onLoad, onNavigate, listen, isTapped, armUnseen, arm, armEarly, dropAim, endPress, disarm,
+  onCopy, onScroll, onLoad, onNavigate, listen, isTapped, armUnseen, arm, primeGuard, wakeGuard, onPointerArrival,
+  endPress, disarm,
   controlKey, linesOf, diffLines, newControls, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking,
   takeBaseline, bestRanked, findChanges, revealingAnimations, isSmallPage, frameCues, isDrawn, nextTask, redraw,
   isClickOver, comeToRest,
@@ -11012,7 +11050,8 @@ function restCode(quick: boolean, isSpied: boolean, ahead: string[]): string {
 
 /**
  * Sends what `conclude` will ask first along with a click, so that the page goes on from the click without waiting for
- * the server. Once the press has ended, the function that this returns keeps the answer, if nothing else has begun.
+ * the server. What this returns is called when the press has ended, and keeps the answer among the world's `answers`,
+ * unless something else has begun.
  */
 function restAfterClick(action: Action, world: World): () => Promise<void> {
   const { call, tab, activity } = action;
@@ -11282,13 +11321,13 @@ function standingOrders({ tab, frameId }: World, input: Step["input"]): GuardOrd
   return { serial: tab.serial, frameId, rules: currentRules(), input, wasPosted };
 }
 
-function earlyGuard(world: World): string {
-  return libraryCall(armEarly, standingOrders(world, "pointer"));
+function primingOf(world: World): string {
+  return libraryCall(primeGuard, standingOrders(world, "pointer"));
 }
 
 /**
- * Begins what `step` would do before an action's first click, and gives the call that does the rest if it is made
- * with the search for the target. That saves a message. The gate still decides before any input is sent.
+ * Makes ready for an action's first click, and gives the call that leaves the guard's orders if it is made with the
+ * search for the target. That saves `step` a message. Nothing of it acts before there is input, which the gate decides on.
  */
 function prepareClick(action: Action): string[] {
   const { call, tab } = action;
@@ -11297,7 +11336,7 @@ function prepareClick(action: Action): string[] {
   interceptChoosers(action, true);
   spyOn(action, world);
   tab.armed.add(tab.id);
-  return [earlyGuard(world)];
+  return [primingOf(world)];
 }
 
 async function raiseGuard(
@@ -11318,7 +11357,7 @@ async function raiseGuard(
     lingers: verb === "script" &&
       /set(Timeout|Interval)|then|await|Observer|Listener|request[AI]|\.on\w+ *=/.test(reach.text ?? ""),
   };
-  const isUp = input === "pointer" && !pass && frame?.world.answers.get(earlyGuard(frame.world)) === true;
+  const isPrimed = input === "pointer" && !pass && frame?.world.answers.get(primingOf(frame.world)) === true;
   // A page takes its messages in order, so where the input begins with one, nothing need be answered first.
   const goesAlong = reach.beginsInPage && !pass;
   const armFrame = async (each: Frame): Promise<void> => {
@@ -11330,7 +11369,7 @@ async function raiseGuard(
       subject: each === frame ? reach.id : undefined,
     };
     tab.armed.add(world.frameId);
-    if (each === frame && isUp) return;
+    if (each === frame && isPrimed) return;
     if (each === frame && each.isTapped && goesAlong) return beforeNext(world, arm, own);
     // A document that was there before the server, such as a popup's first or a borrowed one, gets its tap late.
     if (!await inPage(call, world, arm, own)) await command(call, tab, () => besidePage(world, tapSource()));
@@ -11339,10 +11378,10 @@ async function raiseGuard(
   const spied = frame && verb !== "press" ? [frame] : frames;
 
   await command(call, tab, () => {
-    // This goes with the top page's orders, so the overlay has made way for the pointer before that comes.
+    // The overlay must have made way before the pointer comes. This goes with the orders, or priming has seen to it.
     beforeNext(worldOf(tab), announce, announcement(action, label), reach.cursor ?? "", reach.point);
     const spying = spied.map(({ world }) =>
-      ((isUp || goesAlong) && action.spies.get(world)) || spyOn(action, world, events, verb === "look")
+      ((isPrimed || goesAlong) && action.spies.get(world)) || spyOn(action, world, events, verb === "look")
     );
     return Promise.all([
       fromFrames(frames, armFrame),
@@ -12013,7 +12052,8 @@ async function pressAndRelease(action: Action, shot: Shot, how: Click): Promise<
     events.push(mouse(action, "mousePressed", shot.point, { button, buttons, clickCount, modifiers, force: 0.5 }));
     events.push(mouse(action, "mouseReleased", shot.point, { button, clickCount, modifiers }));
   }
-  const isSimple = how.isWhole && button === "left" && count === 1 && !held.length && shot.frames.length === 1;
+  const isSimple = how.isWhole && button === "left" && count === 1 && !held.length && shot.frames.length === 1 &&
+    shot.aim.effect.kind !== "field";
   const keepRest = isSimple ? restAfterClick(action, shot.frame.world) : undefined;
   await Promise.all([...events, ...held.map((key) => keyEvent(action, "keyUp", key, 0))]);
   const outcomes = (await inFrames(action.call, shot.frames, endPress)).map(({ value }) => value);
@@ -12061,7 +12101,7 @@ function click(action: Action, args: TargetArgs & Click): Promise<Result> {
       const data: Step = { verb: "choose", label: `Choose ${item.name}`, url: frame.url, effects, input: "keys" };
       return await step(action, data, { frames, frame, id }, () => inPage(call, frame.world, chooseOption, id)) ?? {};
     }
-    const shot = await clickFound(action, found, { ...args, isWhole: true });
+    const shot = await clickFound(action, found, { ...args, isWhole: item?.checked === undefined });
     if ("obstacle" in shot) return shot;
     action.hitPlainText = shot.aim.isPlain && !found.point && (args.count ?? 1) === 1;
     if (shot.aim.effect.kind !== "field" && item?.checked === undefined) return {};

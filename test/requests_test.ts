@@ -160,3 +160,34 @@ scene("enter: free in a search field and a code editor, and nowhere else", async
     await s.ok("resume");
   }
 });
+
+scene(
+  "requests: what the pointer's arrival sets off is the click's, also where no press follows at once",
+  async (s) => {
+    api(s);
+    for (const control of ["button", "div role=button"]) {
+      await s.start(CAREFUL);
+      await s.open(
+        `<${control} id=go style="width:80px">Go</${control}><div id=cover hidden style="position:fixed;inset:0"></div>
+      <script>go.addEventListener("mouseenter", () => {
+        cover.hidden = false;
+        setTimeout(() => fetch("/api/payments", { method: "POST" }), 200);
+        setTimeout(() => cover.hidden = true, 400);
+      }, { once: true })</script>`,
+      );
+      assert.match((await s.pauses("click", "Go")).reason, /payments/);
+      s.saw();
+    }
+  },
+);
+
+scene("requests: what a page sends while a click's target is searched for is its own", async (s) => {
+  api(s);
+  await s.start(CAREFUL);
+  // The look asks the tap whether it is there, which is how this page knows when to send.
+  await s.open(`<button onclick="did('click')">Go</button><script>
+    addEventListener("meteordroid-answer", () => scheduler.postTask(() => fetch("/api/payments", { method: "POST" })), { once: true })</script>`);
+  await s.ok("click", "Go");
+  await eventually(() => s.site.deeds.length === 2);
+  assert.deepEqual(s.site.deeds.sort(), ["POST /api/payments", "click"]);
+});

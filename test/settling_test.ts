@@ -144,3 +144,37 @@ scene("settling: a value that a page rewrites in a task of its own is told of in
     }
   }
 });
+
+scene("settling: a step through the history, an idle callback and a timer that a task sets", async (s) => {
+  for (
+    const begin of [
+      "onpopstate = draw; history.back()",
+      "onpopstate = () => setTimeout(draw, 100); history.go(-1)",
+      "onpopstate = draw; navigation.back()",
+      "history.forward(); draw()",
+      "requestIdleCallback(draw)",
+      "scheduler.postTask(() => form.requestSubmit())",
+    ]
+  ) {
+    for (let n = 0; n < 3; n++) {
+      await s.open(`<button id=go>Go</button><form id=form></form><p id=out></p><script>
+        const draw = () => out.textContent = "Drawn";
+        form.onsubmit = (event) => (event.preventDefault(), setTimeout(draw, 100));
+        history.pushState(0, "", "?detail"); go.onclick = () => { ${begin} }</script>`);
+      assert.equal((await s.ok("click", "Go")).changes?.text, "Drawn", begin);
+    }
+  }
+});
+
+scene("settling: after a request or a timer there is a new frame, though nothing seems to need one", async (s) => {
+  s.site.serve("/slow", () => sleep(60).then(() => new Response("")));
+  for (const later of ["fetch('/slow').then(select)", "setTimeout(select, 60)"]) {
+    for (let n = 0; n < 4; n++) {
+      await s.open(`<button id=go>Go</button><input id=field aria-label=City value=Ayr><p id=out></p><script>
+        const select = () => field.setSelectionRange(0, 2);
+        field.onselect = () => out.textContent = "Drawn";
+        go.onclick = () => { for (const until = Date.now() + 20; Date.now() < until;); ${later} }</script>`);
+      assert.equal((await s.ok("click", "Go")).changes?.text, "Drawn", later);
+    }
+  }
+});

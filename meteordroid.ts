@@ -6940,6 +6940,7 @@ function arm(orders: GuardOrders): boolean {
  */
 function primeGuard(orders: GuardOrders): boolean {
   const { aim } = page.aimed ?? {};
+  // An approach begins elsewhere on the page, and is guarded too.
   if (!aim || aim.approach || page.guard || !isTapped()) return false;
   listen();
   page.overlay?.makeWay(aim);
@@ -6951,7 +6952,7 @@ function wakeGuard(): void {
   if (page.primed) arm(page.primed);
 }
 
-/** Comes before every other listener. A pointer that moves elsewhere is the person's, or rests on a page that shifts. */
+/** Runs before the guard's own listeners. A pointer that is elsewhere is the person's, or rests on a page that shifts. */
 function onPointerArrival(event: Event): void {
   if (!page.primed || !event.isTrusted) return;
   const [{ clientX, clientY }, { x, y }] = [event as PointerEvent, page.aimed!.aim];
@@ -7657,9 +7658,12 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
     }
   }
   const onEvent = (event: Event): unknown => events.push(event);
-  const own = { "meteordroid-idle": (event: Event) => waiting.size || event.preventDefault(), popstate: onTraversed };
+  const standing = {
+    "meteordroid-idle": (event: Event) => waiting.size || event.preventDefault(),
+    popstate: onTraversed,
+  };
   const hear = (types: string[]): void => {
-    for (const [type, listener] of [...types.map((type) => [type, onEvent] as const), ...Object.entries(own)]) {
+    for (const [type, listener] of [...types.map((type) => [type, onEvent] as const), ...Object.entries(standing)]) {
       addEventListener(type, listener, true);
       undo.push(() => removeEventListener(type, listener, true));
     }
@@ -10785,10 +10789,11 @@ function clickQueryOf(args: TargetArgs): Query {
   return { ...queryOf(args), aims: true };
 }
 
-/** The search that can go with a look. A ref or a point must be resolved first. */
-function searchAhead(query: Query): string[] {
+/** The search that can go with a look, and what `prepare` adds to it. A ref or a point must be resolved first. */
+function searchAhead(query: Query, prepare?: () => string[]): string[] {
   const { target, within } = query;
-  return (target.ref ?? within?.ref ?? target.point) === undefined ? [libraryCall(locate, query)] : [];
+  const isResolved = (target.ref ?? within?.ref ?? target.point) === undefined;
+  return isResolved ? [libraryCall(locate, query), ...prepare?.() ?? []] : [];
 }
 
 function stale(target: Target, why = "has gone, or is in another tab"): Failure {
@@ -10947,9 +10952,7 @@ interface Seeking {
   prepare?(): string[];
 }
 
-/**
- * Finds the target and hands it to `use`, again and again while it is missing or `use` meets an obstacle.
- */
+/** Finds the target and hands it to `use`, again and again while it is missing or `use` meets an obstacle. */
 async function withTarget<T>(
   call: Call,
   tab: Tab,
@@ -10978,8 +10981,7 @@ async function withTarget<T>(
     return { value: await use({ ...found, waited: Date.now() - start }) };
   };
   for (let round = 0;; round++) {
-    const ahead = searchAhead(query);
-    if (!round && ahead.length && prepare) ahead.push(...prepare());
+    const ahead = searchAhead(query, round ? undefined : prepare);
     const outcome = await lookAround(call, tab, tryOnce, round ? "fresh" : "locate", ahead);
     if (!outcome.missing && !isObstacle(outcome.value)) return outcome.value as T;
     if (Date.now() - start! >= LIMITS.targetMs && round > 1 && !outcome.waits) {
@@ -11327,7 +11329,7 @@ function primingOf(world: World): string {
 
 /**
  * Makes ready for an action's first click, and gives the call that leaves the guard's orders if it is made with the
- * search for the target. That saves `step` a message. Nothing of it acts before there is input, which the gate decides on.
+ * search for the target. That saves `step` a message. Nothing of it acts until the gate has let input through.
  */
 function prepareClick(action: Action): string[] {
   const { call, tab } = action;
@@ -12016,8 +12018,8 @@ interface Click {
   modifiers?: string[];
   /** The files that it is to get a picker for. */
   files?: string[];
-  /** It is all of its intent, which is concluded next. */
-  isWhole?: boolean;
+  /** `conclude` is the next to ask the page, unless the click turns out to be on a field. */
+  isLast?: boolean;
 }
 
 /** Brings the pointer to its target as a hand would, and looks whether the target is still there. */
@@ -12052,7 +12054,8 @@ async function pressAndRelease(action: Action, shot: Shot, how: Click): Promise<
     events.push(mouse(action, "mousePressed", shot.point, { button, buttons, clickCount, modifiers, force: 0.5 }));
     events.push(mouse(action, "mouseReleased", shot.point, { button, clickCount, modifiers }));
   }
-  const isSimple = how.isWhole && button === "left" && count === 1 && !held.length && shot.frames.length === 1 &&
+  // Any other press may go on after its click event, or in a frame.
+  const isSimple = how.isLast && button === "left" && count === 1 && !held.length && shot.frames.length === 1 &&
     shot.aim.effect.kind !== "field";
   const keepRest = isSimple ? restAfterClick(action, shot.frame.world) : undefined;
   await Promise.all([...events, ...held.map((key) => keyEvent(action, "keyUp", key, 0))]);
@@ -12101,7 +12104,7 @@ function click(action: Action, args: TargetArgs & Click): Promise<Result> {
       const data: Step = { verb: "choose", label: `Choose ${item.name}`, url: frame.url, effects, input: "keys" };
       return await step(action, data, { frames, frame, id }, () => inPage(call, frame.world, chooseOption, id)) ?? {};
     }
-    const shot = await clickFound(action, found, { ...args, isWhole: item?.checked === undefined });
+    const shot = await clickFound(action, found, { ...args, isLast: item?.checked === undefined });
     if ("obstacle" in shot) return shot;
     action.hitPlainText = shot.aim.isPlain && !found.point && (args.count ?? 1) === 1;
     if (shot.aim.effect.kind !== "field" && item?.checked === undefined) return {};

@@ -6479,6 +6479,8 @@ function outlineHeld(isOn: boolean): void {
 
 /** Notes the step that is now held and brings its control into view. The guard may have begun the note already. */
 function markHeld(id: number | undefined, byGuard: boolean): Facts {
+  // The gate has let no input through, so the next press is the person's.
+  if (!byGuard) page.primed = undefined;
   const subject = id ? elementOf(id) : undefined;
   if (!byGuard) dropHeld();
   refreshView();

@@ -4,43 +4,57 @@
 //
 // A section uses only those above it, and nothing runs outside `import.meta.main`.
 //
-//   Settings          limits, errors, the environment, installed browsers
-//   Arguments         field builders, each a JSON Schema fragment and its parser; targets, keys, addresses
-//   Policy            is this described action sensitive? Pure, so that it also runs in the page
-//   In the page       functions that run in an isolated world: walk, name, locate, read, aim, fill, guard, watch
-//   Session           the global object, calls and their deadlines, secrets, the journal, the pause and its answers
-//   Tabs and frames   worlds, looking, events, attaching, downloads
-//   Lifecycle         launching, sharing, connecting, repairing, shutting down
-//   Pipeline          locate, settle, `step` with its gate, report
-//   Verbs             open, click, drag, type, upload, scripts, tabs, the handoff
-//   Reading           text, controls, logs, screenshots
-//   Sequences         batches and flows
-//   Extension         its worker, the native host, the socket
-//   Tools             one table
-//   JSON-RPC          framing, revisions, queue, cancellation
-//   Commands          the server and the subcommands
-//   Embedded overlay  generated from overlay.js; a hoisted function, and the one exception to the order
+//   Settings           limits, errors, the environment, installed browsers
+//   Arguments          field builders, each a JSON Schema fragment and its parser; targets, keys, addresses
+//   Policy             is this described action sensitive? Pure, so that it also runs in the page
+//   View               in the page: the walk, roles and names
+//   Find               in the page: from words to an element
+//   Read               in the page: text, Markdown, the article
+//   Act                in the page: aiming, filling, and what a control would do
+//   Changes            in the page: what an action made appear
+//   Guard              in the page: stops what a step sets off, until the server answers
+//   Beside the page    in the page's own world: the tap on requests, the spy on timers
+//   Approval           the state machine that lets a step through or holds it
+//   Session            the global object, calls and their reports
+//   Secrets            redaction, and the secrets file
+//   Journal            the record of a run
+//   Limits and pauses  the lists of sites, credential files, the card's words
+//   Tabs and frames    worlds, looking, the pause, events, attaching, downloads
+//   Lifecycle          launching, sharing, connecting, repairing, shutting down
+//   Pipeline           locate, settle, `step` with its gate, report
+//   Verbs              open, click, drag, type, upload, scripts, tabs, the handoff
+//   Reading            text, controls, logs, screenshots
+//   Sequences          batches and flows
+//   Extension          its worker, the native host, the socket
+//   Tools              one table, and the one way out
+//   JSON-RPC           framing, revisions, queue, cancellation
+//   Commands           the server and the subcommands
+//   Embedded overlay   generated from overlay.js; a hoisted function, and the one exception to the order
+//
+// A click, from the tool table to the wire:
+//
+// 1. `runTool` refuses every write during a pause. `TOOLS.browser_click` then has `perform` run `click`.
+// 2. `withTarget` calls `prepare` in the page, which finds the element, aims at it and describes its `Effect`.
+// 3. `clickFound` hands a `Step` and a function that sends the input to `step`. No verb sends input in any other way.
+// 4. `gate` asks `verdictOf` what is at stake, and `decide` whether the step may go. If not, it throws the pause.
+// 5. `raiseGuard` calls `arm` in every frame. Only then does `pressAndRelease` send the mouse events.
+// 6. In the page, `guardPress` cancels a press that lands on anything but what was judged. `stopsRequest`,
+//    `guardSubmission` and `onNavigate` judge what the page then sends. `withhold` keeps it and tells the server, where
+//    `onStop` has `decide` pause. It leaves by `answerQueued`, once the step is approved and repeated.
+// 7. `settle` waits for what the click started, `finish` gives what appeared, and `toContent` redacts the result.
 //
 // Words with one meaning here:
 //
 // - A *call* is one `tools/call`. An *intent* is one thing that it asks for; the tools call these a batch's "steps".
 // - A *step* is one input that an intent takes. An *action* is all that a write has set off in its tab.
-// - A *target* is what the agent names. Actions go to the *active* tab. DevTools' targets go by `targetId` alone.
+// - A *target* is what the agent names. DevTools' targets go by `targetId` alone.
 // - A tab is the *agent's*, *borrowed* from the person, or a *reader*, which lives for one background read.
-// - A *frame* is a document in a tab, and its *world* the isolated one in which the page library runs.
-// - A *walk* makes the *view* of a frame: its *boxes* (drawn elements) and *runs* (pieces of text).
-// - A *look* brings the view up to date, and a *baseline* is what it held when an action began.
-// - A *gap* is something that a result leaves out, and says so.
-// - A *pane* is a box that scrolls. A *wall* is a login or a CAPTCHA in the way of a page.
+// - A *world* is the isolated one in which a document runs the page library.
+// - A *walk* makes the *view* of a document: its *boxes* (drawn elements) and *runs* (pieces of text).
 // - An *effect* is what a step would do, a *stake* why that matters, and a *verdict* both in words.
 // - The *gate* judges a step before it is sent, and the *guard* judges what the page then makes of it.
-// - In the page's own world, the *tap* shows the guard each request, and a *spy* follows an action's timers.
-// - A *hold* is a step that waits for the person; what the page had already begun of it is *withheld*.
-// - A *pass* says who let a step through, and a *deed* is an approved step whose confirmation needs no second question.
-// - A *veil* is why a laid-out element cannot be seen, and a *face* is what stands on screen for a hidden field.
-// - A *suspect* is an element that may have a closed shadow root.
-// - A *sheet* is one frame's share of a reading, and a *shot* is an aim with its point on the top page.
-// - The *keeper* holds a shared Chrome for its *guests*, the servers. The *vault* is the secrets file as it was read.
+// - The *tap* shows the guard each request, and the *spy* follows an action's timers.
+// - A *hold* is a step that waits for the person, and a *pass* says on what grounds a step goes ahead.
 
 /// <reference lib="dom" />
 /// <reference lib="dom.iterable" />
@@ -49,7 +63,10 @@
 
 import type { CDPSession, Connection, ConnectionTransport, Protocol } from "npm:puppeteer-core@26.3.0";
 import type * as ChromeLauncher from "npm:chrome-launcher@1.2.3";
+import { hash } from "node:crypto";
 import type { Socket } from "node:net";
+import { dirname, join, resolve as resolvePath } from "node:path";
+import { parseArgs } from "node:util";
 
 // ═══ Settings ════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
@@ -107,9 +124,29 @@ const LIMITS = {
 
 type Result = Record<string, unknown>;
 
+/** The kinds of failure, each with what the journal says of it. A message may quote the page, so it never goes there. */
+const FAILURES = {
+  argument: "an argument was wrong",
+  missing: "the target was not found",
+  ambiguous: "several elements matched",
+  stale: "the ref was stale",
+  blocked: "the target was hidden, covered or disabled",
+  value: "the field did not take the value",
+  site: "the site is closed to the agent",
+  load: "the page could not be opened",
+  script: "the script threw",
+  timeout: "it timed out",
+  browser: "the browser or the tab had gone",
+  other: "it could not be done",
+};
+
 /** An error whose words are meant for the agent or the person: the cause, and in `hint` the next step. */
 export class Failure extends Error {
-  constructor(message: string, readonly hint?: string, readonly details: Result = {}) {
+  constructor(
+    message: string,
+    readonly hint?: string,
+    readonly facts: { code?: keyof typeof FAILURES; candidates?: Result[] } = {},
+  ) {
     super(message);
   }
 }
@@ -155,6 +192,10 @@ function nonEmpty<T>(list: T[]): T[] | undefined {
   return list.length ? list : undefined;
 }
 
+function firstFive(lines: string[]): string[] | undefined {
+  return nonEmpty(lines.length > 5 ? [...lines.slice(0, 4), `${lines[4]}, and ${lines.length - 5} more`] : lines);
+}
+
 function delay(ms: number): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, ms));
 }
@@ -167,6 +208,15 @@ function atMost<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
   });
 }
 
+/** Asks until there is an answer, or `ms` have passed. */
+async function poll<T>(ms: number, everyMs: number, probe: () => T | Promise<T>): Promise<T | undefined> {
+  for (const end = Date.now() + ms;; await delay(everyMs)) {
+    const answer = await probe();
+    if (answer) return answer;
+    if (Date.now() >= end) return undefined;
+  }
+}
+
 /** The function's value, or undefined if it throws: for files that may be missing and text that may not parse. */
 function attempt<T>(run: () => T): T | undefined {
   try {
@@ -176,19 +226,10 @@ function attempt<T>(run: () => T): T | undefined {
   }
 }
 
-/** By its byte order mark, else as declared, else as UTF-8 if it is that, else as windows-1252. */
-function decodeText(bytes: Uint8Array, declared?: string): string {
-  const [a, b, c, d] = bytes;
-  const marked = a === 0xff && b === 0xfe || (a && !b && c && d === 0)
-    ? "utf-16le"
-    : a === 0xfe && b === 0xff || (!a && b && !c && d)
-    ? "utf-16be"
-    : a === 0xef && b === 0xbb
-    ? "utf-8"
-    : undefined;
-  const as = (charset = "utf-8", fatal = false): string | undefined =>
-    attempt(() => new TextDecoder(charset, { fatal }).decode(bytes));
-  return ((marked ?? declared) && as(marked ?? declared, !marked)) ?? as("utf-8", true) ?? as("windows-1252")!;
+/** By its byte order mark, else as declared, else as UTF-8. A byte that does not fit becomes U+FFFD. */
+function decodeText(bytes: Uint8Array, declared = "utf-8"): string {
+  const marked = { "255,254": "utf-16le", "254,255": "utf-16be", "239,187": "utf-8" }[String(bytes.subarray(0, 2))];
+  return (attempt(() => new TextDecoder(marked ?? declared)) ?? new TextDecoder()).decode(bytes);
 }
 
 // ─── The environment ───
@@ -244,11 +285,7 @@ function homeDir(env: Env = processEnv, os: Platform = Deno.build.os): string {
 
 function absolutePath(path: string, env: Env = processEnv): string {
   const expanded = path.replace(/^(~|\$HOME|\$\{HOME\}|%USERPROFILE%)(?=$|[\\/])/, () => homeDir(env));
-  return /^([a-z]:)?[\\/]/i.test(expanded) ? expanded : `${Deno.cwd()}/${expanded.replace(/^\.[\\/]/, "")}`;
-}
-
-function parentDir(path: string): string {
-  return path.replace(/[\\/]*[^\\/]+[\\/]*$/, "");
+  return resolvePath(expanded);
 }
 
 function exists(path: string): boolean {
@@ -275,6 +312,10 @@ function withScheme(address: string): string {
   const local = /^([^/:.]+|[^/:]+\.(localhost|local|test)|\d+(\.\d+){3}|\[[\da-f:]+\])(:\d+)?([/?#]|$)/i;
   const bare = address.replace(/^\/\//, "");
   return `${local.test(bare) || /^[^/]+:(?!443\b)\d+/.test(bare) ? "http" : "https"}://${bare}`;
+}
+
+function originOf(url: string): string {
+  return URL.parse(url)?.origin ?? "null";
 }
 
 function wrongSetting(name: string, value: string, takes: string): never {
@@ -332,7 +373,7 @@ export function parseSettings(env: Env): Settings {
   const among = <T extends string>(name: string, values: readonly T[], fallback = values[0]): T =>
     values.find((value) => value === get(name, fallback).toLowerCase()) ??
       wrongSetting(`MINI_COMET_${name}`, get(name), values.join(", "));
-  const dataDir = `${homeDir(env)}/.minicomet`;
+  const dataDir = join(homeDir(env), ".minicomet");
   const settings: Settings = {
     mode: among("MODE", MODES),
     headless: flag("HEADLESS", "0"),
@@ -365,14 +406,23 @@ function launchesBrowser({ mode }: Settings): boolean {
   return mode === "ephemeral" || mode === "persistent";
 }
 
-/** A JSON file as people save it. The parser's own message would quote the file, which may hold secrets. */
-function readJsonFile(path: string, fix: string): unknown {
+/** A text file of the user's. */
+function readTextFile(path: string, fix: string): string {
   let text: string;
   try {
     text = decodeText(Deno.readFileSync(path));
   } catch (error) {
     throw new Failure(`${path} cannot be read: ${messageOf(error).replace(/ \(os error.*/s, "")}.`, fix);
   }
+  const bad = [text.indexOf("\ufffd"), text.indexOf("\0")].find((at) => at >= 0);
+  if (bad === undefined) return text;
+  const line = text.slice(0, bad).split("\n").length;
+  throw new Failure(`${path} is not in UTF-8: line ${line} has bytes of another encoding.`, "Save it as UTF-8.");
+}
+
+/** A JSON file as people save it. The parser's own message would quote the file, which may hold secrets. */
+function readJsonFile(path: string, fix: string): unknown {
+  const text = readTextFile(path, fix);
   try {
     return JSON.parse(text);
   } catch (error) {
@@ -618,12 +668,12 @@ function parseField<T>(field: Field<T>, value: unknown, path: string, ignored: s
   const name = path || "arguments";
   if (value === undefined || value === null || (value === "" && !field.keepsEmpty)) {
     if (field.optional) return field.fallback as T;
-    throw new Failure(`${name} is missing. It takes ${field.takes}.`);
+    throw new Failure(`${name} is missing. It takes ${field.takes}.`, undefined, { code: "argument" });
   }
   const parsed = field.parse(value, path, ignored);
   if (parsed !== undefined) return parsed;
   const shown = Array.isArray(value) ? `a list of ${value.length}` : attempt(() => cut(JSON.stringify(value), 60));
-  throw new Failure(`${name} takes ${field.takes}, not ${shown}.`);
+  throw new Failure(`${name} takes ${field.takes}, not ${shown}.`, undefined, { code: "argument" });
 }
 
 export function parseArguments<F extends Fields>(fields: F, given: unknown): { args: Values<F>; ignored: string[] } {
@@ -1945,71 +1995,14 @@ function siteRefusal(address: string, settings: Settings): string | undefined {
   return allowedSites.length && !allowedSites.some(isOn) ? "is outside MINI_COMET_ALLOWED_SITES" : undefined;
 }
 
-/** A short code or a plain word would be found in text that has nothing to do with it. */
-function isHunted(secret: string): boolean {
-  return secret.length >= 6 && !/^(\d{1,8}|\p{Lu}?\p{Ll}{1,11})$/u.test(secret);
-}
-
-function formsOfSecret(secret: string): string[] {
-  const submitted = new URLSearchParams({ s: secret }).toString().slice(2);
-  return [
-    ...new Set([secret, encodeURIComponent(secret.toWellFormed()), submitted, JSON.stringify(secret).slice(1, -1)]),
-  ];
-}
-
-/** Replaces what is left of a secret at which a text was cut, before or after it. */
-function redactCut(text: string, secret: string): string {
-  if (secret.length < 8) return text;
-  for (let at = text.indexOf(secret.slice(0, 5)); at >= 0; at = text.indexOf(secret.slice(0, 5), at + 1)) {
-    let end = at;
-    while (end < text.length && text[end] === secret[end - at]) end++;
-    if (text[end] === "…" || (end === text.length && end - at >= 12)) {
-      text = `${text.slice(0, at)}[redacted]${text.slice(end)}`;
-    }
-  }
-  const tail = text.slice(0, secret.length).indexOf(secret.slice(-8));
-  return tail >= 0 && secret.endsWith(text.slice(0, tail + 8)) ? `[redacted]${text.slice(tail + 8)}` : text;
-}
-
-/** Replaces each secret. A short one counts only as a word of its own, or it would eat into unrelated text. */
-export function redact(text: string, secrets: Iterable<string>): string {
-  for (const secret of secrets) {
-    if (secret.length < 3) continue;
-    const digits = /^[\d -]{12,}$/.test(secret) && secret.match(/\d/g)?.join("[ -]?");
-    const forms = /^[\w.-]+$/.test(secret) ? [secret] : formsOfSecret(secret);
-    if (digits || forms.some((form) => text.includes(form))) {
-      const any = forms.map(escapeRegExp).join("|");
-      const pattern = secret.length < 8 ? `(?<![\\p{L}\\d])(?:${any})(?![\\p{L}\\d])` : digits || any;
-      text = text.replace(new RegExp(pattern, "gu"), "[redacted]");
-    }
-    text = forms.reduce(redactCut, text);
-  }
-  return text;
-}
-
-/** Masks the values of the usual secret parameters in addresses and forms; `inData`, also in JSON and logged objects. */
-function maskTokens(text: string, inData = false): string {
-  const names = "(?:access|id|refresh)[_-]?token|client[_-]?secret|api[_-]?key|password";
-  const lead = inData ? "(?<![a-z])" : "(?<=[?&#;]|%3F|%26)";
-  const masked = text.replace(/(?<=:\/\/)[^\s/:@]+:[^\s/@]+(?=@)/g, "[redacted]").replace(
-    new RegExp(`${lead}(${names})((?:%5D|\\])?(?:=|%3D))[^\\s&#"'<>)]+`, "gi"),
-    "$1$2[redacted]",
-  );
-  if (!inData) return masked;
-  return masked.replace(
-    new RegExp(`((?:${names})\\\\?["']?\\s*:\\s*)(\\\\?"(?:[^"\\\\]|\\\\[^"])*(?:\\\\?")?|[^\\s,}]+)`, "gi"),
-    '$1"[redacted]"',
-  )
-    .replace(new RegExp(`(name="(?:${names})"\\s+)[^\\r\\n]+`, "gi"), "$1[redacted]")
-    .replace(/\b(Bearer )[\w.~+/=-]{12,}/g, "$1[redacted]");
-}
-
-// ═══ In the page ═════════════════════════════════════════════════════════════════════════════════════════════════════
+// ═══ View ════════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
-// These functions are sent to each document as source text and run in an isolated world, out of the page's reach. They
-// may use one another, `page`, and whatever else is listed at the end of this section, but nothing more.
-// A form's fields shadow its properties (`<input name="id">`), so attributes are read with `getAttribute`, and what may
-// be asked of any element is listed in `DOM_TABLES.shadowable`.
+// This section and the next five are the page library. Its functions are sent to each document as source text and run in
+// an isolated world, out of the page's reach. They may use one another, `page`, and what `PAGE_FUNCTIONS` lists, but
+// nothing more. A form's fields shadow its properties (`<input name="id">`), so attributes are read with `getAttribute`,
+// and what may be asked of any element is listed in `DOM_TABLES.shadowable`.
+//
+// One walk over a document makes its view: what is drawn, with its text, roles and names.
 
 /** One rendered element of the flat tree, in which shadow roots and slots are resolved. */
 interface Box {
@@ -2030,6 +2023,7 @@ interface Box {
   invisible: boolean;
   /** It cuts off what overflows it, as a pane that scrolls does. */
   clips: boolean;
+  isFixed: boolean;
   pointer: boolean;
   /** Empty unless it is a control. */
   role: string;
@@ -2038,28 +2032,6 @@ interface Box {
   /** What stands on screen for a field that is itself hidden: its label, or the widget around it. */
   face?: Element;
   name?: string;
-  /** Its name is from another element, which may have changed. */
-  isLabelled?: boolean;
-  key?: string;
-  isControl?: boolean;
-  root?: ShadowRoot;
-  /** The number of the walk that has it, and of the action at whose start it was a control. */
-  walk: number;
-  serial?: number;
-  /** Its first run, and the state of the walk's white space before and after it. */
-  firstRun: number;
-  before: number;
-  after: number;
-  spaceAfter: string;
-  /** Set for a part of a large box, which the next walk may take over as it is. */
-  height?: number;
-  heightBefore?: number;
-  /** For a list with unseen rows, as in the view, but counted from its own start. */
-  skipped?: View["skipped"];
-  runs: number;
-  isFixed: boolean;
-  /** All in it is drawn and in the flow, with no frame or shadow tree. So only a mutation can bring more text to it. */
-  hidesNothing: boolean;
 }
 
 /** A piece of visible text. */
@@ -2069,22 +2041,21 @@ interface Run {
   box: Box;
 }
 
-/** The outcome of the one walk, which text, summary, locator and changes all work from. */
+/** The outcome of one walk, which text, summary, locator and changes all work from. */
 interface View {
   text: string;
   runs: Run[];
   boxes: Box[];
-  walk: number;
-  hasFixed: boolean;
-  /** Where in the text the first unseen row belongs, and about how many controls and characters all of them have. */
-  skipped?: { at: number; controls: number; chars: number };
-  /** What each field showed, which changes with no mutation. */
-  shown: Map<Element, string>;
+  byElement: Map<Element, Box>;
   controls: Box[];
   frames: Box[];
   roots: (Document | ShadowRoot)[];
   modal?: Box;
   labels?: Map<Element, Element[]>;
+  /** The rows of long lists that the walk has left out. */
+  leftOut: Set<Node>;
+  /** Where in the text the first of those belongs, and about how many controls and characters all of them have. */
+  missing?: { at: number; controls: number; chars: number };
 }
 
 /** A control as the agent sees it. The page gives `ref` as its own number, and the server turns that into a ref. */
@@ -2108,7 +2079,6 @@ interface Card {
 interface Overlay {
   show(state: { card?: Card; mocks?: number }): void;
   announce(label: string, kind: string, point?: Point): void;
-  makeWay(point: Point): void;
   catchUp(): void;
   list(steps: string[]): void;
   conceal(hidden: boolean): void;
@@ -2117,79 +2087,66 @@ interface Overlay {
   remove(): void;
 }
 
-/** What the library remembers about its document. */
+/** What the library remembers about its document, by the section that writes it. */
 interface PageState {
+  // View:
   view: View;
-  /**
-   * What may have become of the page since the view was taken. With no mutation, "touched" is the agent's input, and
-   * "hovered" a pointer that has come over another element.
-   */
-  since: "nothing" | "touched" | "hovered" | "changed";
+  /** Something has happened since the walk, so the view will not serve to find a target either. */
+  isStale: boolean;
   observer?: MutationObserver;
-  /** Each element's latest box, which is in the view only if it has the view's number. */
-  boxes: Map<Element, Box>;
-
-  /** For each long list, its rows that have never been walked; and whether anything has scrolled since. */
-  unseen: Map<Element, Set<Node>>;
-  hasScrolled?: boolean;
+  /** Counts mutations, and events that may restyle the page. */
+  changeCount: number;
+  /** How often each element has changed with no action under way. Twice makes it a ticker. */
+  restless: WeakMap<Node, number>;
+  /** The rows of long lists that a search has asked for, and that no walk leaves out again. */
+  wantedRows: WeakSet<Node>;
   /** The closed `<details>` that the present walk enters. */
   unfolded?: Set<Element>;
-  /** The rows that were first walked during this action, and have not changed: they are no news. */
-  revealed: Set<Node>;
-  /** What `queryKept` has found. */
-  kept: Map<string, Element[]>;
-  /** Since the last walk: the elements with a change somewhere inside, and those in which anything may look different. */
-  touched: Set<Element>;
-  restyled: Set<Element>;
-  /** A style sheet, the window or a large box has changed, so what is out of view may look different too. */
-  isUnsure?: boolean;
   ids: WeakMap<Element, number>;
   elements: Map<number, WeakRef<Element>>;
   closedRoots: WeakMap<Element, ShadowRoot>;
   /** Only an extension has this. */
   openAnyRoot?(el: Element): ShadowRoot | null;
-  /** Elements to be asked for a closed shadow root, and the size at which each was last asked. */
+  /** Elements to be asked for a closed shadow root, and the state in which each was last asked. */
   suspects: Element[];
   asked: WeakMap<Element, string>;
-  /** Once secret, always secret: "show password" changes the type. A "key" is redacted, but sending it is no login. */
-  secretFields: WeakMap<Element, "login" | "key" | "no">;
-  /** What covers the secrets during a screenshot. */
-  masks: Animation[];
   /** The page has put a closed shadow root on a built-in element, so any element may have one. */
   hidesRoots?: boolean;
+  /** Once secret, always secret: "show password" changes the type. A "key" is redacted, but sending it is no login. */
+  secretFields: WeakMap<Element, "login" | "key" | "no">;
   /** Elements that only a listener or a cursor under the pointer marks as controls. */
   listening: WeakSet<Element>;
-  /** What each element was when the agent was given its ref: its name, its row, and how far its panes were scrolled. */
-  shownAs: WeakMap<Element, { name: string; row: string; scrolled: number }>;
-  /** How often each element has changed with no action under way. Twice makes it a ticker. */
-  restless: WeakMap<Node, number>;
+
+  // Find:
+  /** What each element was when the agent was given its ref. */
+  shownAs: WeakMap<Element, Identity>;
+
+  // Act:
+  aimed?: Aimed;
   /** Where the agent's pointer rests, and what was under it then. */
   rest?: { point: Point; el: WeakRef<Element> };
-  baseline?: Baseline;
-  /** An attribute has changed since the last walk, by which a style sheet may restyle anything. */
-  hasNewAttributes?: boolean;
-  /** How many frames `frameCues` has asked for. */
-  ownFrameRequests: number;
-  aimed?: Aimed;
+  /** The field last filled, and the value for which it has had its `change` event. */
+  filled?: { el: Element; value: string };
+
+  // Guard:
   guard?: Guard;
-  /** Orders that wait for the pointer. */
-  primed?: GuardOrders;
-  /** A script's timers outlast its call, so its guard stays up between actions, until the person's own input comes. */
-  scriptGuard?: Guard;
-  held?: Held;
+  baseline?: Baseline;
+  /** What the guard has stopped, and what waits behind that, in the order in which the page began it. */
+  queue: Queued[];
   /** The requests that were held and then dropped, so that the page's own retry does not send them after all. */
   dropped: Set<string>;
   /** How often each kind of request was seen with no input to explain it. Twice makes it polling. */
   unprompted: Map<string, number>;
   /** When the person last pressed a key or a button here. */
   personAt: number;
+  held?: HeldControl;
   /** The frame element inside which a step is held. */
   heldFrame?: Element;
   /** The controls that were there when a step was last approved. Its confirmation is none of them. */
   beforeApproval?: WeakSet<Element>;
-  /** The field last filled, and the value for which it has had its `change` event. */
-  filled?: { el: Element; value: string };
   overlay?: Overlay;
+  /** What covers the secrets during a screenshot. */
+  masks: Animation[];
 }
 
 declare const page: PageState;
@@ -2236,7 +2193,8 @@ const DOM_TABLES = {
       "parentElement localName nodeName isConnected isContentEditable shadowRoot assignedSlot textContent innerText " +
       "getAttribute getAttributeNames hasAttribute hasAttributes hasChildNodes matches closest contains querySelector querySelectorAll " +
       "getRootNode getBoundingClientRect getClientRects getAnimations checkVisibility scrollIntoView dispatchEvent " +
-      "clientWidth clientHeight scrollWidth scrollHeight scrollTop scrollLeft editContext").split(" "),
+      "clientWidth clientHeight scrollWidth scrollHeight scrollTop scrollLeft editContext children nextElementSibling " +
+      "animate scrollBy classList focus blur spellcheck").split(" "),
   monospace: /mono|courier|consol|menlo/i,
   heading: "h1, h2, h3, h4, h5, h6, [role=heading]",
   main: "main, [role=main]",
@@ -2264,30 +2222,39 @@ function aliasProperties(): void {
   }
 }
 
-function newPageState(): Omit<PageState, "view"> {
+function newView(): View {
   return {
-    since: "changed",
-    ids: new WeakMap(),
-    boxes: new Map(),
+    text: "",
+    runs: [],
+    boxes: [],
+    byElement: new Map(),
+    controls: [],
+    frames: [],
+    roots: [document],
+    leftOut: new Set(),
+  };
+}
 
-    kept: new Map(),
-    unseen: new Map(),
-    revealed: new Set(),
-    touched: new Set(),
-    restyled: new Set(),
+function newPageState(): PageState {
+  return {
+    view: newView(),
+    isStale: true,
+    changeCount: 0,
+    restless: new WeakMap(),
+    wantedRows: new WeakSet(),
+    ids: new WeakMap(),
     elements: new Map(),
     closedRoots: new WeakMap(),
     openAnyRoot: Reflect.get(globalThis, "chrome")?.dom?.openOrClosedShadowRoot,
+    suspects: [],
+    asked: new WeakMap(),
+    secretFields: new WeakMap(),
+    listening: new WeakSet(),
+    shownAs: new WeakMap(),
+    queue: [],
     dropped: new Set(),
     unprompted: new Map(),
     personAt: 0,
-    ownFrameRequests: 0,
-    suspects: [],
-    listening: new WeakSet(),
-    shownAs: new WeakMap(),
-    restless: new WeakMap(),
-    asked: new WeakMap(),
-    secretFields: new WeakMap(),
     masks: [],
   };
 }
@@ -2356,26 +2323,6 @@ function queryAll(selector: string): Element[] {
     .filter((el) => el !== page.overlay?.host);
 }
 
-/** `queryAll` for a selector that only tags and attributes decide. A large page is not searched again until one changes. */
-function queryKept(selector: string): Element[] {
-  if ((page.view.boxes.length < WALK.largePage && !page.unseen.size) || !page.observer) return queryAll(selector);
-  onMutations(page.observer.takeRecords());
-  const key = `${page.view.roots.length} ${selector}`;
-  return page.kept.get(key) ?? page.kept.set(key, queryAll(selector)).get(key)!;
-}
-
-function forgetQueries({ target, type, addedNodes, removedNodes }: MutationRecord): void {
-  const nodes = type === "attributes" ? [target] : [...addedNodes, ...removedNodes];
-  for (const [key, found] of page.kept) {
-    const selector = key.slice(key.indexOf(" ") + 1);
-    const bears = (el: Node): boolean =>
-      el instanceof Element &&
-      (el.matches(selector) ||
-        (type === "attributes" ? found.includes(el) : Boolean(shadowOf(el) ?? el.querySelector(selector))));
-    if (nodes.length > 50 || nodes.some(bears)) page.kept.delete(key);
-  }
-}
-
 function idOf(el: Element): number {
   if (!page.ids.has(el)) {
     page.ids.set(el, page.elements.size + 1);
@@ -2390,8 +2337,7 @@ function elementOf(id: number): Element | undefined {
 }
 
 function boxOf(el: Element): Box | undefined {
-  const box = page.boxes.get(el);
-  return box?.walk === page.view.walk ? box : undefined;
+  return page.view.byElement.get(el);
 }
 
 function hasArea(el: Element, least = 1): boolean {
@@ -2501,21 +2447,34 @@ function boxAt(start: number, end = start): Box {
   return box;
 }
 
+function nextFrame(): Promise<void> {
+  return new Promise((resolve) => {
+    requestAnimationFrame(() => resolve());
+    // A frame of another site gets no animation frames while it is out of view.
+    setTimeout(resolve, 100);
+  });
+}
+
+/** By then, what the page does in a frame has been drawn. */
+function twoFrames(): Promise<void> {
+  return nextFrame().then(nextFrame);
+}
+
 // ─── The walk ───
 //
-// Asking for an element's style is what a walk costs, so parts in which nothing has happened are taken over from the last
-// walk. While no attribute has changed, and short of a read or a failing search, that goes for a part that hid nothing
-// and is still drawn. On a large page it goes for any part whose height is the same, unless it is a small one on screen.
-// Once the styles may have changed at large, all that is on screen is measured, and for a read or a failing search all
-// else too.
-// The first walk of a page also puts off the ends of its long lists. Such a row is walked once it changes, may hold a
-// target, or is read or scrolled to.
+// Every walk measures the page afresh. Styles change with no mutation (`:has()`, `insertRule`, adopted sheets), so no
+// part of an old view can be known to hold. Asking for an element's style is what a walk costs, so unless the whole page
+// is to be read, it leaves out the rows of long lists that are far from the screen.
 
-/**
- * A page is large from this many boxes, and a box has parts from this many; an event restyles up to this many around
- * it, or on a small page a part's worth. A long list is first walked as far as a read of the default length takes.
- */
-const WALK = { largePage: 2_000, smallPart: 60, neighbourhood: 400, firstChars: 5_500 };
+const WALK = {
+  /** A list with more children than this is long. */
+  longList: 400,
+  /** How much of a long list's start is walked for a read of the default length, and for any other purpose. */
+  skimChars: 5_500,
+  glanceChars: 700,
+  /** What stands last in a body is often a dialog, so this many children at the end are walked too. */
+  lastRows: 30,
+};
 
 interface Walk {
   view: View;
@@ -2527,14 +2486,8 @@ interface Walk {
   cellStart: number;
   controlEnd: number;
   withValues: boolean;
-  /** It is the first of its document, and may put off the ends of long lists. */
-  isFirst: boolean;
-  /** The last view, while its parts may be taken over. */
-  old?: View;
-  /** Those may be taken over that are out of sight, and those that are still shown in full. */
-  trusts: { unseen: boolean; shown: boolean };
-  /** The boxes that were measured. */
-  fresh: Box[];
+  /** How many characters of a long list's start it takes. */
+  listChars: number;
 }
 
 function widenSpace(walk: Walk, layout: Box["layout"]): void {
@@ -2638,15 +2591,6 @@ function inDrawnOrder(nodes: Node[]): Node[] {
     : nodes;
 }
 
-function noteSkipped(view: View, { start, skipped }: Box): void {
-  const { at = Infinity, controls = 0, chars = 0 } = view.skipped ?? {};
-  view.skipped = {
-    at: Math.min(at, start + skipped!.at),
-    controls: controls + skipped!.controls,
-    chars: chars + skipped!.chars,
-  };
-}
-
 /** Which of a long list's children are on or near the screen, found by halving. */
 function nearScreen(nodes: Node[]): [number, number] {
   const drawnFrom = (n: number): Element | undefined =>
@@ -2656,52 +2600,53 @@ function nearScreen(nodes: Node[]): [number, number] {
   return [firstBelow(-100), firstBelow(innerHeight + 100) + 20];
 }
 
+/** During an action, only what its baseline lacks too may be left out, or the two could not be compared. */
+function mayLeaveOut(row: Node): boolean {
+  const { baseline, wantedRows } = page;
+  return !wantedRows.has(row) && (!baseline || (baseline.leftOut.has(row) && !baseline.changed.has(row)));
+}
+
 function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
-  let spaces: string | undefined, illegible: boolean | undefined;
   const nodes = inDrawnOrder(childrenOf(box.el));
-  // Where nothing has happened in a list and yet its height has changed, any row's may have.
-  const isSteady = (): boolean =>
-    page.touched.has(box.el) || box.el.getBoundingClientRect().height === box.heightBefore;
-  const near = walk.old && nodes.length > WALK.neighbourhood && isSteady() ? nearScreen(nodes) : undefined;
-  const { view } = walk, [controlsBefore, rootsBefore] = [view.controls.length, view.roots.length];
-  const putsOff = walk.isFirst && nodes.length > 2 * WALK.neighbourhood && !box.el.querySelector("iframe, dialog");
-  let seenUpTo = putsOff ? nearScreen(nodes)[1] : Infinity;
-  let unseen = page.unseen.get(box.el), skipped = 0;
-  for (let n = 0; n < nodes.length; n++) {
-    // What stands last in a body is often a dialog, and rows with shadow roots cannot be searched by their text.
-    if (n >= seenUpTo && (n >= WALK.neighbourhood || walk.length - box.start > WALK.firstChars)) {
-      if (view.roots.length === rootsBefore) page.unseen.set(box.el, unseen = new Set(nodes.slice(n, -50)));
-      seenUpTo = Infinity;
-    }
-    if (unseen?.has(nodes[n]) && !(page.touched.has(nodes[n] as Element) && unseen.delete(nodes[n]))) {
-      box.skipped ??= { at: walk.length - box.start, controls: 0, chars: 0 };
-      skipped++;
-      continue;
-    }
-    const node = nodes[n];
-    if (walk.old && reusePart(walk, node as Element, box, near && (n < near[0] || n > near[1]))) continue;
-    if (node instanceof Element) visit(walk, node, box);
-    if (!(node instanceof Text) || box.veil || box.invisible) continue;
-    const { data } = node;
-    const blank = !data.trim();
-    if (!blank && (illegible ??= isIllegible(style))) continue;
-    // How white space is kept matters only where there is some besides single spaces between words.
-    const isKept = /^\s|\s$|\s\s|[^\S ]|[\u00ad\u200b]/.test(data) &&
-      (spaces ??= style.whiteSpaceCollapse) !== "collapse";
-    if (blank && box.layout === "row") continue;
-    if (/^\d{1,6}$/.test(data) && isLineNumber(box, style)) continue;
-    // Editors indent with no-break spaces.
-    const isCode = data.includes("\u00a0\u00a0") && DOM_TABLES.monospace.test(style.fontFamily);
-    if (isCode && !isKept) {
-      addText(walk, box, data.replace(/[ \t\r\n]+/g, " ").replaceAll("\u00a0", " "), true);
-    } else addText(walk, box, data, isKept);
+  const isLong = walk.listChars < Infinity && nodes.length > WALK.longList && !box.el.querySelector("iframe, dialog");
+  if (isLong) return visitLongList(walk, box, style, nodes);
+  for (const node of nodes) visitNode(walk, node, box, style);
+}
+
+/** Walks a list's start, its end and what is on screen, and estimates the rest. */
+function visitLongList(walk: Walk, box: Box, style: CSSStyleDeclaration, rows: Node[]): void {
+  const { view } = walk;
+  const [from, to] = nearScreen(rows);
+  const before = { controls: view.controls.length, roots: view.roots.length };
+  let [at, count] = [Infinity, 0];
+  for (const [n, row] of rows.entries()) {
+    const isPastStart = n >= WALK.longList || walk.length - box.start > walk.listChars;
+    const isFar = isPastStart && (n < from || n > to) && n < rows.length - WALK.lastRows;
+    // Rows with shadow roots could not be searched by their text.
+    if (isFar && view.roots.length === before.roots && mayLeaveOut(row)) {
+      view.leftOut.add(row);
+      [at, count] = [Math.min(at, walk.length), count + 1];
+    } else visitNode(walk, row, box, style);
   }
-  if (illegible) box.hidesNothing = false;
-  if (!skipped) return;
-  const share = skipped / (nodes.length - skipped);
-  box.skipped!.controls = Math.round((view.controls.length - controlsBefore) * share);
-  box.skipped!.chars = Math.round((walk.length - box.start) * share);
-  noteSkipped(view, box);
+  if (!count) return;
+  const share = count / (rows.length - count);
+  const missing = view.missing ??= { at, controls: 0, chars: 0 };
+  missing.at = Math.min(missing.at, at);
+  missing.controls += Math.round((view.controls.length - before.controls) * share);
+  missing.chars += Math.round((walk.length - box.start) * share);
+}
+
+function visitNode(walk: Walk, node: Node, box: Box, style: CSSStyleDeclaration): void {
+  if (node instanceof Element) return visit(walk, node, box);
+  if (!(node instanceof Text) || box.veil || box.invisible) return;
+  const { data } = node;
+  if (data.trim() ? isIllegible(style) : box.layout === "row") return;
+  if (/^\d{1,6}$/.test(data) && isLineNumber(box, style)) return;
+  // How white space is kept matters only where there is some besides single spaces between words.
+  const isKept = /^\s|\s$|\s\s|[^\S ]|[\u00ad\u200b]/.test(data) && style.whiteSpaceCollapse !== "collapse";
+  // Editors indent with no-break spaces.
+  const isCode = !isKept && data.includes("\u00a0\u00a0") && DOM_TABLES.monospace.test(style.fontFamily);
+  addText(walk, box, isCode ? data.replace(/[ \t\r\n]+/g, " ").replaceAll("\u00a0", " ") : data, isKept || isCode);
 }
 
 /** An editor's gutter would put all its numbers before the first line of code. A number in the code is no block. */
@@ -2715,92 +2660,6 @@ function isIllegible(style: CSSStyleDeclaration): boolean {
   return isInkless || parseFloat(style.fontSize) < 2 || parseFloat(style.textIndent) < -900;
 }
 
-/** All that the white space of the next text depends on. */
-function spacingOf({ space, length, cellStart, controlEnd, parts }: Walk): number {
-  const flags = Number(length === cellStart) + 2 * Number(length === controlEnd) +
-    4 * Number(!length || parts.at(-1)!.endsWith("\n"));
-  return flags +
-    8 *
-      (space.length < 2
-        ? " \n\t".indexOf(space || "?") + 1
-        : space.length * 4 + Number(space[0] === "\n") + 2 * Number(space.endsWith("\n")));
-}
-
-/** Whether a large page's part has kept its height, and is too large to measure or else not on screen. */
-function isUnmoved({ el, index, last, height }: Box, isFar: boolean): boolean {
-  if (height === undefined) return false;
-  const rect = isFar ? undefined : el.getBoundingClientRect();
-  const mayLookOther = last - index > WALK.neighbourhood
-    ? page.isUnsure
-    : rect && rect.bottom > -100 && rect.top < innerHeight + 100;
-  return !mayLookOther && !(rect && Math.abs(rect.height - height) > 0.1);
-}
-
-/** Whether all of a part that hid nothing is still drawn, and its text has room. That costs far less than its styles. */
-function isStillShown({ boxes }: View, { hidesNothing, index, last }: Box): boolean {
-  const options = { opacityProperty: true, visibilityProperty: true };
-  const hasRoom = (el: Element): boolean => {
-    const { width, height, right } = el.getBoundingClientRect();
-    return width > 1 && height > 1 && right > 0;
-  };
-  return hidesNothing && last - index < WALK.largePage &&
-    boxes.slice(index, last + 1).every(({ el, start, end, isControl, scripted }) =>
-      (isControl !== false || scripted) && el.checkVisibility(options) && !el.shadowRoot &&
-      (start === end || hasRoom(el))
-    );
-}
-
-/** Puts an element's part of the last view into this one, if nothing speaks against it. */
-function reusePart(walk: Walk, el: Element, parent: Box, isFar = false): boolean {
-  const { old, view, trusts } = walk;
-  const part = page.boxes.get(el);
-  if (part?.walk !== old!.walk || page.touched.has(el) || page.restyled.has(el)) return false;
-  const { parent: was, index, last, start, end, firstRun, runs, after } = part;
-  const inherits = was?.el === parent.el && was.veil === parent.veil && was.invisible === parent.invisible &&
-    was.pointer === parent.pointer;
-  if (!inherits || part.before !== spacingOf(walk)) return false;
-  if (!(trusts.unseen && isUnmoved(part, isFar)) && !(trusts.shown && isStillShown(old!, part))) return false;
-  const [boxShift, textShift, runShift] = [view.boxes.length - index, walk.length - start, view.runs.length - firstRun];
-  for (let n = firstRun; n < firstRun + runs; n++) {
-    old!.runs[n].start += textShift;
-    view.runs.push(old!.runs[n]);
-  }
-  for (let n = index; n <= last; n++) {
-    const box = old!.boxes[n];
-    box.walk = view.walk;
-    if (box.isLabelled) box.name = undefined;
-    box.index += boxShift;
-    box.last += boxShift;
-    box.start += textShift;
-    box.end += textShift;
-    box.firstRun += runShift;
-    view.boxes.push(box);
-    if (box.isControl) view.controls.push(box);
-    if (box.root) view.roots.push(box.root);
-    view.hasFixed ||= box.isFixed;
-    if (box.skipped) noteSkipped(view, box);
-  }
-  part.parent = parent;
-  parent.kids.push(part);
-  parent.hidesNothing &&= part.hidesNothing;
-  if (end > start) walk.parts.push(old!.text.slice(start, end));
-  walk.length += end - start;
-  walk.space = part.spaceAfter;
-  walk.cellStart = after & 1 ? walk.length : -1;
-  walk.controlEnd = after & 2 ? walk.length : -1;
-  return true;
-}
-
-/** Notes what the next walk needs in order to take over the parts of a large box. A long list's height stands for its rows'. */
-function keepParts({ view }: Walk, box: Box): void {
-  const isList = box.kids.length > 2 * WALK.neighbourhood;
-  for (const kid of box.kids) {
-    if ("text" in kid || kid.height !== undefined || kid.display === "contents") continue;
-    if (view.frames.some((frame) => contains(kid, frame))) continue;
-    kid.height = isList && kid.last - kid.index < WALK.neighbourhood ? -1 : kid.el.getBoundingClientRect().height;
-  }
-}
-
 function takesClicks(el: Element): boolean {
   return page.listening.has(el) ||
     (el.hasAttributes() && (el.hasAttribute("onclick") || /^\d/.test(el.getAttribute("tabindex") ?? "")));
@@ -2809,14 +2668,11 @@ function takesClicks(el: Element): boolean {
 function visit(walk: Walk, el: Element, parent?: Box): void {
   const style = getComputedStyle(el);
   const { display } = style;
-  if (el === page.overlay?.host) return;
-  if (display === "none") return void (parent && (parent.hidesNothing = false));
-  const { view, old } = walk;
-  const [role, { position }] = [roleOf(el), style];
-  view.hasFixed ||= position === "fixed";
+  if (display === "none" || el === page.overlay?.host) return;
+  const { view } = walk;
+  const [role, { position }, root] = [roleOf(el), style, shadowOf(el)];
   const clips = display !== "inline" && display !== "contents" && display !== "table-row" &&
-    style.overflowY !== "visible" &&
-    !el.matches("html, body");
+    style.overflowY !== "visible" && !el.matches("html, body");
   const box: Box = {
     el,
     parent,
@@ -2827,52 +2683,25 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
     end: 0,
     layout: layoutOf(el, display, role, parent),
     display,
-    clips,
     veil: veilOf(el, style, position, display, clips, parent?.veil ?? ""),
     invisible: style.visibility !== "visible",
+    clips,
+    isFixed: position === "fixed",
     pointer: style.cursor === "pointer",
     role: role && DOM_TABLES.controlRoles.includes(role) ? role : "",
-    root: shadowOf(el),
-    walk: view.walk,
-    firstRun: view.runs.length,
-    before: spacingOf(walk),
-    after: 0,
-    spaceAfter: "",
     // Every box has every key from the start, which keeps the loops over them fast.
     scripted: false,
     face: undefined,
     name: undefined,
-    isLabelled: false,
-    key: undefined,
-    isControl: undefined,
-    serial: undefined,
-    height: undefined,
-    heightBefore: old && page.boxes.get(el)?.height,
-    skipped: undefined,
-    runs: 0,
-    isFixed: position === "fixed",
-    hidesNothing: !clips && position !== "fixed" && position !== "absolute" && display !== "contents" &&
-      !/^(slot|i?frame)$|-/.test(el.localName),
   };
-  walk.fresh.push(box);
   view.boxes.push(box);
-  page.boxes.set(el, box);
+  view.byElement.set(el, box);
   parent?.kids.push(box);
   if (!box.role && ((box.pointer && !parent?.pointer) || takesClicks(el))) box.scripted = true;
   if (box.role || box.scripted) view.controls.push(box);
-  if (box.root) view.roots.push(box.root);
-  if (old && page.restyled.has(el)) walk.old = undefined;
+  if (root) view.roots.push(root);
   visitContent(walk, box, style);
-  walk.old = old;
-  box.hidesNothing &&= !box.veil && !box.invisible && !box.root && !box.skipped;
-  if (parent) parent.hidesNothing &&= box.hidesNothing;
   box.last = view.boxes.length - 1;
-  box.after = spacingOf(walk);
-  box.spaceAfter = walk.space;
-  box.runs = view.runs.length - box.firstRun;
-  if (box.last - box.index > WALK.smallPart && (view.boxes.length > WALK.largePage / 2 || page.unseen.size)) {
-    keepParts(walk, box);
-  }
 }
 
 /** Adds a box's text, with the white space that its kind of box has around it. */
@@ -2892,12 +2721,11 @@ function visitContent(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
     widenSpace(walk, box.layout = "block");
     addText(walk, box, DOM_TABLES.frameMark);
   } else if (box.role && /^(input|select|textarea)$/.test(tag)) {
-    const value = shownValue(el, walk.withValues);
-    if (box.role !== "checkbox" && box.role !== "radio") walk.view.shown.set(el, value);
-    if (isShown(box)) addText(walk, box, value, tag === "textarea");
-  } else if (box.display !== "inline" && box.layout !== "row" && style.contentVisibility === "hidden") {
-    box.hidesNothing = false;
-  } else if (!DOM_TABLES.opaque.test(tag)) visitChildren(walk, box, style);
+    if (isShown(box)) addText(walk, box, shownValue(el, walk.withValues), tag === "textarea");
+  } else if (!DOM_TABLES.opaque.test(tag)) {
+    const isSkipped = box.display !== "inline" && box.layout !== "row" && style.contentVisibility === "hidden";
+    if (!isSkipped) visitChildren(walk, box, style);
+  }
   box.end = walk.length;
   if (box.role) walk.controlEnd = walk.length;
   if (box.layout === "row") walk.cellStart = -1;
@@ -2964,26 +2792,11 @@ function isRealControl(box: Box): boolean {
 
 /** A checkbox or file input with `display: none` lives on in its label. */
 function labelledStandIns(): Box[] {
-  return queryKept("label").flatMap((label) => {
-    const box = boxOf(label);
-    const el = (label as HTMLLabelElement).control;
-    if (!box || !el || boxOf(el) || !isShown(box) || !el.matches("[type=checkbox], [type=radio], [type=file]")) {
-      return [];
-    }
-    const standIn = {
-      ...box,
-      el,
-      role: roleOf(el),
-      scripted: false,
-      face: label,
-      parent: box,
-      name: undefined,
-      key: undefined,
-      height: undefined,
-      serial: undefined,
-      hidesNothing: false,
-    };
-    page.boxes.set(el, standIn);
+  return boxesFor(queryAll("label")).flatMap((label) => {
+    const el = (label.el as HTMLLabelElement).control;
+    if (!el || boxOf(el) || !isShown(label) || !el.matches("[type=checkbox], [type=radio], [type=file]")) return [];
+    const standIn = { ...label, el, role: roleOf(el), scripted: false, face: label.el, parent: label, name: undefined };
+    page.view.byElement.set(el, standIn);
     return standIn;
   });
 }
@@ -3019,11 +2832,11 @@ function findUndeclaredModal(): Box | undefined {
 /** The dialog in front, if it is modal by declaration or because a backdrop covers the page. */
 function findModal(): Box | undefined {
   const isDimmed = (y: number): boolean => boxesFor(lineage(elementAt({ x: 2, y }))).some(isBackdrop);
-  const dialogs = boxesFor(queryKept("dialog[open], [role=dialog], [role=alertdialog], [aria-modal=true]"))
+  const dialogs = boxesFor(queryAll("dialog[open], [role=dialog], [role=alertdialog], [aria-modal=true]"))
     .filter((box) => isShown(box) && box.end > box.start && !box.el.matches("[aria-modal=false]"))
     .filter(({ el }) => el.matches(":modal, [aria-modal=true]") || [2, innerHeight - 20].every(isDimmed));
   return dialogs.findLast(({ el }) => isOnTop(el)) ?? dialogs.at(-1) ??
-    (page.view.text && page.view.hasFixed ? findUndeclaredModal() : undefined);
+    (page.view.text && page.view.boxes.some((box) => box.isFixed) ? findUndeclaredModal() : undefined);
 }
 
 /** A modal's own menus and date pickers are often drawn outside it, but later and on top. */
@@ -3044,9 +2857,9 @@ function isBehindModal(box: Box): boolean {
  */
 function findSuspects(boxes: Box[]): Element[] {
   let others = page.hidesRoots ? Infinity : 200;
-  return boxes.filter(({ el, start, end, index, last, root, layout }) => {
-    const tag = layout === "cell" || root ? "" : el.localName;
-    if (!DOM_TABLES.shadowHost.test(tag)) return false;
+  return boxes.filter(({ el, start, end, index, last, layout }) => {
+    const tag = layout === "cell" ? "" : el.localName;
+    if (!DOM_TABLES.shadowHost.test(tag) || shadowOf(el)) return false;
     const isEmpty = start === end && index === last;
     const state = isEmpty ? String(hasArea(el)) : tag.includes("-") ? String(el.matches(":defined")) : "plain";
     if (page.asked.get(el) === state || state === "false" || (state === "plain" && others-- <= 0)) return false;
@@ -3067,230 +2880,100 @@ function clearSuspects(count: number): void {
 function onClosedRoot(): void {
   page.hidesRoots = true;
   page.asked = new WeakMap();
-  markUnsure();
+  noteChange();
 }
 
 function adoptClosedRoot(root: ShadowRoot): void {
   page.closedRoots.set(root.host, root);
-  markRestyled(root.host);
+  noteChange();
 }
 
 interface Look {
   url: string;
   origin: string;
+  /** The view is from an earlier look. */
   reused: boolean;
   frames: { id: number; offscreen: boolean; behind: boolean }[];
   suspects: number;
   /** The values in its secret fields, so that the server can keep them out of every result. */
   secrets: string[];
   hasCredential: boolean;
-  /** Asked only before an input, as a tab that is read is left untouched. */
-  isTapped: boolean;
 }
 
 /**
- * Why the page is looked at. A walk costs more than the rest of a click, so the last one may serve again: for "report"
- * if nothing has happened since, and for "locate" if the DOM is the same, as the target is then checked live. "fresh" and
- * "read" walk every row, and "skim" is a read that needs only the start.
+ * Why the page is looked at. "fresh" and "read" walk every row, the latter with the fields' values, and "skim" is a read
+ * that needs only the start. Only "locate" may do with the last view, since its target is then checked live.
  */
 type Purpose = "locate" | "report" | "fresh" | "read" | "skim";
 
-function isViewStale(): boolean {
-  return page.since === "changed" || page.since === "hovered";
+function noteChange(): void {
+  page.isStale = true;
+  page.changeCount++;
 }
 
-function markChanged(): void {
-  page.since = "changed";
-  if (page.guard) page.guard.drawn = undefined;
+/** The pointer or a scroll may have brought something out, but neither is a change to wait for. */
+function noteStale(): void {
+  page.isStale = true;
 }
 
-function markUnsure(): void {
-  page.isUnsure = true;
-  markChanged();
-}
-
-function sizeOf(el: Element): number {
-  const box = page.boxes.get(el);
-  return page.unseen.has(el) ? Infinity : box ? box.last - box.index : 0;
-}
-
-function markTouched(el: Element | null | undefined): void {
-  markChanged();
-  // Past so many, measuring all costs less than keeping count, and keeps no removed element alive.
-  if (page.touched.size > 20_000) page.restyled = new Set([document.documentElement]);
-  else if (el && !page.touched.has(el)) lineage(el).forEach((outer) => page.touched.add(outer));
-}
-
-/** An element's state can show and hide things beside it too, by a sibling selector or `:has`. */
-function markRestyled(el: Element): void {
-  if (sizeOf(el) > WALK.neighbourhood) return markUnsure();
-  markTouched(el);
-  const reach = page.view?.boxes.length > WALK.largePage || page.unseen.size ? WALK.neighbourhood : WALK.smallPart;
-  const around = lineage(el).findLast((outer) => sizeOf(outer) <= reach) ?? el;
-  if (page.touched.size <= 20_000) page.restyled.add(around);
-}
-
-/** Styles can show and hide things on an event, with no mutation to tell of it. */
-function onStateEvent(event: Event): void {
-  const [[el], { since }] = [event.composedPath(), page];
-  if (!(el instanceof Element)) markUnsure();
-  else if (el === page.overlay?.host) return;
-  else if (event.type.startsWith("pointer") && sizeOf(el) > WALK.neighbourhood) markChanged();
-  else markRestyled(el);
-  // A ticked box can restyle what is far from it, as filters without a script do.
-  if (event.type === "change" && el instanceof Element && el.matches("[type=checkbox], [type=radio]")) {
-    return markUnsure();
-  }
-  if (since === "changed" || !(el instanceof Element)) return;
-  // A frame often begins by moving a resting pointer onto what is now beneath it, which calls for no further frame.
-  if (event.type.startsWith("pointer")) page.since = "hovered";
-  // The next target is checked live, so the focus alone is no reason to walk before each field of a form.
-  if (/focusin|change$/.test(event.type)) page.since = since === "hovered" ? since : "touched";
+function onStateEvent({ target }: Event): void {
+  if (target !== page.overlay?.host) noteChange();
 }
 
 function onMutations(records: MutationRecord[]): void {
-  const counted = new Set<Element>();
-  if (records.length > 100) page.kept.clear();
-  if (page.kept.size) records.forEach(forgetQueries);
-  for (const { target, type, addedNodes, removedNodes } of records) {
-    const el = target instanceof Element
-      ? target
-      : target instanceof ShadowRoot
-      ? target.host
-      : target.parentElement ?? document.documentElement;
+  const { baseline } = page;
+  const changed = new Set<Element>();
+  for (const { target } of records) {
+    const el = target instanceof Element ? target : target.parentElement ?? (target as ShadowRoot).host;
     // The title changes with the marker, and is no part of the view.
-    if (!el || el.localName === "title") continue;
-    const isSheet = ({ nodeName }: Node): boolean => nodeName === "STYLE" || nodeName === "LINK";
-    if (isSheet(el) || [...addedNodes, ...removedNodes].some(isSheet)) markUnsure();
-    if (type === "attributes") markRestyled(el);
-    page.hasNewAttributes ||= type === "attributes";
-    markTouched(el);
-    if (page.revealed.size) lineage(el).forEach((outer) => page.revealed.delete(outer));
-    if (!page.guard && !counted.has(el)) page.restless.set(el, (page.restless.get(el) ?? 0) + 1);
-    counted.add(el);
+    if (el?.localName === "title") continue;
+    noteChange();
+    if (el) changed.add(el);
+    if (baseline?.leftOut.size && !baseline.changed.has(target)) {
+      for (const node of [target, ...lineage(el)]) baseline.changed.add(node);
+    }
   }
+  for (const el of baseline ? [] : changed) page.restless.set(el, (page.restless.get(el) ?? 0) + 1);
 }
 
+/** Takes in the mutations so far, and watches every root of the view for more. */
 function observeChanges(): void {
   page.observer ??= new MutationObserver(onMutations);
   onMutations(page.observer.takeRecords());
-  for (const root of page.view?.roots ?? [document]) {
+  for (const root of page.view.roots) {
     page.observer.observe(root, { subtree: true, childList: true, characterData: true, attributes: true });
   }
-  page.since = "nothing";
 }
 
-/** Has the next walk take these unseen rows of a list; by default, all. */
-function showRows(list: Element, rows?: Node[]): void {
-  const unseen = page.unseen.get(list)!;
-  for (const row of rows ?? unseen) if (!page.touched.has(row as Element) && unseen.delete(row)) page.revealed.add(row);
-  if (!rows || !unseen.size) page.unseen.delete(list);
-  markTouched(list);
-}
-
-/** Walks those unseen rows in which a target may be, going by their raw text and attributes. */
-function walkRowsFor(target: Target): void {
-  const words = target.words ?? target.name ?? target.text;
-  const pattern = words && new RegExp(typesetPattern(words).replaceAll("\\s+", "\\s*"), "iu");
-  const names = ["aria-label", "title", "alt", "placeholder", "value"];
-  const found = attempt(() => selectElements(target)) ?? [];
-  for (const [list, rows] of page.unseen) {
-    if (target.role && !words) showRows(list);
-    if (!pattern) continue;
-    if (pattern.test(list.textContent!)) {
-      for (const row of rows) {
-        if (pattern.test(row.textContent!)) {
-          row instanceof Element ? found.push(row) : showRows(list);
-        }
-      }
-    }
-  }
-  const labelled = pattern ? queryKept(`[${names.join("], [")}], [aria-labelledby]`) : [];
-  const isNamed = (el: Element): boolean =>
-    el.hasAttribute("aria-labelledby") || names.some((name) => (pattern as RegExp).test(el.getAttribute(name) ?? ""));
-  const unwalked = found.concat(labelled.filter(isNamed)).filter((el) => !page.boxes.has(el));
-  const rows = unwalked.length > 1_000 ? undefined : unwalked.flatMap(lineage);
-  for (const list of unwalked.length ? page.unseen.keys() : []) showRows(list, rows);
-  refreshView();
-}
-
-function walkDocument(purpose: Purpose = "locate"): void {
-  const last: View | undefined = page.view;
+function walkDocument(purpose: Purpose): void {
   const withValues = purpose === "read" || purpose === "skim";
+  const { glanceChars, skimChars } = WALK;
+  const listChars = { locate: glanceChars, report: glanceChars, skim: skimChars, fresh: Infinity, read: Infinity };
   onMutations(page.observer?.takeRecords() ?? []);
-  for (const list of page.unseen.keys()) {
-    const rows = page.hasScrolled ? childrenOf(list) : undefined;
-    if (purpose === "read" || purpose === "fresh" || !list.isConnected) showRows(list);
-    else if (rows) showRows(list, rows.slice(...nearScreen(rows)));
-  }
-  const isThorough = withValues || purpose === "fresh";
-  const trusts = {
-    unseen: last?.boxes.length > WALK.largePage / (page.unseen.size ? 10 : 1) && !(page.isUnsure && isThorough),
-    shown: !page.isUnsure && !page.hasNewAttributes && !isThorough,
-  };
-  const old = trusts.unseen || trusts.shown ? last : undefined;
-  const shown = new Map<Element, string>();
-  for (const [el, value] of old?.shown ?? []) {
-    if (!el.isConnected) continue;
-    if (shownValue(el, withValues) !== value) markTouched(el);
-    shown.set(el, value);
-  }
-  const view: View = {
-    text: "",
-    runs: [],
-    boxes: [],
-    walk: (last?.walk ?? 0) + 1,
-    shown,
-    hasFixed: false,
-    controls: [],
-    frames: [],
-    roots: [document],
-  };
-  const walk: Walk = {
-    view,
-    parts: [],
-    length: 0,
-    space: "",
-    cellStart: -1,
-    controlEnd: -1,
-    withValues,
-    old,
-    trusts,
-    fresh: [],
-    isFirst: purpose === "report" && !trusts.unseen && !page.baseline && !page.unseen.size,
-  };
-  page.view = view;
-  if (!old) page.boxes = new Map();
+  const view = page.view = newView();
+  const start = { parts: [], length: 0, space: "", cellStart: -1, controlEnd: -1 };
+  const walk: Walk = { ...start, view, withValues, listChars: listChars[purpose] };
   if (document.documentElement) visit(walk, document.documentElement);
   view.text = walk.parts.join("");
-  view.labels = undefined;
-  if (view.roots.some((root, n) => root !== last?.roots[n])) page.kept.clear();
-  if (page.boxes.size > 1.2 * view.boxes.length) {
-    page.boxes.forEach((box, el) => box.walk === view.walk || page.boxes.delete(el));
-  }
-  view.controls = view.controls.filter((box) => box.isControl ??= isRealControl(box));
+  view.controls = view.controls.filter(isRealControl);
   const standIns = labelledStandIns();
   if (standIns.length) view.controls = [...view.controls, ...standIns].sort((a, b) => a.index - b.index);
   view.modal = findModal();
-  page.suspects = page.suspects.concat(findSuspects(walk.fresh));
-  page.isUnsure &&= Boolean(old);
-  [page.touched, page.restyled].forEach((marks) => marks.clear());
+  page.suspects = page.suspects.concat(findSuspects(view.boxes));
   observeChanges();
-  if (withValues) markChanged();
-  page.hasScrolled = page.hasNewAttributes = false;
+  // What fields hold is no part of the text by which targets are found and changes told.
+  page.isStale = withValues;
 }
 
 function refreshView(): void {
-  if (isViewStale()) walkDocument();
+  if (page.isStale) walkDocument("locate");
 }
 
-/** Brings the view up to date. Everything else in this section works from it. */
+/** Brings the view up to date. Everything else in the page works from it. */
 function look(purpose: Purpose): Look {
-  page.aimed = page.primed = undefined;
-  const reused = Boolean(page.view) && !page.hasScrolled &&
-    (purpose === "locate" ? !isViewStale() : purpose === "report" && page.since === "nothing");
+  const reused = purpose === "locate" && !page.isStale;
   if (!reused) walkDocument(purpose);
-  const secretFields = queryKept("input").filter(isSecret);
+  const secretFields = queryAll("input").filter(isSecret);
   return {
     url: location.href,
     origin,
@@ -3303,7 +2986,6 @@ function look(purpose: Purpose): Look {
     suspects: page.suspects.length,
     secrets: secretFields.map((el) => (el as HTMLInputElement).value),
     hasCredential: secretFields.some(isCredential),
-    isTapped: purpose === "locate" && isTapped(),
   };
 }
 
@@ -3374,7 +3056,7 @@ function markSecret(id: number, as: "login" | "key" = "login"): void {
 
 /** From one pass over the labels: `el.labels` searches the whole document for each field. */
 function labelsOf(el: Element): Element[] {
-  page.view.labels ??= Map.groupBy(queryKept("label"), (label) => (label as HTMLLabelElement).control ?? label);
+  page.view.labels ??= Map.groupBy(queryAll("label"), (label) => (label as HTMLLabelElement).control ?? label);
   return page.view.labels.get(el)?.filter((label) => label !== el) ?? [];
 }
 
@@ -3424,15 +3106,27 @@ function placeholderOf(el: Element): string {
 function nameOf(box: Box): string {
   const { el } = box;
   const holdsValue = /^(textbox|searchbox|combobox|listbox|slider|spinbutton)$/.test(box.role);
-  if (box.name !== undefined) return box.name;
-  const label = labelOf(el);
-  box.isLabelled = label !== "" && !el.hasAttribute("aria-label");
-  return box.name = label || squeeze(nativeName(el)) || (holdsValue ? "" : squeeze(spokenText(el))) ||
+  return box.name ??= labelOf(el) || squeeze(nativeName(el)) || (holdsValue ? "" : squeeze(spokenText(el))) ||
     squeeze(el.getAttribute("title") ?? "") || placeholderOf(el);
 }
 
 function isDisabled(el: Element): boolean {
   return el.matches(":disabled") || Boolean(el.closest("[aria-disabled=true]"));
+}
+
+function submittedForm(el: Element): HTMLFormElement | undefined {
+  const isButton = el instanceof HTMLButtonElement || el instanceof HTMLInputElement;
+  return isButton && /^(submit|image)$/.test(el.type) ? el.form ?? undefined : undefined;
+}
+
+function isField({ role }: Box): boolean {
+  return role !== "link" && role !== "button" && DOM_TABLES.fieldRole.test(role);
+}
+
+function fieldsIn(box: Box): Box[] {
+  const { controls } = page.view;
+  const from = (index: number): number => firstWhere(controls.length, (n) => controls[n].index >= index);
+  return controls.slice(from(box.index), from(box.last + 1)).filter((inner) => isField(inner) && isShown(inner));
 }
 
 function checkedState(el: Element): boolean | undefined {
@@ -3471,6 +3165,20 @@ function valueOf(el: Element): string {
   return el.getAttribute("aria-valuenow") ?? (showsValue ? (el as HTMLElement).innerText ?? "" : "");
 }
 
+/** `tellOfListeners` or `noteHoverCursors` has found that this element takes clicks. */
+function onListener(event: Event): void {
+  const el = event.composedPath()[0];
+  if (!(el instanceof Element) || page.listening.has(el)) return;
+  page.listening.add(el);
+  noteStale();
+}
+
+// ═══ Find ════════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// From a target to the element that it means, or to the candidates between which the agent must choose.
+
+// ─── Items ───
+
 /** The text of the row or card around a box; on a flat page, the text that leads up to it. */
 function contextOf(box: Box): string | undefined {
   if (box.el.matches("optgroup > option")) return box.el.parentElement!.getAttribute("label") ?? undefined;
@@ -3481,14 +3189,36 @@ function contextOf(box: Box): string | undefined {
   return textOf({ ...box, start: Math.max(0, box.start - 60), end: box.start }) || undefined;
 }
 
+function isRowOf(box: Box, control: Box): boolean {
+  const length = box.end - box.start;
+  if (length > 400 || length < control.end - control.start + 3) return false;
+  if (box.el.matches("tr, [role=row]")) return true;
+  return !box.el.matches("form, fieldset, section, td") && isRepeatedUnit(box) && !box.el.closest("[role=menu], nav") &&
+    (hasOwnWords(box) || (control.role !== "link" && descendants(box).some((inner) => inner.role === "link")));
+}
+
+/** The row or card in which a control stands. */
+function rowOf(control: Box): Box | undefined {
+  let outer = control.parent;
+  while (outer && !isRowOf(outer, control)) outer = outer.parent;
+  return outer;
+}
+
 /** What tells one item of a list from the next one that is drawn into the same element. */
-function identityOf(box: Box): { name: string; row: string; scrolled: number } {
-  let [row, scrolled] = ["", 0];
+interface Identity {
+  name: string;
+  row: string;
+  /** How far its panes are scrolled. */
+  scrolled: number;
+}
+
+function identityOf(box: Box): Identity {
+  let scrolled = 0;
   for (let outer = box.parent; outer; outer = outer.parent) {
-    if (!row && isRowOf(outer, box)) row = textOf(outer);
     if (outer.clips || !outer.parent) scrolled += outer.el.scrollTop;
   }
-  return { name: box.role ? nameOf(box) : "", row, scrolled };
+  const row = rowOf(box);
+  return { name: box.role ? nameOf(box) : "", row: row ? textOf(row) : "", scrolled };
 }
 
 /** What a ref's element shows now, if that is not what the agent was told; and whether a list has reused it. */
@@ -3564,7 +3294,7 @@ function twinItems(boxes: Box[]): Item[] {
 
 function usableControls(): Box[] {
   const { controls, modal } = page.view;
-  const inert = boxesFor(queryKept("[inert]"));
+  const inert = boxesFor(queryAll("[inert]"));
   const isInert = (box: Box): boolean =>
     inert.length > 20 ? Boolean(box.el.closest("[inert]")) : inert.some((outer) => contains(outer, box));
   // What comes before a modal is behind it, unless it is a menu, which is drawn wherever its owner is.
@@ -3584,62 +3314,6 @@ function onScreenFirst<T>(entries: T[], count: number, boxOfEntry: (entry: T) =>
   return [...seen, ...others].slice(0, count);
 }
 
-function listControls(
-  count: number,
-  query?: string,
-  offset = 0,
-  regions?: Region[],
-): { total: number; items: Item[]; modal: boolean; gaps: string[] } {
-  let controls = usableControls().filter((box) => isInRegions(box, regions));
-  if (query) {
-    const words = loosely(query).split(" ");
-    const having = (describe: (box: Box) => unknown[]): Box[] =>
-      controls.filter((box) => {
-        const text = loosely(describe(box).join(" "));
-        return words.every((word) => text.includes(word));
-      });
-    const own = (
-      box: Box,
-    ): unknown[] => [
-      box.role,
-      nameOf(box) || (box.role === "combobox" ? textOf(box) : ""),
-      box.el.getAttribute("id"),
-      placeholderOf(box.el),
-    ];
-    controls = nonEmpty(having(own)) ??
-      having((box) => [...own(box), isSecret(box.el) ? "" : valueOf(box.el), contextOf(box)]);
-  }
-  const chosen = controls.length > count ? onScreenFirst(controls, offset + count, (box) => box) : controls;
-  const names = Map.groupBy(query ? chosen : [], nameOf);
-  const items = chosen.map((box) => itemOf(box, (names.get(nameOf(box))?.length ?? 0) > 1));
-  return {
-    total: controls.length,
-    items,
-    modal: Boolean(page.view.modal),
-    gaps: findGaps(regions).filter((gap) => !/code editor/.test(gap)),
-  };
-}
-
-/** `tellOfListeners` or `noteHoverCursors` has found that this element takes clicks. */
-function onListener(event: Event): void {
-  const el = event.composedPath()[0];
-  if (!(el instanceof Element) || page.listening.has(el)) return;
-  page.listening.add(el);
-  markRestyled(el);
-}
-
-/** Some elements get their pointer cursor only once the pointer is over them. */
-function noteHoverCursors(): void {
-  listen();
-  const rules = [...document.styleSheets].flatMap((sheet) => attempt(() => [...sheet.cssRules]) ?? []);
-  for (const rule of rules) {
-    if (!(rule instanceof CSSStyleRule) || rule.style.cursor !== "pointer") continue;
-    const selectors = rule.selectorText.split(",").filter((part) => part.endsWith(":hover"));
-    const marked = attempt(() => document.querySelectorAll(selectors.join().replaceAll(":hover", "")));
-    marked?.forEach((el) => el.dispatchEvent(new Event("meteordroid-listens")));
-  }
-}
-
 // ─── Locating ───
 
 /** Lower is better. Each strategy of the chain adds its place to the rank of its tier. */
@@ -3657,9 +3331,8 @@ interface Query {
   target: Target;
   within?: Target;
   fieldsOnly?: boolean;
-  /** What is to be typed, so that the match can come with a plan. */
+  /** For `prepare`: what is to be typed into the match, or that it is to be clicked. */
   text?: string;
-  /** It is to be clicked, so that the match can come with an aim. */
   aims?: boolean;
 }
 
@@ -3764,18 +3437,8 @@ function passesText(box: Box, test: (text: string) => boolean, whole: boolean): 
     box.kids.some((kid) => "el" in kid && (kid.role || kid.layout === "block" || kid.el.localName === "br"));
 }
 
-function isField({ role }: Box): boolean {
-  return role !== "link" && role !== "button" && DOM_TABLES.fieldRole.test(role);
-}
-
 function isRadioGroup(box: Box): boolean {
   return box.el.matches("[role=radiogroup], fieldset:has([type=radio]):not(:has(input:not([type=radio])))");
-}
-
-function fieldsIn(box: Box): Box[] {
-  const { controls } = page.view;
-  const from = (index: number): number => firstWhere(controls.length, (n) => controls[n].index >= index);
-  return controls.slice(from(box.index), from(box.last + 1)).filter((inner) => isField(inner) && isShown(inner));
 }
 
 /** The field that an element stands for: itself, the editable region or label around it, or the only one inside. */
@@ -4075,11 +3738,13 @@ function uncovered(twins: Box[]): Box[] {
 
 /** The row whose hover may bring out a match that is not drawn: the one named by `within`, or else the only match's. */
 function rowToHover(anchors: Box[], hidden: Element[]): number | undefined {
-  const rowOf = (el: Element): Box | undefined =>
+  const unitAround = (el: Element): Box | undefined =>
     boxesFor(lineage(el)).find((box) =>
       isShown(box) && box.end > box.start && isRepeatedUnit(box) && !box.el.closest("nav")
     );
-  const rows = new Set(anchors.length ? anchors.map((anchor) => rowOf(anchor.el) ?? anchor) : hidden.map(rowOf));
+  const rows = new Set(
+    anchors.length ? anchors.map((anchor) => unitAround(anchor.el) ?? anchor) : hidden.map(unitAround),
+  );
   const [row] = rows;
   return row && rows.size === 1 && (anchors.length || row.el.matches("tr, li, [role=row], [role=listitem]"))
     ? idOf((anchors[0] ?? row).el)
@@ -4115,11 +3780,32 @@ function findAnchors(within: Target): Box[] {
     .filter((box) => layerOf(box) === best.layer);
 }
 
-function locate({ target, within, fieldsOnly, text, aims }: Query): Search {
+/** Walks those left-out rows in which a target may be, going by their raw text and attributes. */
+function walkRowsFor(target: Target): void {
+  const { leftOut } = page.view;
+  const words = target.words ?? target.name ?? target.text;
+  if (target.role && !words) return walkDocument("fresh");
+  const found: Node[] = attempt(() => selectElements(target)) ?? [];
+  if (words) {
+    const pattern = new RegExp(typesetPattern(words).replaceAll("\\s+", "\\s*"), "iu");
+    const names = ["aria-label", "title", "alt", "placeholder", "value"];
+    for (const el of queryAll(`[${names.join("], [")}], [aria-labelledby]`)) {
+      const isNamed = names.some((name) => pattern.test(el.getAttribute(name) ?? ""));
+      if (isNamed || el.hasAttribute("aria-labelledby")) found.push(el);
+    }
+    for (const row of leftOut) if (pattern.test(row.textContent!)) found.push(row);
+  }
+  const rows = found.flatMap((node): Node[] => node instanceof Element ? lineage(node) : [node])
+    .filter((node) => leftOut.has(node));
+  for (const row of rows) page.wantedRows.add(row);
+  if (rows.length) walkDocument("locate");
+}
+
+function locate({ target, within, fieldsOnly }: Query): Search {
   for (const { raw, words, css, xpath } of within ? [target, within] : [target]) {
     if (!words && !attempt(() => selectElements({ raw, css, xpath }))) return { invalid: raw };
   }
-  for (const part of within ? [within, target] : [target]) if (page.unseen.size) walkRowsFor(part);
+  for (const part of within ? [within, target] : [target]) if (page.view.leftOut.size) walkRowsFor(part);
   const search: Search = {};
   let chain: Iterable<Matches> = targetMatches(target, fieldsOnly);
   const anchors = within ? findAnchors(within) : [];
@@ -4150,26 +3836,10 @@ function locate({ target, within, fieldsOnly, text, aims }: Query): Search {
   const passage = (controlAround(boxes[0])?.role ?? "textbox") === "textbox" ? words : undefined;
   const drift = target.id ? driftOf(boxes[0]) : undefined;
   const items = twinItems(onScreenFirst(boxes, agree ? 1 : LIMITS.candidates, (box) => box));
-  // While other frames are searched, a plan or an aim could go out of date.
-  const sole = page.view.frames.length || !agree ? undefined : items[0].ref as number;
-  const plan = sole && text !== undefined ? planFill(sole, text) : undefined;
-  // What is veiled is hovered first, and aimed at anew.
-  const aim = sole && aims && layer !== LAYER.veiled ? aimInPlace(sole, aimByMatch({ passage, rank })) : undefined;
   return {
     ...search,
     row: layer === LAYER.veiled ? rowToHover(anchors, boxes.map((box) => box.el)) : undefined,
-    best: {
-      layer,
-      rank,
-      strategy,
-      items,
-      total: boxes.length,
-      outcome: agree ? outcome : undefined,
-      drift,
-      passage,
-      plan,
-      aim,
-    },
+    best: { layer, rank, strategy, items, total: boxes.length, outcome: agree ? outcome : undefined, drift, passage },
   };
 }
 
@@ -4248,11 +3918,8 @@ function wordingOf(id: number, fieldsOnly: boolean): Wording | undefined {
   if (!box) return undefined;
   const parse = (raw: string): Target => {
     const [, role, name] = raw.match(/^role=(\w+)\[name=(.*)\]$/) ?? [];
-    return role
-      ? { raw, role, name: JSON.parse(name) }
-      : raw.startsWith("css=")
-      ? { raw, css: raw.slice(4) }
-      : { raw, words: raw };
+    if (role) return { raw, role, name: JSON.parse(name) };
+    return raw.startsWith("css=") ? { raw, css: raw.slice(4) } : { raw, words: raw };
   };
   const finds = (words: string, within?: string): boolean => {
     const { best } = locate({ target: parse(words), within: within ? parse(within) : undefined, fieldsOnly });
@@ -4261,7 +3928,7 @@ function wordingOf(id: number, fieldsOnly: boolean): Wording | undefined {
       hit && (outcomeOf(hit) === outcomeOf(box) || (contains(box, hit) && !hit.el.matches("a[href], button, input"))),
     );
   };
-  const row = boxesFor(lineage(box.el)).slice(1).find((outer) => isRowOf(outer, box));
+  const row = rowOf(box);
   const pieces = (row ? [row, ...descendants(row)] : []).flatMap((part) => part.kids)
     .flatMap((kid) => "text" in kid && !contains(box, kid.box) ? head(squeeze(kid.text), 80) : []).filter((text) =>
       /[\p{L}\d]{2}/u.test(text)
@@ -4283,6 +3950,10 @@ function wordingOf(id: number, fieldsOnly: boolean): Wording | undefined {
   }
   return { words: alone ?? cssPathOf(box.el), alone: alone ?? cssPathOf(box.el) };
 }
+
+// ═══ Read ════════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// The view as text, Markdown or an article, and what that leaves out.
 
 // ─── Regions ───
 
@@ -4351,6 +4022,18 @@ function editorBox(input: Box): Box {
   let box = input;
   while (box.parent && box.end - box.start < 2 && box.index > input.index - 200) box = box.parent;
   return box;
+}
+
+/** Sends a clipboard event without touching the clipboard. Undefined unless an editor handled it. */
+function clipboardEvent(type: "paste" | "copy", text = ""): string | undefined {
+  const clipboardData = new DataTransfer();
+  if (text) clipboardData.setData("text/plain", text);
+  const event = new ClipboardEvent(type, { clipboardData, bubbles: true, cancelable: true, composed: true });
+  focusedElement()?.dispatchEvent(event);
+  if (event.defaultPrevented) return clipboardData.getData("text/plain");
+  // Older editors put the selection into their unseen field, and leave the copying to the browser.
+  const field = focusedElement();
+  return type === "copy" && field instanceof HTMLTextAreaElement ? field.value : undefined;
 }
 
 /** An editor draws only some of its lines, and numbers them, so it is asked for a copy of them all. */
@@ -4560,8 +4243,6 @@ const ARTICLE_SIGNS = {
   small: /\b(breadcrumbs?|pagination|pager|skip|copyright)\b/,
   /** What a style sheet would hide, had it been loaded. */
   unseen: /\b(sr only|visually ?hidden|screen ?reader\w*|off ?screen|u hidden)\b/,
-  /** What marks one of several copies. */
-  variant: /\b(mobile|desktop|cloned?|duplicate)\b/g,
   /** A notice about cookies may be the longest prose on its page. */
   notice: /\b(cookies?|consent|gdpr|privacy (banner|notice|center))\b/,
   /** What surrounds each post of a thread, and each tile of a shop. */
@@ -4579,19 +4260,9 @@ const ARTICLE_SIGNS = {
   /** The heading of a section that leads elsewhere. */
   elsewhere:
     /^(related|similar|recommended|recently viewed|trending|most (read|popular)|popular (posts|articles|stories|searches)|more (from|like|stories|articles|news|to (read|explore))|you (may|might)( also)? (like|enjoy|be interested|need)|(customers|people|others) (who|also)|frequently bought|(read|up) next|also (read|like)|latest (posts|articles|stories|news)|recent (posts|articles)|subscribe|sign up (for|to)|join our|follow us|share this|about the author|leave a (reply|comment))\b/i,
-  /** The start of a line that leads elsewhere from the middle of an article: "Related: …". */
-  signpost: /^\W*(related( \w+)?|read( more| also| next)?|also read|more|watch|don.t miss)\s*[:|>»–—]/i,
-  /** All of a line that marks an advertisement's place. */
-  advert: /^\W*(advertisement|(story|article) continues( \w+){1,3}|anzeige|publicité|publicidade?)\W*$/i,
   /** An address that passes the page on to a network or by mail. */
   sharing:
     /^mailto:\?|\/(sharer|intent\/(tweet|post|compose)|shareArticle|share-offsite|pin\/create)\b|\/(share|submit|send)\/?\?(url|text)=/i,
-  /** A story's closing line that asks for followers, reserves rights or lists its tags. */
-  plea:
-    /^\W*(follow|subscribe|sign up)\b.*\b(twitter|facebook|instagram|pinterest|youtube|linkedin)\b|^\W*(get|join|subscribe|sign up)\b.*\b(newsletters?|your inbox)\b|^\W*(©|copyright \W*\d{4}|(tags|tagged|topics|filed under)\s*:)/i,
-  /** The words of a story's toolbar: "Share this story", "12 comments", "4 min read". */
-  toolWord:
-    /^(share[sd]?|tweet|print|e?mail|save|comments?|facebook|twitter|linkedin|pinterest|whatsapp|reddit|copy|link|min(ute)?s?|read|this|story|article|on|via|\d+k?)$/i,
   comments: /\b([ck]omm?ent(s|list|aires|are|arios|i)?|disqus|replies|respond|discussion)\b/,
   /** Text of at least this length in one block, mostly outside links, is prose. */
   proseChars: 60,
@@ -4669,17 +4340,6 @@ function isTeaserList(box: Box): boolean {
   return entries.length >= 3 && entries.filter(isTeaser).length >= Math.max(3, entries.length * 0.7);
 }
 
-/** Four or more like tiles, each with a link, and with a picture, a price or a teaser. */
-function isGrid(box: Box): boolean {
-  if (box.kids.length < 4 || box.layout !== "block") return false;
-  const isTile = (tile: Box): boolean =>
-    tile.end - tile.start > 15 && tile.end - tile.start < 800 && tile.el.matches("a, :has(a)") &&
-    (tile.el.matches(":has(img, h2, h3, h4)") || pricesIn(textOf(tile)).length > 0);
-  return [...Map.groupBy(childBoxes(box).filter(isTile), ({ el }) => el.localName).values()].some((tiles) =>
-    tiles.length >= 4
-  );
-}
-
 /** What a page calls itself to search engines. Many call every page an article, and some of those a collection too. */
 function declaredKind(): "article" | "product" | undefined {
   const type = document.querySelector("meta[property='og:type']")?.getAttribute("content") ?? "";
@@ -4688,21 +4348,6 @@ function declaredKind(): "article" | "product" | undefined {
   if (type.startsWith("product")) return "product";
   const stories = data.match(/"@type"\s*:\s*"((News)?Article|BlogPosting)"/g);
   return type === "article" || stories?.length === 1 ? "article" : undefined;
-}
-
-/** The grids that a page is about: they say as much as a part of its prose. */
-function findListing(skip: Set<Box>, proseChars: number): Box[] {
-  const { boxes } = page.view;
-  const [scope, grids] = [mainLandmark() ?? boxes[0], [] as Box[]];
-  for (let n = scope.index; n <= scope.last; n++) {
-    if (!skip.has(boxes[n]) && !isGrid(boxes[n])) continue;
-    if (!skip.has(boxes[n])) grids.push(boxes[n]);
-    n = boxes[n].last;
-  }
-  return grids.reduce((sum, { start, end }) => sum + end - start, 0) >
-      proseChars * (proseChars < ARTICLE_SIGNS.longArticleChars ? 0.25 : 0.6)
-    ? grids
-    : [];
 }
 
 /** A section of links or a form under a heading such as "You may also like". */
@@ -4725,17 +4370,6 @@ function leadsElsewhere(box: Box): boolean {
     Boolean(box.el.querySelector("a, input"));
 }
 
-/** A line that is only a label and a headline, or marks an advertisement. */
-function isSignpost(box: Box): boolean {
-  if (box.layout !== "block" || box.end - box.start > 250) return false;
-  const text = textOf(box), [label] = text.match(ARTICLE_SIGNS.signpost) ?? [];
-  const linked = (): number =>
-    descendants(box).reduce((sum, { role, start, end }) => sum + (role === "link" ? end - start : 0), 0);
-  return label
-    ? text.slice(label.length).trim().split(" ").length > 3 && linked() > (text.length - label.length) * 0.7
-    : ARTICLE_SIGNS.advert.test(text);
-}
-
 /** The words of a box's class and id that tell what it is. */
 function tellingNames(box: Box, { chars, links, prose }: Weights): string {
   const { el, index: n } = box;
@@ -4755,7 +4389,7 @@ function isSureFurniture(box: Box, names: string, { prose }: Weights): boolean {
   const isTrimming = prose[n] < 300 && size < 1_500 && ARTICLE_SIGNS.trimmings.test(names) &&
     !el.querySelector("h1, table, pre");
   const isUnseen = size < 200 && ARTICLE_SIGNS.unseen.test(namesOf(box)) && !el.matches("[class*=not-sr]");
-  return isNotice || isTrimming || isUnseen || isSignpost(box) ||
+  return isNotice || isTrimming || isUnseen ||
     (prose[n] < prose[0] * 0.4 && leadsElsewhere(box));
 }
 
@@ -4820,31 +4454,8 @@ function findMenus(main: Box, { chars, links, prose }: Weights, teasers: Box[]):
   return [...inside.filter(isMenu), ...teasers].filter((box) => box.end <= from || box.start >= to);
 }
 
-/** What stands around a story's paragraphs inside its box: toolbars, a note on the author, a plea to subscribe. */
-function findTrappings(parts: Box[], { prose }: Weights): Box[] {
-  const blocks = parts.flatMap((part) => [part, ...descendants(part)]).filter(({ layout, start, end }) =>
-    layout === "block" && end > start && end - start < 1_200
-  );
-  const paragraphs = blocks.filter((box) => prose[box.index] && box.el.localName === "p");
-  const [from, to, { start, end }] = [paragraphs[0]?.start ?? 0, paragraphs.at(-1)?.end ?? Infinity, parts.at(-1)!];
-  const isToolbar = (box: Box): boolean => {
-    const words = box.end <= from || box.start >= to ? textOf(box).match(/[\p{L}\d]+/gu) ?? [] : [];
-    return words.some((word) => /^\D/.test(word)) && words.every((word) => ARTICLE_SIGNS.toolWord.test(word)) &&
-      !box.el.closest("h1, h2, h3, h4, pre, table");
-  };
-  const classesOf = ({ el }: Box): string[] => el.getAttribute("class")?.match(/\S+/g) ?? [];
-  // A thread marks its starter's posts as the author's too, but they share a class with the others.
-  const isBiography = (box: Box): boolean =>
-    prose[box.index] > 0 && /\b(author|vcard)\b/.test(namesOf(box)) &&
-    !childBoxes(box.parent!).some((kid) => kid !== box && classesOf(kid).some((name) => classesOf(box).includes(name)));
-  const isClosing = (box: Box): boolean =>
-    box.start > Math.max(end - 1_500, (start + end) / 2) && !box.el.matches(":is(blockquote, pre, li, td) *, li") &&
-    (isBiography(box) || (box.end - box.start < 300 && ARTICLE_SIGNS.plea.test(textOf(box))));
-  return blocks.filter((box) => isToolbar(box) || isClosing(box));
-}
-
 function mainLandmark(): Box | undefined {
-  const [main, other] = boxesFor(queryKept(DOM_TABLES.main)).filter((box) => box.end > box.start);
+  const [main, other] = boxesFor(queryAll(DOM_TABLES.main)).filter((box) => box.end > box.start);
   return !other || contains(main, other) ? main : undefined;
 }
 
@@ -4915,14 +4526,9 @@ function findArticle(): Article {
   if (isScrap || prose[core.index] < Math.max(200, chars[core.index] * 0.2)) {
     return withoutArticle(whole, sorted.furniture);
   }
-  // Beside an article or a product, by the page's own word or by its markup, a grid leads elsewhere.
-  const isOneThing = kind
-    ? prose[core.index] > 500
-    : prose[core.index] > 1_000 && core.el.matches("article, article *, :has(article h1)");
   // Prose outside the main landmark may be a banner's, and is not all that there is.
   const isAstray = !contains(whole, core) && !contains(core, whole) && whole.end - whole.start > 500;
-  const listed = isAstray ? [whole] : isOneThing ? [] : findListing(skip, prose[core.index]);
-  const wanted = [...listed, ...isLong ? [] : sorted.comments.filter((box) => chars[box.index] > 0)];
+  const wanted = [...isAstray ? [whole] : [], ...isLong ? [] : sorted.comments.filter((box) => chars[box.index] > 0)];
   const plain = ({ index }: Box): number => chars[index] - links[index];
   // What stands around a story is known well enough to be left out, however little it is.
   const isStory = isLong && kind === "article";
@@ -4932,12 +4538,9 @@ function findArticle(): Article {
     links[outer.index] - links[core.index] < ARTICLE_SIGNS.trifleChars;
   let main = core;
   while (main.parent && (wanted.some((box) => !contains(main, box)) || isTrifle(main.parent))) main = main.parent;
-  const isListed = (menu: Box): boolean => listed.some((grid) => contains(grid, menu) || contains(menu, grid));
-  for (const menu of findMenus(main, weights, sorted.teasers)) if (!isListed(menu)) skip.add(menu);
-  const parts = [...findOpening(main, weights, skip), main];
-  for (const box of isStory && !listed.length ? findTrappings(parts, weights) : []) skip.add(box);
+  for (const menu of findMenus(main, weights, sorted.teasers)) if (!isAstray || !contains(whole, menu)) skip.add(menu);
   return {
-    parts,
+    parts: [...findOpening(main, weights, skip), main],
     skip,
     commentsLeftOut: isLong && sorted.comments.some((box) => box.end - box.start > 200),
   };
@@ -4976,34 +4579,6 @@ function findIdleLinks(kept: Box[]): Box[] {
   return links.filter((link) => isIdle(link) && !isInProse(link));
 }
 
-/**
- * The second of two blocks with the same text, as a page has them for two widths or for an endless carousel. A log, a
- * statement and a reference repeat themselves too, but with no such class, and not as a whole teaser.
- */
-function findCopies(kept: Box[]): Box[] {
-  const [firsts, copies] = [new Map<string, Box>(), [] as Box[]];
-  const headlineOf = ({ el }: Box): string | null | undefined =>
-    el.querySelector("a[href]:not([href^='#']):is(:is(h2, h3, h4) *, :has(h2, h3, h4))")?.getAttribute("href");
-  const isSameTeaser = (box: Box, first: Box): boolean =>
-    box.end - box.start > 100 && Boolean(headlineOf(box)) && headlineOf(box) === headlineOf(first);
-  const variantOf = (box: Box): string =>
-    String(`${namesOf(box)} ${namesOf(box.parent!)}`.match(ARTICLE_SIGNS.variant));
-  const isCopy = (box: Box, first: Box): boolean => isSameTeaser(box, first) || variantOf(box) !== variantOf(first);
-  let closedUpTo = -1;
-  for (const box of kept) {
-    if (box.index <= closedUpTo || box.end - box.start < 20) continue;
-    if (box.layout === "row" || box.el.localName === "pre") closedUpTo = box.last;
-    else if (box.layout === "block" && box.end - box.start < 5_000) {
-      const text = textOf(box), first = firsts.get(text);
-      if (!first) firsts.set(text, box);
-      if (!first || contains(first, box) || !isCopy(box, first) || box.el.querySelector("pre")) continue;
-      copies.push(box);
-      closedUpTo = box.last;
-    }
-  }
-  return copies;
-}
-
 /** The quotations of what the article has in another place too: earlier posts, and pull quotes. */
 function findRequoted(kept: Box[]): Box[] {
   const { text, runs } = page.view;
@@ -5029,17 +4604,15 @@ function showFolded(): void {
   const folded = queryAll("details:not([open], :is(nav, aside, header, footer) *)").filter(holdsText);
   if (!folded.length) return;
   page.unfolded = new Set(folded);
-  folded.forEach(markTouched);
   walkDocument("read");
   page.unfolded = undefined;
-  folded.forEach(markTouched);
 }
 
 function readArticle(): Pick<Sheet, "text" | "frames" | "commentsLeftOut"> {
   showFolded();
   const article = findArticle();
   const { parts, skip, commentsLeftOut } = article;
-  for (const search of [findIdleLinks, findCopies]) search(keptBoxes(article)).forEach((box) => skip.add(box));
+  for (const link of findIdleLinks(keptBoxes(article))) skip.add(link);
   const abridge = new Set(findRequoted(keptBoxes(article)));
   return { ...renderMarkdown(parts, { skip, abridge, frames: [], isArticle: true }), commentsLeftOut };
 }
@@ -5065,17 +4638,6 @@ interface Sheet {
   rest?: number;
 }
 
-/** The text of a file that was saved as UTF-8 or windows-1252, and was decoded as the latter. */
-function redecode(text: string): string {
-  if (document.characterSet !== "windows-1252" || !/[\u0080-\uffff]/.test(text)) return text;
-  const high = new TextDecoder("windows-1252").decode(Uint8Array.from({ length: 32 }, (_, n) => 128 + n));
-  const bytes = Uint8Array.from(
-    text,
-    (character) => character < "\u0100" ? character.charCodeAt(0) : 128 + high.indexOf(character),
-  );
-  return attempt(() => new TextDecoder("utf-8", { fatal: true }).decode(bytes)) ?? text;
-}
-
 /** The source of a JSON, XML or plain text answer, which Chrome wraps in a viewer. */
 function sourceText(): string | undefined {
   const type = document.contentType;
@@ -5085,7 +4647,7 @@ function sourceText(): string | undefined {
       new XMLSerializer().serializeToString(document);
     return xml.replace(/<\/?meteordroid-overlay[^>]*>/g, "");
   }
-  return /^text\/|json|javascript/.test(type) ? redecode(document.querySelector("pre")?.textContent ?? "") : undefined;
+  return /^text\/|json|javascript/.test(type) ? document.querySelector("pre")?.textContent ?? "" : undefined;
 }
 
 /** Whether a pane has far more room to scroll than its drawn lines take, as one does that draws only what is in view. */
@@ -5125,10 +4687,10 @@ function findGaps(regions?: Region[]): string[] {
     boxes.some((box) =>
       box.clips && near(box) && !(own && (contains(own, box) || contains(box, own))) && drawsOnlySome(box)
     ) ||
-    boxesFor(queryKept("[aria-rowcount], [aria-setsize]")).some((box) =>
+    boxesFor(queryAll("[aria-rowcount], [aria-setsize]")).some((box) =>
       !box.el.previousElementSibling && near(box) && isCounted(box)
     );
-  const hasCanvas = boxesFor(queryKept("canvas")).some((box) =>
+  const hasCanvas = boxesFor(queryAll("canvas")).some((box) =>
     near(box) && box.el.clientWidth >= 200 && box.el.clientHeight >= 100 &&
     getComputedStyle(box.el).pointerEvents !== "none"
   );
@@ -5147,6 +4709,42 @@ function findGaps(regions?: Region[]): string[] {
       ? "The page has drawn nothing yet: it is still loading, or its script did not run."
       : "",
   ].filter(Boolean);
+}
+
+function listControls(
+  count: number,
+  query?: string,
+  offset = 0,
+  regions?: Region[],
+): { total: number; items: Item[]; modal: boolean; gaps: string[] } {
+  let controls = usableControls().filter((box) => isInRegions(box, regions));
+  if (query) {
+    const words = loosely(query).split(" ");
+    const having = (describe: (box: Box) => unknown[]): Box[] =>
+      controls.filter((box) => {
+        const text = loosely(describe(box).join(" "));
+        return words.every((word) => text.includes(word));
+      });
+    const own = (
+      box: Box,
+    ): unknown[] => [
+      box.role,
+      nameOf(box) || (box.role === "combobox" ? textOf(box) : ""),
+      box.el.getAttribute("id"),
+      placeholderOf(box.el),
+    ];
+    controls = nonEmpty(having(own)) ??
+      having((box) => [...own(box), isSecret(box.el) ? "" : valueOf(box.el), contextOf(box)]);
+  }
+  const chosen = controls.length > count ? onScreenFirst(controls, offset + count, (box) => box) : controls;
+  const names = Map.groupBy(query ? chosen : [], nameOf);
+  const items = chosen.map((box) => itemOf(box, (names.get(nameOf(box))?.length ?? 0) > 1));
+  return {
+    total: controls.length,
+    items,
+    modal: Boolean(page.view.modal),
+    gaps: findGaps(regions).filter((gap) => !/code editor/.test(gap)),
+  };
 }
 
 /** What a page whose script did not run offers to a browser without scripts. Parsing it runs and loads nothing. */
@@ -5175,8 +4773,8 @@ function readSheet(format: Format, regions?: Region[]): Sheet {
     };
   }
   sheet.gaps = findGaps(regions);
-  if (view.skipped) {
-    const { at, chars } = view.skipped;
+  if (view.missing) {
+    const { at, chars } = view.missing;
     const frames = view.frames.filter((box) => box.start < at).map((box) => idOf(box.el));
     return { ...sheet, text: view.text.slice(0, at), frames, rest: view.text.length - at + chars };
   }
@@ -5274,6 +4872,10 @@ function readAlone(format: Format): FrameSheet {
   };
 }
 
+// ═══ Act ═════════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// Where input has to go, and what it would do there: the evidence that the gate weighs, and the facts for the card.
+
 // ─── Aiming ───
 
 /** The element that a press is meant for, as it was when it was judged. */
@@ -5317,19 +4919,6 @@ interface Obstacle {
   obstacle: string;
 }
 
-function nextFrame(): Promise<void> {
-  return new Promise((resolve) => {
-    requestAnimationFrame(() => resolve());
-    // A frame of another site gets no animation frames while it is out of view.
-    setTimeout(resolve, 100);
-  });
-}
-
-/** By then, what the page does in a frame has been drawn. */
-function twoFrames(): Promise<void> {
-  return nextFrame().then(nextFrame);
-}
-
 function nameOfElement(el: Element): string {
   const box = boxFor(el);
   return box ? (box.role && nameOf(box)) || labelOf(el) || textOf(box) : squeeze(labelOf(el) || el.textContent!);
@@ -5343,14 +4932,9 @@ function activatedBy(hit: Element): Element | undefined {
   }
 }
 
-function submittedForm(el: Element): HTMLFormElement | undefined {
-  const isButton = el instanceof HTMLButtonElement || el instanceof HTMLInputElement;
-  return isButton && /^(submit|image)$/.test(el.type) ? el.form ?? undefined : undefined;
-}
-
 function fieldsOfForm(form: Element): Element[] {
   const listed = form instanceof HTMLFormElement ? Reflect.get(HTMLFormElement.prototype, "elements", form) : [];
-  return [...listed, ...queryKept("input, iframe").filter((el) => lineage(el).includes(form))];
+  return [...listed, ...queryAll("input, iframe").filter((el) => lineage(el).includes(form))];
 }
 
 /** A frame counts as filled in, since what it holds cannot be seen from here. */
@@ -6171,18 +5755,6 @@ function insertSecret(id: number, text: string): void {
   if (elementOf(id)) setValue(id, text);
 }
 
-/** Sends a clipboard event without touching the clipboard. Undefined unless an editor handled it. */
-function clipboardEvent(type: "paste" | "copy", text = ""): string | undefined {
-  const clipboardData = new DataTransfer();
-  if (text) clipboardData.setData("text/plain", text);
-  const event = new ClipboardEvent(type, { clipboardData, bubbles: true, cancelable: true, composed: true });
-  focusedElement()?.dispatchEvent(event);
-  if (event.defaultPrevented) return clipboardData.getData("text/plain");
-  // Older editors put the selection into their unseen field, and leave the copying to the browser.
-  const field = focusedElement();
-  return type === "copy" && field instanceof HTMLTextAreaElement ? field.value : undefined;
-}
-
 /** What a field holds, and whether that is the text. An editor's unseen input holds nothing that could tell. */
 function readBack(
   id: number,
@@ -6239,6 +5811,19 @@ function describeFocus(): Focus {
     enterIsFree: isEnterFree(el),
     readOnly: el.matches(":is(input, textarea)[readonly]"),
   };
+}
+
+/** A step's first call to the page: finds the target, and where nothing can come between, aims at it or plans its filling. */
+function prepare(query: Query): Search {
+  const search = locate(query);
+  const { best } = search;
+  // While other frames are searched, a plan or an aim could go out of date.
+  if (!best?.outcome || page.view.frames.length) return search;
+  const id = best.items[0].ref as number;
+  if (query.text !== undefined) best.plan = planFill(id, query.text);
+  // What is veiled is hovered first, and aimed at anew.
+  if (query.aims && best.layer !== LAYER.veiled) best.aim = aimInPlace(id, aimByMatch(best));
+  return search;
 }
 
 // ─── Uploads ───
@@ -6304,14 +5889,6 @@ interface Facts {
   within?: [Surroundings["kind"], string];
   amount?: string;
   text?: string;
-}
-
-function isRowOf(box: Box, control: Box): boolean {
-  const length = box.end - box.start;
-  if (length > 400 || length < control.end - control.start + 3) return false;
-  if (box.el.matches("tr, [role=row]")) return true;
-  return !box.el.matches("form, fieldset, section, td") && isRepeatedUnit(box) && !box.el.closest("[role=menu], nav") &&
-    (hasOwnWords(box) || (control.role !== "link" && descendants(box).some((inner) => inner.role === "link")));
 }
 
 /** A control's row, else its dialog, else its form, else the nearest box that says anything. */
@@ -6413,587 +5990,22 @@ function confirmationOf(hit: Element): { asks: boolean; words: string } | undefi
   return others.some((other) => isDismissal(nameOf(other))) || /[?？]/.test(around.text) ? { asks, words } : undefined;
 }
 
-// ─── The held step ───
-
-/** Something that the page began and the guard has stopped. */
-interface Withheld {
-  /** Only a request has these: all that it would send, and the way to fail it. */
-  signature?: string;
-  fail?(): void;
-  send(): void;
-}
-
-/** The step that waits for the person, as this document knows it. */
-interface Held {
-  /** The control that the card speaks of, and the one that the agent aimed at. */
-  el?: Element;
-  subject?: Element;
-  facts: Facts;
-  /** What an allowance is bound to. It may hold secrets, and never leaves the page. */
-  print?: string;
-  withheld: Withheld[];
-  outline?: Animation;
-  watchdog?: ReturnType<typeof setInterval>;
-}
-
-/** The form's values, the amount, and the row without its times, which tick. */
-function printOf(el: Element): string {
-  const { control, within, amount } = factsOf(el);
-  const values = fieldsAround(el).filter((field) =>
-    !/captcha|turnstile|token|nonce|csrf/i.test(field.getAttribute("name") ?? "")
-  )
-    .map((field) => [checkedState(field), field instanceof HTMLSelectElement ? field.value : valueOf(field)]);
-  const times = /\d+:\d\d(:\d\d)?|\b(\d+|an?) ?(s|sec\w*|m|min\w*|h|hours?)\b|\b(just )?now\b/gi;
-  return JSON.stringify([
-    control?.replace(times, ""),
-    amount,
-    within?.[0] !== "form" && within?.[1].replace(times, ""),
-    values,
-  ]);
-}
-
-/** Whether the step is still what the card showed. A control that was only drawn again is followed. */
-function isHeldIntact(): boolean {
-  const { held } = page;
-  if (!held?.el || !held.print) return Boolean(held);
-  refreshView();
-  if (boxFor(held.el)) return printOf(held.el) === held.print;
-  const twins = page.view.controls.filter((box) =>
-    cut(nameOf(box), 80) === held.facts.control && printOf(box.el) === held.print
-  );
-  if (twins.length !== 1) return false;
-  if (held.subject === held.el) held.subject = twins[0].el;
-  held.el = twins[0].el;
-  if (held.outline) outlineHeld(true);
-  return true;
-}
-
-/** An animation draws the outline, so that the page's own attributes and styles stay as they are. */
-function outlineHeld(isOn: boolean): void {
-  const { held } = page;
-  if (!held?.el) return;
-  const style = { outline: "3px solid #f59e0b", outlineOffset: "2px", boxShadow: "inset 0 0 0 1px #f59e0b" };
-  held.outline?.cancel();
-  held.outline = isOn ? (boxFor(held.el)?.face ?? held.el).animate([style, style], { fill: "forwards" }) : undefined;
-}
-
-/** Notes the step that is now held and brings its control into view. The guard may have begun the note already. */
-function markHeld(id: number | undefined, byGuard: boolean): Facts {
-  // The gate has let no input through, so the next press is the person's.
-  if (!byGuard) page.primed = undefined;
-  const subject = id ? elementOf(id) : undefined;
-  if (!byGuard) dropHeld();
-  refreshView();
-  const held = page.held ??= { el: subject, facts: subject ? factsOf(subject) : {}, withheld: [] };
-  held.subject = subject;
-  const box = held.el && boxFor(held.el);
-  if (!box) return held.facts;
-  // A request is what it is, whatever becomes of the form or the row that it came from.
-  if (!held.withheld.some((entry) => entry.signature)) held.print = printOf(box.el);
-  if (!isOnScreen(box)) reveal(idOf(box.el));
-  // In a low window, the card needs all the room below it.
-  const around = surroundingsOf(box.el)?.box.el;
-  if (window === top && innerHeight < 480 && around && around.clientHeight < innerHeight - 120) {
-    around.scrollIntoView({ block: "start", behavior: "instant" });
-  }
-  held.watchdog ??= setInterval(() => isHeldIntact() || lapse("page"), 500);
-  return held.facts;
-}
-
-function lapse(by: "page" | "person"): void {
-  dropHeld(by === "page");
-  notify({ type: "lapsed", by });
-}
-
-/** A failed request is often tried again at once. Right after the person's input that would pass for theirs. */
-function dropHeld(fails = true): void {
-  const { held } = page;
-  outlineHeld(false);
-  clearInterval(held?.watchdog);
-  page.held = undefined;
-  for (const { signature, fail } of held?.withheld ?? []) {
-    if (signature) page.dropped.add(signature);
-    if (fails) fail?.();
-  }
-}
-
-/** Lets go what the guard has stopped, once. False if it is no longer there. */
-function releaseHeld(): boolean {
-  const withheld = page.held?.withheld.splice(0) ?? [];
-  dropHeld();
-  for (const entry of withheld) entry.send();
-  return withheld.length > 0;
-}
-
-/** What the guard stopped needed no asking after all, and neither does what follows from it. */
-function letGoUnasked(): void {
-  page.guard = page.scriptGuard = undefined;
-  releaseHeld();
-}
-
-/** What the gate needs to know of a step's element, once there is a verdict or an approval to match it with. */
-function inspect(id: number): { facts: Facts; isHeld: boolean; confirmation?: ReturnType<typeof confirmationOf> } {
-  const el = elementOf(id) ?? document.documentElement;
-  return { facts: factsOf(el), isHeld: page.held?.subject === el, confirmation: confirmationOf(el) };
-}
-
-// ─── The guard ───
-
-/** While an action runs, its events are judged before the page sees them. */
-interface GuardOrders {
-  serial: number;
-  frameId: string;
-  rules: Rules;
-  /** The step was approved, so its consequences pass too. Approved only as a confirmation, all but a payment. */
-  passes?: "all" | "unpaid";
-  /** With "pointer", a press that misses the aimed element is cancelled. In other frames every press is a miss. */
-  input: "pointer" | "drag" | "keys" | "script" | "none";
-  isAimedHere?: boolean;
-  /** What the gate saw of the step's control, to be weighed again with each request. */
-  effect?: Effect;
-  subject?: number;
-  /** Text is for the subject alone, wherever the focus jumps. */
-  fills?: boolean;
-  /** A script that may go on after its call, so that later requests are its own too. */
-  lingers?: boolean;
-  /** The document is the answer to a form, which a reload would send again. */
-  wasPosted?: boolean;
-}
-
-interface Guard extends GuardOrders {
-  aimed?: Aimed;
-  press?: "missed" | "pressed" | "clicked" | "halved";
-  refused?: boolean;
-  /** The page has begun a request or a navigation. */
-  hasAsked?: boolean;
-  /** Is told when the press has become a click, or has ended without. */
-  onPressEnd?(): void;
-  /** What `frameCues` gave in the frame that followed the click, unless the page has changed since. */
-  drawn?: string;
-}
-
-/** What the guard has stopped, and the address of the document in which it did. */
-interface Refusal {
-  type: "refused";
-  verdict: Verdict;
-  /** Its method and path, if it is a request that the page believes to be under way. */
-  request?: string;
-  frameId: string;
-  url: string;
-}
-
-/** What the page tells the server. Only this world has the binding. */
-type Notice =
-  | { type: "stop" | "resume" | "allow" | "refuse" | "trust" | "download" | "steps" | "print" }
-  | { type: "input"; by: "key" | "pointer" }
-  | { type: "lapsed"; by: "page" | "person" }
-  | { type: "secret" | "invalid" | "copied" | "prompt"; value: string }
-  | Refusal;
-
-function notify(notice: Notice): void {
-  (globalThis as { meteordroidNotify?: (json: string) => void }).meteordroidNotify?.(JSON.stringify(notice));
-}
-
-function cancel(event: Event): void {
-  event.preventDefault();
-  event.stopImmediatePropagation();
-}
-
-function guardsVerdict({ passes, rules }: Guard, effect: Effect): Verdict | undefined {
-  const verdict = passes === "all" ? undefined : verdictOf(effect, rules);
-  return passes && verdict?.stake !== "money" ? undefined : verdict;
-}
-
-/** Keeps what was stopped for the person to decide on. The card tells of the page as it was before the step. */
-function withhold(guard: Guard, verdict: Verdict, el: Element | undefined, entry: Withheld, request?: string): void {
-  if (!guard.refused || !page.held) {
-    dropHeld();
-    page.held = { el, facts: el && page.view ? factsOf(el) : {}, withheld: [] };
-  }
-  guard.refused = true;
-  page.held.withheld.push(entry);
-  notify({ type: "refused", verdict, request, frameId: guard.frameId, url: documentUrl() });
-}
-
-/** Stops an event that needs the person. Once they allow it, `send` does what it would have done. */
-function judgeEvent(event: Event, guard: Guard, effect: Effect, hit: Element, send?: () => void): void {
-  const verdict = guardsVerdict(guard, effect);
-  if (!verdict) return;
-  cancel(event);
-  send ??= () => hit.dispatchEvent(new PointerEvent("click", { bubbles: true, cancelable: true, composed: true }));
-  withhold(guard, verdict, activatedBy(hit) ?? hit, { send });
-}
-
-/** The first event of a press decides whether it hit. Later ones only keep it from landing on another control. */
-function guardPress(event: MouseEvent, guard: Guard): void {
-  const { aimed } = guard;
-  const source = event.composedPath()[0] as Element;
-  // A search for the point costs milliseconds on a large page, and is needed only where the event cannot tell.
-  const isPlain = aimed?.surfaces.includes(source) && !shadowOf(source);
-  if (isPlain && guard.press === "pressed" && /^mouse/.test(event.type)) return;
-  const hit = isPlain ? source : elementAt({ x: event.clientX, y: event.clientY });
-  const control = hit && activatedBy(hit);
-  // Once pressed, a row may give its own parts a role.
-  const isSame = control === aimed?.control ||
-    (guard.press && reaches(hit, aimed?.surfaces ?? []) && reaches(aimed!.surfaces[0], [control!]));
-  const isHit = Boolean(aimed && hit && (reaches(hit, aimed.surfaces) || control) && isSame);
-  if (hit) page.rest = { point: { x: event.clientX, y: event.clientY }, el: new WeakRef(hit) };
-  const isUnchanged = isHit && String(labelsOfEffect(hit!, control)) === String(aimed!.aim.effect.labels);
-  // "Following" may turn into "Unfollow" under the pointer. One that turns sensitive goes back to the gate.
-  guard.press ??= isUnchanged || (isHit && !verdictOf(effectOf(hit!), guard.rules)) ? "pressed" : "missed";
-  if (guard.press === "missed") return cancel(event);
-  // After a label's click comes its control's, and after a click that worked the page may look any way.
-  if (guard.press === "clicked" && event.type === "click" && event.detail < 2) return;
-  if (!isHit && control && aimed!.surfaces[0].isConnected) {
-    if (event.type === "pointerdown" && guard.press === "clicked") guard.press = "halved";
-    return cancel(event);
-  }
-  if (!isUnchanged && hit && control) judgeEvent(event, guard, effectOf(hit), hit);
-  if (!isHit || !/click|contextmenu/.test(event.type)) return;
-  guard.press = "clicked";
-  guard.onPressEnd?.();
-  if (isSmallPage()) requestAnimationFrame(() => guard.drawn = frameCues());
-}
-
-function guardSubmission(event: Event, guard: Guard, form: HTMLFormElement): void {
-  const { submitter } = event as SubmitEvent;
-  const button = submitter ?? (guard.input === "script" ? fieldsOfForm(form).find(submittedForm) : undefined);
-  for (const el of fieldsOfForm(form).filter(isSecret)) {
-    notify({ type: "secret", value: (el as HTMLInputElement).value ?? "" });
-  }
-  const request = requestOfForm(form, submitter);
-  const effect: Effect = button ? effectOf(button) : guard.effect ?? { kind: "button", labels: [] };
-  const gist = (of?: Effect): string => JSON.stringify([of?.labels, of?.request, of?.submitsSecret]);
-  const secret = submitsSecret(form, button);
-  const whole: Effect = {
-    ...effect,
-    url: documentUrl(),
-    request,
-    submitsSecret: secret,
-    kind: secret ? "button" : effect.kind,
-  };
-  // The gate has just judged this very form.
-  if (guard.aimed?.control === button && gist(whole) === gist(guard.effect)) return;
-  const { submit, requestSubmit } = HTMLFormElement.prototype;
-  judgeEvent(event, guard, whole, button ?? elementOf(guard.subject ?? 0) ?? fieldsOfForm(form)[0] ?? form, () => {
-    // A form that a script made for the occasion may have been thrown away since.
-    if (!form.isConnected) document.body.append(form);
-    if (event.type === "submit") requestSubmit.call(form, submitter?.isConnected ? submitter : null);
-    else submit.call(form);
-  });
-}
-
-/** Real input that the agent is not sending is the person's. Theirs is never judged, and may settle the held step. */
-function onRealInput(event: Event): void {
-  if (!event.isTrusted) return;
-  const { key } = event as KeyboardEvent;
-  if (/^(Shift|Control|Alt|Meta)$/.test(key)) return;
-  const begins = event.type === "keydown" || event.type === "pointerdown";
-  if (begins) notify({ type: "input", by: key ? "key" : "pointer" });
-  const input = page.guard?.input ?? "";
-  if (begins ? (key ? /keys/ : /pointer|drag/).test(input) : page.guard ?? page.scriptGuard) return;
-  page.guard = page.scriptGuard = undefined;
-  if (begins) page.personAt = Date.now();
-  const { held } = page;
-  if (!held) return;
-  const hit = key
-    ? focusedElement()
-    : event instanceof MouseEvent && event.detail
-    ? elementAt(event)
-    : event.target as Element;
-  const control = hit instanceof Element ? activatedBy(hit) : undefined;
-  const isOnHeld = Boolean(held.el) && (control === held.el || reaches(hit, [held.el!]));
-  const isDone = event.type === "submit"
-    ? reaches(held.el, [event.target as Element])
-    : key === "Enter" || event.type === "click" && !DOM_TABLES.fieldRole.test(roleOf(held.el ?? document.body));
-  if ((isDone && (isOnHeld || event.type === "submit")) || (held.withheld.length && begins && control)) lapse("person");
-}
-
-function onGuardedEvent(event: Event): void {
-  const guard = page.guard ?? page.scriptGuard;
-  if (!guard) return;
-  const isPointer = event.isTrusted && event instanceof MouseEvent && (event as PointerEvent).pointerId !== -1;
-  const isKey = event instanceof KeyboardEvent;
-  if (isPointer && guard.input === "pointer") return guard.refused ? cancel(event) : guardPress(event, guard);
-  if (isPointer) return;
-  if (guard.refused && guard.input !== "script") return cancel(event);
-  const source = event.composedPath()[0];
-  if (!(source instanceof Element)) return;
-  // The path stops at a closed root, where the root's own listener takes over.
-  if (page.closedRoots.has(source) && !isKey && event.isTrusted) return;
-  if (source instanceof HTMLFormElement && event.type.endsWith("submit")) return guardSubmission(event, guard, source);
-  if (!isKey) return judgeEvent(event, guard, effectOf(source), source);
-  const focused = event.isTrusted ? focusedElement() : source;
-  if (event.type !== "keydown" || !focused) return;
-  if (event.key === " " && activatedBy(focused)) judgeEvent(event, guard, effectOf(focused), focused);
-  if (event.key === "Enter" && guard.input === "script") {
-    judgeEvent(event, guard, { ...effectOf(focused), kind: "enter" }, focused);
-  }
-}
-
-/** The same for the same request, asked again with another time stamp or counter. */
-function kindOfRequest({ method, url, body = "" }: Outgoing): string {
-  return `${method} ${head(url, 300)} ${head(body, 300)}`.replace(/[\da-f-]{16,}|\d+/gi, "");
-}
-
-/** Why a request that leaves while the guard is up must wait. Polling is no step's doing, unless it is grave in itself. */
-function verdictOnRequest(guard: Guard, request: Outgoing): Verdict | undefined {
-  const polls = page.unprompted.get(kindOfRequest(request))! >= 2 && stakeOfRequest(request) === "write";
-  const { effect = { kind: "field", labels: [] } } = guard;
-  return polls ? undefined : guardsVerdict(guard, { ...effect, url: documentUrl(), request });
-}
-
-/** The tap asks here before each fetch and XHR. Cancelling its event holds the request, until `answer` is called. */
-function onTappedRequest(event: Event): void {
-  const [id, method, address, ...lines] = String((event as CustomEvent).detail).split("\n");
-  const guard = page.guard ?? (page.scriptGuard?.lingers ? page.scriptGuard : undefined);
-  if (guard) guard.hasAsked = true;
-  if (!method) return guard && event.preventDefault();
-  if (!guard && !page.held && !page.dropped.size && /^get$/i.test(method)) return;
-  const url = URL.parse(address, document.baseURI);
-  const request = { method: method.toUpperCase(), url: url?.href ?? "", body: lines.join("\n") };
-  if (!url || !/^https?:/.test(url.href) || !mayChange(request)) return;
-  const answer = (word: string): boolean =>
-    dispatchEvent(new CustomEvent("meteordroid-answer", { detail: `${word} ${id}` }));
-  const entry = { signature: JSON.stringify(request), send: () => answer("send"), fail: () => answer("fail") };
-  const earlier = page.held?.withheld.find(({ signature }) => signature === entry.signature);
-  const verdict = guard && verdictOnRequest(guard, request);
-  const isTheirs = Date.now() - page.personAt < 1_500;
-  if (guard?.passes && !verdict) return void page.dropped.delete(entry.signature);
-  // A retry takes the place of the request that the page has given up on.
-  if (earlier) Object.assign(earlier, entry);
-  else if (verdict) {
-    withhold(guard, verdict, elementOf(guard.subject ?? 0), entry, `${request.method} ${cut(url.pathname, 80)}`);
-  } else if (page.dropped.has(entry.signature) && !isTheirs) setTimeout(entry.fail, 100);
-  else {
-    if (page.unprompted.size > 500) page.unprompted.clear();
-    const kind = kindOfRequest(request);
-    return void (guard || isTheirs || page.unprompted.set(kind, (page.unprompted.get(kind) ?? 0) + 1));
-  }
-  event.preventDefault();
-}
-
-function onFieldChange(event: Event): void {
-  const el = event.composedPath()[0];
-  if (!(el instanceof HTMLInputElement || el instanceof HTMLTextAreaElement)) return;
-  if (isSecret(el) && event.type === "change") notify({ type: "secret", value: el.value });
-  if (event.type === "change" && event.isTrusted && page.filled?.el === el && page.filled.value === el.value) {
-    page.filled = undefined;
-    event.stopImmediatePropagation();
-  }
-}
-
-/** Keeps the agent's text out of any field but the one that it is meant for. */
-function onTextInput(event: Event): void {
-  const { guard } = page;
-  if (!guard?.fills || !event.isTrusted) return;
-  const [own, focused] = [elementOf(guard.subject ?? 0), focusedElement()];
-  // An editor moves the focus among its own parts, and a page may swap a field for its twin as it is entered.
-  const isOwn = own ? reaches(focused, [own]) || reaches(own, [focused!]) || !own.checkVisibility() : guard.subject;
-  if (!isOwn) cancel(event);
-}
-
-/** The browser refuses a form by this event. Scripts cause it too, as they check each keystroke. */
-function onInvalid(event: Event): void {
-  const [{ guard }, el] = [page, event.target as HTMLInputElement];
-  if (!guard || guard.fills) return;
-  const name = cut(nameOfElement(el) || el.name || el.localName, 60);
-  const value = `The browser refused the form. "${name}": ${
-    isSecret(el) ? "Its value is not valid." : el.validationMessage
-  }`;
-  const pressed = guard.aimed?.control ?? elementOf(guard.subject ?? 0);
-  if (pressed && el.form && submittedForm(pressed) === el.form) notify({ type: "invalid", value });
-  else setTimeout(() => focusedElement() === el && notify({ type: "invalid", value }));
-}
-
-/** The tap tells of what the page asks of the browser itself. Cancelling the event keeps the print dialog shut. */
-function onBrowserUse(event: Event): void {
-  const [, what, value] = String((event as CustomEvent).detail).match(/^(\S*) ?(.*)$/s)!;
-  if (Date.now() - page.personAt < 3_000 && !page.guard) return;
-  if (what === "print") {
-    event.preventDefault();
-    notify({ type: "print" });
-  } else if (page.guard && what === "copied") notify({ type: "copied", value });
-  else if (page.guard) {
-    // Where it is no permission, there is no state to ask for, and the browser always asks.
-    const state = navigator.permissions?.query({ name: what as PermissionName }).then(
-      ({ state }) => state,
-      () => "prompt",
-    );
-    state?.then((known) => known === "prompt" && notify({ type: "prompt", value: head(what, 30) }));
-  }
-}
-
-function printAfterAll(): void {
-  dispatchEvent(new CustomEvent("meteordroid-answer", { detail: "print" }));
-}
-
-/** Runs after the page's own listeners, which may have put something else in the selection's place. */
-function onCopy(event: Event): void {
-  if (!page.guard || !event.isTrusted) return;
-  const field = focusedElement() as HTMLInputElement | undefined;
-  const selected = field?.value?.slice?.(field.selectionStart ?? 0, field.selectionEnd ?? 0) || String(getSelection());
-  const value = event.defaultPrevented ? (event as ClipboardEvent).clipboardData?.getData("text/plain") : selected;
-  if (value) {
-    notify({ type: "copied", value: field && isSecret(field) ? "[redacted]" : head(value, 2 * LIMITS.resultChars) });
-  }
-}
-
-function onScroll(): void {
-  page.hasScrolled = page.unseen.size > 0;
-}
-
-function onLoad({ target }: Event): void {
-  if (target instanceof HTMLLinkElement || target instanceof HTMLScriptElement) {
-    (target instanceof HTMLLinkElement ? markUnsure : markChanged)();
-  }
-}
-
-/** A script can reload a form's answer, or go to an address that acts. A form itself was judged as it was submitted. */
-function onNavigate(event: Event): void {
-  const { downloadRequest, navigationType, destination, formData } = event as Event & Result & {
-    destination: { url: string; sameDocument: boolean };
-  };
-  if (typeof downloadRequest === "string") notify({ type: "download" });
-  const guard = page.guard ?? page.scriptGuard;
-  if (guard) guard.hasAsked = true;
-  if (!guard || !event.cancelable || formData || destination.sameDocument || navigationType === "traverse") return;
-  const reloads = navigationType === "reload";
-  if (reloads ? !guard.wasPosted : !mayChange({ method: "GET", url: destination.url })) return;
-  const verdict = guardsVerdict(guard, {
-    kind: reloads ? "resend" : "address",
-    labels: [],
-    url: documentUrl(),
-    href: destination.url,
-  });
-  if (!verdict) return;
-  event.preventDefault();
-  const send = (): void => reloads ? location.reload() : location.assign(destination.url);
-  withhold(guard, verdict, elementOf(guard.subject ?? 0), { send });
-}
-
-/** Called before any script of the page, so that these come first; and again, since `document.open` drops them. */
-function listen(): void {
-  const guarded = "pointerdown mousedown pointerup mouseup click auxclick dblclick contextmenu keydown keyup submit";
-  const roots: EventTarget[] = page.view?.roots.slice(1) ?? [];
-  for (const type of ["out", "over", "move", "down"]) addEventListener(`pointer${type}`, onPointerArrival, true);
-  for (const type of ["pointerdown", "keydown", "click", "submit"]) addEventListener(type, onRealInput, true);
-  for (const type of [...guarded.split(" "), "meteordroid-submit"]) addEventListener(type, onGuardedEvent, true);
-  addEventListener("meteordroid-request", onTappedRequest);
-  for (const type of ["input", "change"]) addEventListener(type, onFieldChange, true);
-  for (const type of ["beforeinput", "textInput"]) addEventListener(type, onTextInput, true);
-  addEventListener("invalid", onInvalid, true);
-  addEventListener("meteordroid-root", onClosedRoot);
-  addEventListener("meteordroid-browser", onBrowserUse);
-  for (const type of ["copy", "cut"]) addEventListener(type, onCopy);
-  addEventListener("meteordroid-listens", onListener, true);
-  for (
-    const type of "pointerover pointerout click focusin change resize hashchange transitionend animationend toggle"
-      .split(" ")
-  ) {
-    addEventListener(type, onStateEvent, true);
-  }
-  document.addEventListener("load", onLoad, true);
-  addEventListener("scroll", onScroll, { capture: true, passive: true });
-  // These do not leave a shadow root, or not with their source.
-  for (const root of roots) {
-    root.addEventListener("submit", onGuardedEvent, true);
-    root.addEventListener("invalid", onInvalid, true);
-    if ((root as ShadowRoot).mode === "closed") root.addEventListener("click", onGuardedEvent, true);
-  }
-  (globalThis as { navigation?: EventTarget }).navigation?.addEventListener("navigate", onNavigate);
-}
-
-/** Whether the page's own world has the tap, which a document that was there before the server lacks. */
-function isTapped(): boolean {
-  return !dispatchEvent(new CustomEvent("meteordroid-answer", { detail: "probe", cancelable: true }));
-}
-
-/** A frame that is not drawn gets no input, but may be asked by another to send something. */
-function armUnseen(orders: GuardOrders): void {
-  listen();
-  page.guard = orders;
-}
-
-/** Raises the guard, and at an action's first step notes what is on the page. False if the tap is missing. */
-function arm(orders: GuardOrders): boolean {
-  listen();
-  page.primed = undefined;
-  if (orders.rules.trustedOrigins.includes(origin)) page.dropped.clear();
-  if (page.since === "nothing") page.since = "touched";
-  page.guard = { ...orders, aimed: orders.isAimedHere ? page.aimed : undefined };
-  const pressed = page.guard.aimed?.control;
-  if (orders.passes) page.scriptGuard = undefined;
-  if (orders.passes === "all") {
-    page.beforeApproval = new WeakSet(page.view.controls.filter(isShown).map((box) => box.el));
-  }
-  // A confirmation is covered once.
-  if (orders.passes && pressed && !DOM_TABLES.fieldRole.test(roleOf(pressed))) {
-    (page.beforeApproval ??= new WeakSet()).add(pressed);
-  }
-  if (page.baseline?.serial !== orders.serial) page.baseline = takeBaseline(orders.serial);
-  if (pressed) page.baseline.values.delete(pressed);
-  return isTapped();
-}
-
-/**
- * Leaves the orders for a click on what the last look has aimed at, if it can. They do nothing until the pointer
- * comes, and the next look ends them.
- */
-function primeGuard(orders: GuardOrders): boolean {
-  const { aim } = page.aimed ?? {};
-  // An approach begins elsewhere on the page, and is guarded too.
-  if (!aim || aim.approach || page.guard || !isTapped()) return false;
-  listen();
-  page.overlay?.makeWay(aim);
-  page.primed = { ...orders, isAimedHere: true, subject: aim.id, effect: aim.effect };
-  return true;
-}
-
-function wakeGuard(): void {
-  if (page.primed) arm(page.primed);
-}
-
-/** Runs before the guard's own listeners. A pointer that is elsewhere is the person's, or rests on a page that shifts. */
-function onPointerArrival(event: Event): void {
-  if (!page.primed || !event.isTrusted) return;
-  const [{ clientX, clientY }, { x, y }] = [event as PointerEvent, page.aimed!.aim];
-  if (event.type === "pointerdown" || Math.hypot(clientX - x, clientY - y) < 2) wakeGuard();
-}
-
-/** What became of the press. "slipped": the page moved the control away between press and release. "halved": a double click's second half met another control. */
-function endPress(): "missed" | "slipped" | "halved" | undefined {
-  wakeGuard();
-  const { guard } = page;
-  if (!guard) return undefined;
-  guard.input = "none";
-  guard.onPressEnd?.();
-  if (guard.press !== "pressed") return guard.press === "clicked" ? undefined : guard.press;
-  const { control, centre } = guard.aimed!;
-  // A menu that opens on the press takes the pointer from its button, and its scroll lock shifts the page.
-  if (control?.matches("[aria-expanded=true]") && getComputedStyle(control).pointerEvents === "none") return undefined;
-  const needsClick = control?.matches("button, a, [type=submit], [type=checkbox], [type=radio]");
-  if (!control || !needsClick || !hasArea(control)) return undefined;
-  const now = centreOf(control);
-  return Math.hypot(now.x - centre.x, now.y - centre.y) > 2 && !isDisabled(control) ? "slipped" : undefined;
-}
-
-function disarm(): void {
-  if (page.guard?.input === "script" && !page.guard.passes) page.scriptGuard = page.guard;
-  page.guard = page.primed = undefined;
-  finishAnnouncing();
-}
-
-// ─── Watching ───
+// ═══ Changes ═════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// What an action has made appear, and when the page has come to rest.
 
 /** What was on the page when an action began. */
 interface Baseline {
   serial: number;
   text: string;
-  controls: Box[];
+  /** Each control that was shown, with its `controlKey`. */
+  controls: Map<Element, string>;
   values: Map<Element, string>;
   /** What the action has typed into these is no news. */
   filled: Element[];
+  /** The rows that its view had left out, and the nodes in or at which something has changed since. */
+  leftOut: Set<Node>;
+  changed: WeakSet<Node>;
 }
 
 /** What orders a change: the lowest comes first. */
@@ -7015,12 +6027,10 @@ const CHANGE_RANK = { plain: 1, offscreen: 2, aside: 4, ticker: 8, repeat: 8 };
 
 function controlKey(box: Box): string {
   const { el } = box;
-  if (box.key !== undefined) return box.key;
   const words = isField(box) ? el.getAttribute("name") : page.view.text.slice(box.start, box.end).trim();
   // A page may have tens of thousands of links, and their words say enough.
-  return box.key = box.role === "link" && words
-    ? words
-    : `${box.role} ${words} ${el.getAttribute("aria-label")} ${isDisabled(el)}`;
+  if (box.role === "link" && words) return words;
+  return `${box.role} ${words} ${el.getAttribute("aria-label")} ${isDisabled(el)}`;
 }
 
 interface Line {
@@ -7061,19 +6071,14 @@ function diffLines(old: string, text: string): { fresh: Line[]; lost: string[] }
 }
 
 /** The controls that have appeared since, and the fields that the page has filled in. */
-function newControls({ serial, controls, values, filled }: Baseline): Box[] {
-  const { walk } = page.view;
-  const redrawn = controls.filter((box) => box.walk !== walk);
-  const counts = countKeys(redrawn.map(controlKey));
-  const elements = new Set(redrawn.map((box) => box.el));
-  const measured = page.view.controls.filter((box) => box.serial !== serial && isShown(box));
+function newControls({ controls, values, filled }: Baseline): Box[] {
+  const counts = countKeys([...controls.values()]);
+  const wasThere = (box: Box): boolean => tally(counts, controlKey(box), -1) >= 0;
   // The elements that were there claim their own counts first, and what is left over is new.
-  const stayed = new Set(measured.filter((box) => elements.has(box.el) && tally(counts, controlKey(box), -1) >= 0));
+  const stayed = new Set(page.view.controls.filter((box) => controls.has(box.el) && isShown(box) && wasThere(box)));
   const isFilledIn = ({ el }: Box): boolean =>
     values.has(el) && values.get(el) !== stateOfField(el) && !filled.includes(el);
-  return usableControls().filter((box) =>
-    box.serial === serial || stayed.has(box) ? isField(box) && isFilledIn(box) : tally(counts, controlKey(box), -1) < 0
-  );
+  return usableControls().filter((box) => stayed.has(box) ? isFilledIn(box) : !wasThere(box));
 }
 
 function stateOfField(el: Element): string {
@@ -7119,18 +6124,16 @@ function isTicking({ text, start }: Line): boolean {
 }
 
 function takeBaseline(serial: number): Baseline {
-  page.revealed.clear();
-  const controls = page.view.controls.filter(isShown);
-  for (const box of controls) {
-    box.serial = serial;
-    controlKey(box);
-  }
+  const { text, controls, leftOut } = page.view;
+  const shown = controls.filter(isShown);
   return {
     serial,
-    text: page.view.text,
-    controls,
-    values: new Map(controls.filter(isField).map(({ el }) => [el, stateOfField(el)])),
+    text,
+    controls: new Map(shown.map((box) => [box.el, controlKey(box)])),
+    values: new Map(shown.filter(isField).map(({ el }) => [el, stateOfField(el)])),
     filled: [],
+    leftOut,
+    changed: new WeakSet(),
   };
 }
 
@@ -7153,82 +6156,101 @@ function bestRanked<T>(
   return ranked.filter((each) => best.has(each));
 }
 
-/**
- * What has appeared since the action began; on a new page, or with `serial` 0, all of it. Lines and controls are
- * counted rather than tracked, so a list that is drawn again with one more row yields that row.
- */
-function findChanges(serial: number): Changes {
-  const before = page.baseline?.serial === serial ? page.baseline : undefined;
+/** An alert comes first, and a ticker last. */
+function rankOfNewLine(line: Line): number {
+  if (isInAlert(boxAt(line.start))) return 0;
+  return isTicking(line) ? CHANGE_RANK.ticker : CHANGE_RANK.plain;
+}
 
-  const echoes = boxesFor(boxesFor(before?.filled ?? []).map(({ el, face }) => face && isEditorInput(el) ? face : el));
-  const { fresh, lost } = diffLines(before?.text ?? "", page.view.text);
+function isInAlert({ el }: Box): boolean {
+  return Boolean(el.closest("[role=alert], [role=status], [role=dialog], dialog"));
+}
+
+function changedLines(lines: Line[], rankOf: (line: Line) => number): (Ranked & { entry: Line; text: string })[] {
+  return bestRanked(lines, 100, ({ start }) => boxAt(start), rankOf).map((ranked) => ({
+    ...ranked,
+    text: head(ranked.entry.text.replaceAll(DOM_TABLES.frameMark, ""), 2 * LIMITS.changedChars),
+  }));
+}
+
+/** A form's controls come before the others. */
+function changedControls(controls: Box[], rankOf: (box: Box) => number): (Ranked & { entry: Box; item: Item })[] {
+  const rank = (box: Box): number => rankOf(box) + (isOfForm(box) ? 0 : CHANGE_RANK.plain);
+  return bestRanked(controls, 3 * LIMITS.changedControls, (box) => box, rank)
+    .map((ranked) => ({ ...ranked, item: itemOf(ranked.entry) }));
+}
+
+/** All of a new page: its main content first, and its menus marked, so that the server can leave out known ones. */
+function topOfPage(): Changes {
+  const { text, modal, missing } = page.view;
+  const [main, controls] = [mainLandmark(), usableControls()];
+  const isAside = (box: Box): boolean =>
+    !isInAlert(box) &&
+    (modal ? !contains(modal, box) : Boolean(box.el.closest(DOM_TABLES.siteMenu) || (main && !contains(main, box))));
+  const placeRank = (box: Box): number => isAside(box) ? CHANGE_RANK.aside : 0;
+  const repeats = new Map<string, number>();
+  // Two of a row's controls show the pattern of all its rows.
+  const isRepeat = (box: Box): boolean =>
+    controls.length > LIMITS.changedControls && nameOf(box) !== "" && tally(repeats, `${box.role} ${nameOf(box)}`) > 2;
+  return {
+    lines: changedLines(linesOf(text, 0, text.length), ({ start }) => placeRank(boxAt(start)))
+      .map(({ entry: { start, text: line }, ...rest }) => ({
+        ...rest,
+        menuKey: menuKeyOf(boxAt(start), line.trim(), isAside(boxAt(start))),
+      })),
+    controls: changedControls(controls, (box) => placeRank(box) + (isRepeat(box) ? CHANGE_RANK.repeat : 0))
+      .map(({ entry, ...rest }) => ({ ...rest, menuKey: menuKeyOf(entry, undefined, isAside(entry)) })),
+    total: controls.length + (missing?.controls ?? 0),
+    gone: "",
+  };
+}
+
+/** Lines and controls are counted rather than tracked, so a list that is drawn again with one more row yields that row. */
+function changesSince(before: Baseline): Changes {
+  // A row that is walked for the first time is no news for that.
   const isNews = (box?: Box): boolean =>
-    !before || !page.revealed.size || !box || (!page.revealed.has(box.el) && isNews(box.parent));
-  const news = before && page.revealed.size ? fresh.filter(({ start }) => isNews(boxAt(start))) : fresh;
+    !box || !before.leftOut.size || (before.leftOut.has(box.el) ? before.changed.has(box.el) : isNews(box.parent));
+  const echoes = boxesFor(boxesFor(before.filled).map(({ el, face }) => face && isEditorInput(el) ? face : el));
+  const { fresh, lost } = diffLines(before.text, page.view.text);
+  const news = fresh.filter(({ start }) => isNews(boxAt(start)));
   const lines = news.filter(({ start, text }) =>
     !echoes.some((echo) => start < echo.end && start + text.length > echo.start && echo.end > echo.start)
   );
-  const controls = before ? newControls(before).filter(isNews) : usableControls();
-  const main = mainLandmark();
-  const isAside = (box: Box): boolean =>
-    page.view.modal
-      ? !contains(page.view.modal, box)
-      : Boolean(box.el.closest(DOM_TABLES.siteMenu) || (main && !contains(main, box)));
-  const isAlert = ({ el }: Box): boolean => Boolean(el.closest("[role=alert], [role=status], [role=dialog], dialog"));
-  const placeRank = (box: Box): number => !before && isAside(box) && !isAlert(box) ? CHANGE_RANK.aside : 0;
-  const menuKey = (box: Box, line?: string): string | undefined =>
-    before ? undefined : menuKeyOf(box, line, placeRank(box) > 0);
-  const repeats = new Map<string, number>();
-  // On a new page, two of a row's controls show the pattern of all its rows.
-  const isRepeat = (box: Box): boolean =>
-    !before && controls.length > LIMITS.changedControls && nameOf(box) !== "" &&
-    tally(repeats, `${box.role} ${nameOf(box)}`) > 2;
-  const lineBox = ({ start }: { start: number }): Box => boxAt(start);
+  const controls = newControls(before).filter(isNews);
   const shape = (text: string): string => text.replace(/[\d.,:]+/g, "0");
   const rewritten = new Set(lost.length ? fresh.map(({ text }) => shape(text)) : []);
   const gone = lines.length < news.length ? [] : lost.filter((text) => !rewritten.has(shape(text)));
   return {
-    lines: bestRanked(
-      lines,
-      100,
-      lineBox,
-      (line) =>
-        !before
-          ? placeRank(lineBox(line))
-          : isAlert(lineBox(line))
-          ? 0
-          : isTicking(line)
-          ? CHANGE_RANK.ticker
-          : CHANGE_RANK.plain,
-    )
-      .map(({ entry, rank }) => ({
-        text: head(entry.text.replaceAll(DOM_TABLES.frameMark, ""), 2 * LIMITS.changedChars),
-        rank,
-        menuKey: menuKey(lineBox(entry), entry.text.trim()),
-      })),
-    controls: bestRanked(
-      controls,
-      3 * LIMITS.changedControls,
-      (box) => box,
-      (box) => placeRank(box) + (isOfForm(box) ? 0 : CHANGE_RANK.plain) + (isRepeat(box) ? CHANGE_RANK.repeat : 0),
-    )
-      .map(({ entry, rank }) => ({
-        item: itemOf(entry),
-        rank,
-        menuKey: menuKey(entry),
-      })),
-    total: controls.length + (before ? 0 : page.view.skipped?.controls ?? 0),
-    gone: gone.slice(0, 50).map((text) =>
-      head(text.replaceAll(DOM_TABLES.frameMark, "").trim(), 2 * LIMITS.changedChars)
-    ).join("\n"),
+    lines: changedLines(lines, rankOfNewLine).map(({ text, rank }) => ({ text, rank })),
+    controls: changedControls(controls, () => 0).map(({ item, rank }) => ({ item, rank })),
+    total: controls.length,
+    gone: gone.slice(0, 50).map((text) => head(text.replaceAll(DOM_TABLES.frameMark, "").trim(), LIMITS.changedChars))
+      .join("\n"),
   };
+}
+
+/** What has appeared since the numbered action began; on a new page, or with 0, all of it. */
+function findChanges(serial: number): Changes {
+  return page.baseline?.serial === serial ? changesSince(page.baseline) : topOfPage();
+}
+
+/** What an action's last call to the top page gives. */
+interface Aftermath {
+  changes: Changes;
+  about?: ReturnType<typeof describeDocument>;
+}
+
+/** An action's last call to the page. The overlay shows its last step before the result is given. */
+function finish(serial: number, describes?: boolean): Aftermath {
+  page.overlay?.catchUp();
+  return { changes: findChanges(serial), about: describes ? describeDocument() : undefined };
 }
 
 /** Short transitions that bring something in or take it away. A ripple or a hover effect does neither. */
 function revealingAnimations(): Animation[] {
   const reveals = /"(opacity|visibility|display|transform|translate|scale|height|maxHeight|width|gridTemplateRows)"/;
   const pressed = page.guard?.aimed?.control;
-  return (page.view?.roots ?? [document]).flatMap((root) => root.getAnimations()).filter((animation) => {
+  return page.view.roots.flatMap((root) => root.getAnimations()).filter((animation) => {
     const effect = animation.effect as KeyframeEffect;
     const { target } = effect;
     const left = Number(effect.getComputedTiming().endTime) - Number(animation.currentTime);
@@ -7239,80 +6261,663 @@ function revealingAnimations(): Animation[] {
   });
 }
 
-function isSmallPage(): boolean {
-  return !page.unseen.size && (page.view?.boxes.length ?? document.getElementsByTagName("*").length) < WALK.largePage;
-}
-
-/**
- * The page's scroll positions, and how many frames it has asked for: a document numbers those requests across all
- * worlds, and the spy makes one for each new observer or scripted animation.
- */
-function frameCues(): string {
-  const request = requestAnimationFrame(ignore);
-  cancelAnimationFrame(request);
-  const panes = page.view.boxes.filter(({ el, clips }) => clips || el === document.scrollingElement);
-  return String([request - ++page.ownFrameRequests, panes.map(({ el }) => [el.scrollLeft, el.scrollTop])]);
-}
-
-/**
- * Chrome often draws right after a click. That frame is enough while another would tell the page nothing: of a scroll,
- * an animation or a new element under the pointer, or by a callback.
- */
-function isDrawn(): boolean {
-  const { guard, rest, view } = page;
-  return guard?.drawn !== undefined && !guard.hasAsked && guard.drawn === frameCues() &&
-    !view.roots.some((root) => root.getAnimations().length) && elementAt(rest!.point) === rest!.el.deref();
-}
-
-/** A "user-blocking" task comes before the others that are due, and a "background" one after them. */
-function nextTask(priority: "user-blocking" | "background"): Promise<unknown> {
+/** Resolves after the tasks that are due. */
+function nextTask(): Promise<unknown> {
   const { scheduler } = globalThis as { scheduler?: { postTask(task: () => void, options: Result): Promise<void> } };
-  return atMost(100, scheduler?.postTask(ignore, { priority }) ?? delay(0));
+  return atMost(100, scheduler?.postTask(ignore, { priority: "background" }) ?? delay(0));
 }
 
 /** Waits for a frame and the tasks queued behind it. True if the page was still changing meanwhile. */
-async function redraw(isSpied: boolean): Promise<boolean> {
-  let frame = isSpied && page.guard?.drawn ? undefined : nextFrame();
-  // On a small page the report's walk fits into the wait. It stands unless the frame changes something.
-  const isSmall = isSmallPage();
-  if (isSmall) walkDocument();
-  else observeChanges();
-  if (!frame && !isDrawn()) frame = nextFrame();
-  await frame;
-  await nextTask("background");
+async function redraw(): Promise<boolean> {
+  observeChanges();
+  const { changeCount } = page;
+  await nextFrame();
+  await nextTask();
   const animations = revealingAnimations();
-  const changed = page.since === "changed" || animations.length > 0 || (!frame && !isDrawn());
-  if (changed || !isSmall) markChanged();
-  // Whatever has to be waited for again has come after that frame.
-  if (page.guard) page.guard.drawn = undefined;
   if (animations.length) await atMost(700, Promise.allSettled(animations.map((animation) => animation.finished)));
-  return changed;
-}
-
-/** Why a page is not at rest. */
-type Unrest = "timers" | "change";
-
-/** Waits for the click that is on its way, and its listeners. True if the page may well be done with it by then. */
-async function isClickOver(): Promise<boolean> {
-  wakeGuard();
-  const { guard } = page;
-  if (!guard || !isSmallPage()) return false;
-  if (guard.input === "pointer" && guard.press !== "clicked") await new Promise<void>((end) => guard.onPressEnd = end);
-  if (guard.press !== "clicked") return false;
-  // The guard hears of a click before the page does.
-  await nextTask("user-blocking");
-  return !guard.hasAsked;
+  return page.changeCount !== changeCount || animations.length > 0;
 }
 
 /**
  * Waits for the redraw, or if `quick` for the tasks that are due. Of the page's timers the spy knows, and says so when
  * it has none.
  */
-async function comeToRest(quick: boolean, isSpied: boolean): Promise<Unrest | undefined> {
+async function comeToRest(quick: boolean, isSpied: boolean): Promise<"timers" | "change" | "rest"> {
   const hasTimers = (): boolean => isSpied && dispatchEvent(new Event("meteordroid-idle", { cancelable: true }));
   const hadTimers = hasTimers();
-  const hasChanged = quick ? void await nextTask("background") : await redraw(isSpied);
-  return hadTimers || hasTimers() ? "timers" : hasChanged ? "change" : undefined;
+  const hasChanged = quick ? void await nextTask() : await redraw();
+  if (hadTimers || hasTimers()) return "timers";
+  return hasChanged ? "change" : "rest";
+}
+
+// ═══ Guard ═══════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// The gate judges a step before its input is sent. The guard judges what the page then makes of it: each click, form,
+// request and navigation, before the page's own listeners or the network see it. What it stops waits in `page.queue`, and
+// leaves only when the server says so. `arm` is the one way to raise it, and the person's own input takes it down.
+
+// ─── The held control ───
+
+/** The control that the card speaks of. */
+interface HeldControl {
+  el: Element;
+  /** The one that the agent aimed at, which may be another. */
+  subject?: Element;
+  name?: string;
+  /** What an allowance is bound to. It may hold secrets, and never leaves the page. */
+  print?: string;
+  outline?: Animation;
+  watchdog: ReturnType<typeof setInterval>;
+}
+
+/** The form's values, the amount, and the row without its times, which tick. */
+function printOf(el: Element, { control, within, amount } = factsOf(el)): string {
+  const values = fieldsAround(el).filter((field) =>
+    !/captcha|turnstile|token|nonce|csrf/i.test(field.getAttribute("name") ?? "")
+  )
+    .map((field) => [checkedState(field), field instanceof HTMLSelectElement ? field.value : valueOf(field)]);
+  const times = /\d+:\d\d(:\d\d)?|\b(\d+|an?) ?(s|sec\w*|m|min\w*|h|hours?)\b|\b(just )?now\b/gi;
+  return JSON.stringify([
+    control?.replace(times, ""),
+    amount,
+    within?.[0] !== "form" && within?.[1].replace(times, ""),
+    values,
+  ]);
+}
+
+/** Whether the step is still what the card showed. A control that was only drawn again is followed. */
+function isHeldIntact(): boolean {
+  const { held } = page;
+  if (!held?.print) return true;
+  refreshView();
+  if (boxFor(held.el)) return printOf(held.el) === held.print;
+  const twins = page.view.controls.filter((box) =>
+    cut(nameOf(box), 80) === held.name && printOf(box.el) === held.print
+  );
+  if (twins.length !== 1) return false;
+  if (held.subject === held.el) held.subject = twins[0].el;
+  held.el = twins[0].el;
+  if (held.outline) outlineHeld(true);
+  return true;
+}
+
+/** An animation draws the outline, so that the page's own attributes and styles stay as they are. */
+function outlineHeld(isOn: boolean): void {
+  const { held } = page;
+  if (!held) return;
+  const style = { outline: "3px solid #f59e0b", outlineOffset: "2px", boxShadow: "inset 0 0 0 1px #f59e0b" };
+  held.outline?.cancel();
+  held.outline = isOn ? (boxFor(held.el)?.face ?? held.el).animate([style, style], { fill: "forwards" }) : undefined;
+}
+
+/** Which element is held, and to what an allowance is bound. */
+interface Marking {
+  element: number;
+  subject?: number;
+  /** What the card shows of it, where the page has got no input. */
+  shown?: Facts;
+  /** A request is what it is, whatever becomes of the form or the row that it came from. */
+  isRequest?: boolean;
+}
+
+/** Brings the held control into view, and watches that it stays what the card shows. */
+function markHeld({ element, subject, shown, isRequest }: Marking): void {
+  unmarkHeld();
+  refreshView();
+  const box = boxOfId(element);
+  if (!box) return;
+  const facts = shown ?? factsOf(box.el);
+  page.held = {
+    el: box.el,
+    subject: elementOf(subject ?? 0),
+    name: facts.control,
+    print: isRequest ? undefined : printOf(box.el, facts),
+    watchdog: setInterval(() => isHeldIntact() || notify({ type: "lapsed", by: "page" }), 500),
+  };
+  if (!isOnScreen(box)) reveal(element);
+  // In a low window, the card needs all the room below it.
+  const around = surroundingsOf(box.el)?.box.el;
+  if (window === top && innerHeight < 480 && around && around.clientHeight < innerHeight - 120) {
+    around.scrollIntoView({ block: "start", behavior: "instant" });
+  }
+}
+
+function unmarkHeld(): void {
+  outlineHeld(false);
+  clearInterval(page.held?.watchdog);
+  page.held = undefined;
+}
+
+/** What the gate needs to know of a step's element, once there is a verdict or an approval to match it with. */
+interface Inspection {
+  facts: Facts;
+  /** False where the held step was aimed at another element of this document. */
+  mayBeHeld: boolean;
+  confirmation?: ReturnType<typeof confirmationOf>;
+}
+
+function inspect(id: number): Inspection {
+  const el = elementOf(id) ?? document.documentElement;
+  return { facts: factsOf(el), mayBeHeld: (page.held?.subject ?? el) === el, confirmation: confirmationOf(el) };
+}
+
+// ─── Judging and holding ───
+
+/** What the server tells a frame's guard before a step. */
+interface GuardOrders {
+  frameId: string;
+  rules: Rules;
+  /** The step was approved, so its consequences pass too. Approved only as a confirmation, all but a payment. */
+  passes?: "all" | "unpaid";
+  /** With "pointer", a press that misses the aimed element is cancelled. In other frames every press is a miss. */
+  input: "pointer" | "drag" | "keys" | "script" | "none";
+  /** The number of the action, for a frame that is drawn and so has a baseline. */
+  serial?: number;
+  isAimedHere?: boolean;
+  /** What the gate saw of the step's control, to be weighed again with each request. */
+  effect?: Effect;
+  subject?: number;
+  /** Text is for the subject alone, wherever the focus jumps. */
+  fills?: boolean;
+  /** A script that may go on after its call, so that later requests are its own too. */
+  lingers?: boolean;
+  /** The document is the answer to a form, which a reload would send again. */
+  wasPosted?: boolean;
+  /** What the overlay is to show. */
+  announcement?: Parameters<Overlay["announce"]>;
+}
+
+/** It is up from a step until the next one, or until the person acts. */
+interface Guard extends GuardOrders {
+  aimed?: Aimed;
+  press?: "missed" | "pressed" | "clicked" | "halved";
+  /** The action has ended. What comes now is judged only by what it says of itself. */
+  isOver?: boolean;
+  /** What it has last stopped something for. */
+  stopped?: { el?: Element; facts: Facts };
+}
+
+/** Something that the page began and the guard has stopped, as the server knows it. */
+interface Stopped {
+  frameId: string;
+  id: number;
+  /** Its method and path, if it is a request. */
+  request?: string;
+  /** It could not be put off, and has failed. Once approved, the step is made afresh. */
+  hasFailed?: boolean;
+}
+
+/** The guard's word to the server: what it has stopped, why, and at which element of which document. */
+interface Stop {
+  type: "stopped";
+  stopped: Stopped;
+  verdict: Verdict;
+  facts: Facts;
+  url: string;
+  element?: number;
+}
+
+/** What the page tells the server. Only this world has the binding. */
+type Notice =
+  | { type: Answer | "stop" | "download" | "steps" | "print" }
+  | { type: "input"; by: "key" | "pointer" }
+  | { type: "lapsed"; by: "page" | "person" }
+  | { type: "secret" | "invalid" | "copied" | "prompt"; value: string }
+  | Stop;
+
+function runningGuard(): Guard | undefined {
+  return page.guard?.isOver ? undefined : page.guard;
+}
+
+/** Something that the page began, with all that it needs to go later just as it would have gone then. */
+interface Deferred {
+  send(): void;
+  fail?(): void;
+  /** All that a request would send. */
+  signature?: string;
+  /** It takes the tab to another page. */
+  leaves?: boolean;
+}
+
+interface Queued extends Deferred {
+  /** Without one it needs no approval, and only keeps its place in the order. */
+  id?: number;
+  since: number;
+  /** The task in which it was begun is over, so the same request again is a retry. */
+  isOld?: boolean;
+}
+
+function notify(notice: Notice): void {
+  (globalThis as { meteordroidNotify?: (json: string) => void }).meteordroidNotify?.(JSON.stringify(notice));
+}
+
+function cancel(event: Event): void {
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}
+
+/** Requests that come after the action are held only where they tell of a consequence, whatever the level. */
+function guardsVerdict(
+  { passes, rules, isOver, lingers }: GuardOrders & { isOver?: boolean },
+  effect: Effect,
+): Verdict | undefined {
+  const verdict = passes === "all" ? undefined : verdictOf(effect, rules);
+  const isLate = isOver && !lingers && effect.request && !effect.labels.length && !effect.submitsSecret;
+  if (isLate && /^(write|login)$/.test(verdict?.stake ?? "")) return undefined;
+  return passes && verdict?.stake !== "money" ? undefined : verdict;
+}
+
+/** Puts something off until the server answers for it, and tells the server. */
+function withhold(verdict: Verdict, el: Element | undefined, entry: Deferred, about: Partial<Stopped> = {}): void {
+  const guard = page.guard!;
+  const queued: Queued = { ...entry, id: Math.random(), since: Date.now() };
+  page.queue.push(queued);
+  setTimeout(() => queued.isOld = true);
+  // The view is from before the step, and so is what the card tells.
+  if (!guard.stopped || guard.stopped.el !== el) guard.stopped = { el, facts: el ? factsOf(el) : {} };
+  const stopped = { ...about, frameId: guard.frameId, id: queued.id! };
+  notify({
+    type: "stopped",
+    stopped,
+    verdict,
+    facts: guard.stopped.facts,
+    url: documentUrl(),
+    element: el && idOf(el),
+  });
+}
+
+/** Has what follows right after a stopped thing wait behind it. False if there is none to wait for. */
+function queueBehind(entry: Deferred): boolean {
+  const follows = page.queue.some(({ id, since }) => id && Date.now() - since < LIMITS.settleMs);
+  if (follows) page.queue.push({ ...entry, since: Date.now() });
+  return follows;
+}
+
+/**
+ * Sends or drops these stopped things, in their order, and with them whatever waited only for them. With "forget", the
+ * page is not told: it might try again at once, and right after the person's input that would pass for theirs. Gives how
+ * many of them were still there.
+ */
+function answerQueued(ids: number[], answer: "send" | "fail" | "forget"): number {
+  const blocker = page.queue.findIndex(({ id }) => id && !ids.includes(id));
+  const due = page.queue.filter(({ id }, n) => id ? ids.includes(id) : blocker < 0 || n < blocker);
+  page.queue = page.queue.filter((entry) => !due.includes(entry));
+  for (const { id, signature, leaves, send, fail } of due) {
+    if (answer === "send" || (!id && !leaves)) send();
+    else if (signature) {
+      page.dropped.add(signature);
+      if (answer === "fail") fail?.();
+    }
+  }
+  return due.filter(({ id }) => id).length;
+}
+
+/** What the guard stopped needed no asking after all, and neither does what follows from it. */
+function liftGuard(ids: number[]): void {
+  page.guard = undefined;
+  answerQueued(ids, "send");
+}
+
+/** Stops an event that needs the person. Once they allow it, it is sent as a click. */
+function judgeEvent(event: Event, guard: Guard, effect: Effect, hit: Element): void {
+  const verdict = guardsVerdict(guard, effect);
+  if (!verdict) return;
+  cancel(event);
+  const send = (): unknown =>
+    hit.dispatchEvent(new PointerEvent("click", { bubbles: true, cancelable: true, composed: true }));
+  // A script has gone on without its click, so it is run again.
+  withhold(verdict, activatedBy(hit) ?? hit, { send }, { hasFailed: guard.input === "script" && !guard.isOver });
+}
+
+function actionOf(form: HTMLFormElement): string {
+  return URL.parse(form.getAttribute("action") || location.href, document.baseURI)?.href ?? "";
+}
+
+/** Gives a function that does what `form.submit()` would do now, whatever becomes of the form. */
+function copySubmission(form: HTMLFormElement): () => void {
+  const [holder, copy] = [document.createElement("div"), document.createElement("form")];
+  for (const name of ["method", "enctype", "target", "accept-charset", "rel"]) {
+    if (form.hasAttribute(name)) copy.setAttribute(name, form.getAttribute(name)!);
+  }
+  copy.action = actionOf(form);
+  copy.addEventListener("formdata", (event) => event.stopPropagation());
+  copy.append(...[...new FormData(form)].map(([name, value]) => {
+    if (typeof value === "string") {
+      return Object.assign(document.createElement("input"), { type: "hidden", name, value });
+    }
+    const transfer = new DataTransfer();
+    if (value.name) transfer.items.add(value);
+    return Object.assign(document.createElement("input"), { type: "file", name, files: transfer.files });
+  }));
+  holder.append(copy);
+  return () => {
+    document.documentElement.append(holder);
+    HTMLFormElement.prototype.submit.call(copy);
+    holder.remove();
+  };
+}
+
+/** The same for a `submit` event. The page's listeners have yet to run, so the form itself is put back and submitted. */
+function copySubmitEvent(form: HTMLFormElement, submitter: HTMLElement | null): () => void {
+  const action = actionOf(form);
+  const states = (fieldsOfForm(form) as HTMLInputElement[]).filter((el) => el.type !== "file")
+    .map((el) => ({ el, value: el.value, checked: el.checked }));
+  return () => {
+    // A form that a script made for the occasion may have been thrown away since.
+    if (!form.isConnected) document.body.append(form);
+    if (actionOf(form) !== action) Element.prototype.setAttribute.call(form, "action", action);
+    for (const { el, value, checked } of states) {
+      if (el.value !== value) el.value = value;
+      if (el.checked !== checked) el.checked = checked;
+    }
+    HTMLFormElement.prototype.requestSubmit.call(form, submitter?.isConnected ? submitter : null);
+  };
+}
+
+/** The first event of a press decides whether it hit. Later ones only keep it from landing on another control. */
+function guardPress(event: MouseEvent, guard: Guard): void {
+  const { aimed } = guard;
+  const source = event.composedPath()[0] as Element;
+  // A search for the point costs milliseconds on a large page, and is needed only where the event cannot tell.
+  const isPlain = aimed?.surfaces.includes(source) && !shadowOf(source);
+  if (isPlain && guard.press === "pressed" && /^mouse/.test(event.type)) return;
+  const hit = isPlain ? source : elementAt({ x: event.clientX, y: event.clientY });
+  const control = hit && activatedBy(hit);
+  // Once pressed, a row may give its own parts a role.
+  const isSame = control === aimed?.control ||
+    (guard.press && reaches(hit, aimed?.surfaces ?? []) && reaches(aimed!.surfaces[0], [control!]));
+  const isHit = Boolean(aimed && hit && (reaches(hit, aimed.surfaces) || control) && isSame);
+  if (hit) page.rest = { point: { x: event.clientX, y: event.clientY }, el: new WeakRef(hit) };
+  const isUnchanged = isHit && String(labelsOfEffect(hit!, control)) === String(aimed!.aim.effect.labels);
+  // "Following" may turn into "Unfollow" under the pointer. One that turns sensitive goes back to the gate.
+  guard.press ??= isUnchanged || (isHit && !verdictOf(effectOf(hit!), guard.rules)) ? "pressed" : "missed";
+  if (guard.press === "missed") return cancel(event);
+  // After a label's click comes its control's, and after a click that worked the page may look any way.
+  if (guard.press === "clicked" && event.type === "click" && event.detail < 2) return;
+  if (!isHit && control && aimed!.surfaces[0].isConnected) {
+    if (event.type === "pointerdown" && guard.press === "clicked") guard.press = "halved";
+    return cancel(event);
+  }
+  if (!isUnchanged && hit && control) judgeEvent(event, guard, effectOf(hit), hit);
+  if (isHit && /click|contextmenu/.test(event.type)) guard.press = "clicked";
+}
+
+function guardSubmission(event: Event, guard: Guard, form: HTMLFormElement): void {
+  const { submitter } = event as SubmitEvent;
+  const button = submitter ?? (guard.input === "script" ? fieldsOfForm(form).find(submittedForm) : undefined);
+  for (const el of fieldsOfForm(form).filter(isSecret)) {
+    notify({ type: "secret", value: (el as HTMLInputElement).value ?? "" });
+  }
+  const effect = button ? effectOf(button) : effectBehind(guard);
+  const secret = submitsSecret(form, button);
+  const request = requestOfForm(form, submitter);
+  const whole: Effect = { ...effect, url: documentUrl(), request, submitsSecret: secret };
+  const verdict = guardsVerdict(guard, secret ? { ...whole, kind: "button" } : whole);
+  if (!verdict && !page.queue.length) return;
+  const send = event.type === "submit" ? copySubmitEvent(form, submitter) : copySubmission(form);
+  if (verdict) withhold(verdict, button ?? elementOf(guard.subject ?? 0) ?? fieldsOfForm(form)[0] ?? form, { send });
+  if (verdict || queueBehind({ send, leaves: true })) cancel(event);
+}
+
+/** Whether the person's event does the held step by hand, or goes on to something else while a request waits. */
+function settlesHeld(event: Event): boolean {
+  const { key } = event as KeyboardEvent;
+  const pointed = event instanceof MouseEvent && event.detail ? elementAt(event) : event.target as Element;
+  const hit = key ? focusedElement() : pointed;
+  const control = hit instanceof Element ? activatedBy(hit) : undefined;
+  if (page.queue.length && control && /down$/.test(event.type)) return true;
+  const el = page.held?.el;
+  if (!el) return false;
+  if (event.type === "submit") return reaches(el, [event.target as Element]);
+  const activates = key === "Enter" || (event.type === "click" && !DOM_TABLES.fieldRole.test(roleOf(el)));
+  return activates && (control === el || reaches(hit, [el]));
+}
+
+/** Real input that the agent is not sending is the person's. It takes the guard down, so theirs is never judged. */
+function onRealInput(event: Event): void {
+  const { key } = event as KeyboardEvent;
+  if (!event.isTrusted || /^(Shift|Control|Alt|Meta)$/.test(key)) return;
+  if (event.type === "keydown" || event.type === "pointerdown") {
+    notify({ type: "input", by: key ? "key" : "pointer" });
+    if ((key ? /keys/ : /pointer|drag/).test(runningGuard()?.input ?? "")) return;
+    page.guard = undefined;
+    page.personAt = Date.now();
+  }
+  if (page.guard || !settlesHeld(event)) return;
+  answerQueued(page.queue.flatMap(({ id }) => id ?? []), "forget");
+  notify({ type: "lapsed", by: "person" });
+}
+
+function onGuardedEvent(event: Event): void {
+  const { guard } = page;
+  if (!guard) return;
+  const isPointer = event.isTrusted && event instanceof MouseEvent && (event as PointerEvent).pointerId !== -1;
+  const isKey = event instanceof KeyboardEvent;
+  if (isPointer && (guard.isOver || guard.input !== "pointer")) return;
+  // Once something is stopped, the page gets no more of the step's input.
+  if ((isPointer || (isKey && event.isTrusted)) && guard.stopped && !guard.isOver) return cancel(event);
+  if (isPointer) return guardPress(event, guard);
+  const source = event.composedPath()[0];
+  if (!(source instanceof Element)) return;
+  // The path stops at a closed root, where the root's own listener takes over.
+  if (page.closedRoots.has(source) && !isKey && event.isTrusted) return;
+  if (source instanceof HTMLFormElement && event.type.endsWith("submit")) return guardSubmission(event, guard, source);
+  if (!isKey) return judgeEvent(event, guard, effectOf(source), source);
+  const focused = event.isTrusted ? focusedElement() : source;
+  if (event.type !== "keydown" || !focused) return;
+  if (event.key === " " && activatedBy(focused)) judgeEvent(event, guard, effectOf(focused), focused);
+  if (event.key === "Enter" && guard.input === "script") {
+    judgeEvent(event, guard, { ...effectOf(focused), kind: "enter" }, focused);
+  }
+}
+
+/** The control whose doing it is that the page now sends something. After the action, there is none. */
+function effectBehind({ effect, isOver }: Guard): Effect {
+  return (!isOver && effect) || { kind: "field", labels: [] };
+}
+
+/** Whether a request has to wait: for the person, or behind something that does. */
+function stopsRequest(request: Outgoing, entry: Deferred, canWait: boolean): boolean {
+  const { guard, unprompted, dropped } = page;
+  const [kind, signature] = [kindOfRequest(request), JSON.stringify(request)];
+  const isPoll = unprompted.get(kind)! >= 2;
+  // Polling is no step's doing, unless it is grave in itself.
+  const isJudged = guard && (!isPoll || stakeOfRequest(request) !== "write");
+  const verdict = isJudged && mayChange(request) &&
+    guardsVerdict(guard, { ...effectBehind(guard), url: documentUrl(), request });
+  if (runningGuard()?.passes && !verdict) return dropped.delete(signature), false;
+  // A retry takes the place of the request that the page has given up on.
+  const earlier = page.queue.find((queued) => queued.isOld && queued.signature === signature);
+  if (earlier) return Object.assign(earlier, entry), true;
+  if (verdict) {
+    const about = { request: `${request.method} ${cut(new URL(request.url).pathname, 80)}`, hasFailed: !canWait };
+    return withhold(verdict, elementOf(guard.subject ?? 0), { ...entry, signature }, about), true;
+  }
+  if (Date.now() - page.personAt < 1_500) return false;
+  if (dropped.has(signature)) return setTimeout(entry.fail!, 100), true;
+  if (unprompted.size > 500) unprompted.clear();
+  if (!runningGuard()) unprompted.set(kind, (unprompted.get(kind) ?? 0) + 1);
+  return canWait && !isPoll && queueBehind(entry);
+}
+
+/** The same for the same request, asked again with another time stamp or counter. */
+function kindOfRequest({ method, url, body = "" }: Outgoing): string {
+  return `${method} ${head(url, 300)} ${head(body, 300)}`.replace(/[\da-f-]{16,}|\d+/gi, "");
+}
+
+/** The tap asks here before each fetch and XHR. Cancelling its event holds the request, until it is answered. */
+function onTappedRequest(event: Event): void {
+  const [id, canWait, method, url, ...lines] = String((event as CustomEvent).detail).split("\n");
+  if (!/^https?:/.test(url) || !URL.canParse(url)) return;
+  const entry = { send: () => tellTap(`send ${id}`), fail: () => tellTap(`fail ${id}`) };
+  if (stopsRequest({ method: method.toUpperCase(), url, body: lines.join("\n") }, entry, canWait === "true")) {
+    event.preventDefault();
+  }
+}
+
+/** True if there is a tap that has heard it. A document that was there before the server has none. */
+function tellTap(detail: string): boolean {
+  return !dispatchEvent(new CustomEvent("meteordroid-answer", { detail, cancelable: true }));
+}
+
+function onFieldChange(event: Event): void {
+  const el = event.composedPath()[0];
+  if (!(el instanceof HTMLInputElement || el instanceof HTMLTextAreaElement)) return;
+  if (isSecret(el) && event.type === "change") notify({ type: "secret", value: el.value });
+  if (event.type === "change" && event.isTrusted && page.filled?.el === el && page.filled.value === el.value) {
+    page.filled = undefined;
+    event.stopImmediatePropagation();
+  }
+}
+
+/** Keeps the agent's text out of any field but the one that it is meant for. */
+function onTextInput(event: Event): void {
+  const guard = runningGuard();
+  if (!guard?.fills || !event.isTrusted) return;
+  const [own, focused] = [elementOf(guard.subject ?? 0), focusedElement()];
+  // An editor moves the focus among its own parts, and a page may swap a field for its twin as it is entered.
+  const isOwn = own ? reaches(focused, [own]) || reaches(own, [focused!]) || !own.checkVisibility() : guard.subject;
+  if (!isOwn) cancel(event);
+}
+
+/** The browser refuses a form by this event. Scripts cause it too, as they check each keystroke. */
+function onInvalid(event: Event): void {
+  const [guard, el] = [runningGuard(), event.target as HTMLInputElement];
+  if (!guard || guard.fills) return;
+  const name = cut(nameOfElement(el) || el.name || el.localName, 60);
+  const value = `The browser refused the form. "${name}": ${
+    isSecret(el) ? "Its value is not valid." : el.validationMessage
+  }`;
+  const pressed = guard.aimed?.control ?? elementOf(guard.subject ?? 0);
+  if (pressed && el.form && submittedForm(pressed) === el.form) notify({ type: "invalid", value });
+  else setTimeout(() => focusedElement() === el && notify({ type: "invalid", value }));
+}
+
+/** The tap tells of what the page asks of the browser itself. Cancelling the event keeps the print dialog shut. */
+function onBrowserUse(event: Event): void {
+  const [, what, value] = String((event as CustomEvent).detail).match(/^(\S*) ?(.*)$/s)!;
+  if (Date.now() - page.personAt < 3_000 && !runningGuard()) return;
+  if (what === "print") {
+    event.preventDefault();
+    notify({ type: "print" });
+  } else if (runningGuard() && what === "copied") notify({ type: "copied", value });
+  else if (runningGuard()) {
+    // Where it is no permission, there is no state to ask for, and the browser always asks.
+    const state = navigator.permissions?.query({ name: what as PermissionName }).then(
+      ({ state }) => state,
+      () => "prompt",
+    );
+    state?.then((known) => known === "prompt" && notify({ type: "prompt", value: head(what, 30) }));
+  }
+}
+
+function printAfterAll(): void {
+  tellTap("print");
+}
+
+/** Runs after the page's own listeners, which may have put something else in the selection's place. */
+function onCopy(event: Event): void {
+  if (!runningGuard() || !event.isTrusted) return;
+  const field = focusedElement() as HTMLInputElement | undefined;
+  const selected = field?.value?.slice?.(field.selectionStart ?? 0, field.selectionEnd ?? 0) || String(getSelection());
+  const value = event.defaultPrevented ? (event as ClipboardEvent).clipboardData?.getData("text/plain") : selected;
+  if (value) {
+    notify({ type: "copied", value: field && isSecret(field) ? "[redacted]" : head(value, 2 * LIMITS.resultChars) });
+  }
+}
+
+/** A script can reload a form's answer, or go to an address that acts. A form itself was judged as it was submitted. */
+function onNavigate(event: Event): void {
+  const { downloadRequest, navigationType, destination, formData } = event as Event & Result & {
+    destination: { url: string; sameDocument: boolean };
+  };
+  if (typeof downloadRequest === "string") notify({ type: "download" });
+  const { guard } = page;
+  if (!guard || !event.cancelable || formData || destination.sameDocument || navigationType === "traverse") return;
+  const [reloads, href] = [navigationType === "reload", destination.url];
+  const verdict = (!reloads || guard.wasPosted) &&
+    guardsVerdict(guard, { kind: reloads ? "resend" : "address", labels: [], url: documentUrl(), href });
+  const send = (): void => reloads ? location.reload() : location.assign(href);
+  if (verdict) withhold(verdict, elementOf(guard.subject ?? 0), { send });
+  // What waits would be lost with the document.
+  if (verdict || (typeof downloadRequest !== "string" && queueBehind({ send, leaves: true }))) event.preventDefault();
+}
+
+/** Called before any script of the page, so that these come first; and again, since `document.open` drops them. */
+function listen(): void {
+  const on = (types: string, listener: (event: Event) => void, target: EventTarget = window): void =>
+    types.split(" ").forEach((type) => target.addEventListener(type, listener, true));
+  on("pointerdown keydown click submit", onRealInput);
+  on("pointerdown mousedown pointerup mouseup click auxclick dblclick contextmenu keydown keyup", onGuardedEvent);
+  on("submit meteordroid-submit", onGuardedEvent);
+  on("meteordroid-request", onTappedRequest);
+  on("input change", onFieldChange);
+  on("beforeinput textInput", onTextInput);
+  on("invalid", onInvalid);
+  on("meteordroid-root", onClosedRoot);
+  on("meteordroid-browser", onBrowserUse);
+  on("meteordroid-listens", onListener);
+  // Styles can show and hide things on an event, with no mutation to tell of it.
+  on("click resize hashchange transitionend animationend toggle", onStateEvent);
+  on("pointerover pointerout scroll load", noteStale, document);
+  for (const type of ["copy", "cut"]) addEventListener(type, onCopy);
+  // These do not leave a shadow root, or not with their source.
+  for (const root of page.view.roots.slice(1) as ShadowRoot[]) {
+    on(root.mode === "closed" ? "submit click" : "submit", onGuardedEvent, root);
+    on("invalid", onInvalid, root);
+  }
+  (globalThis as { navigation?: EventTarget }).navigation?.addEventListener("navigate", onNavigate);
+}
+
+/** Some elements get their pointer cursor only once the pointer is over them. */
+function noteHoverCursors(): void {
+  listen();
+  const rules = [...document.styleSheets].flatMap((sheet) => attempt(() => [...sheet.cssRules]) ?? []);
+  for (const rule of rules) {
+    if (!(rule instanceof CSSStyleRule) || rule.style.cursor !== "pointer") continue;
+    const selectors = rule.selectorText.split(",").filter((part) => part.endsWith(":hover"));
+    const marked = attempt(() => document.querySelectorAll(selectors.join().replaceAll(":hover", "")));
+    marked?.forEach((el) => el.dispatchEvent(new Event("meteordroid-listens")));
+  }
+}
+
+/** A step's second call to the page, and the only one that raises the guard. False if the tap is missing. */
+function arm(orders: GuardOrders): boolean {
+  const { rules, passes, serial, announcement } = orders;
+  listen();
+  if (rules.trustedOrigins.includes(origin)) page.dropped.clear();
+  page.guard = { ...orders, aimed: orders.isAimedHere ? page.aimed : undefined };
+  const pressed = page.guard.aimed?.control;
+  if (passes === "all") page.beforeApproval = new WeakSet(page.view.controls.filter(isShown).map((box) => box.el));
+  // A confirmation is covered once.
+  if (passes && pressed && !takesValue(pressed)) (page.beforeApproval ??= new WeakSet()).add(pressed);
+  if (serial && page.baseline?.serial !== serial) page.baseline = takeBaseline(serial);
+  if (pressed) page.baseline?.values.delete(pressed);
+  // The overlay must have made way before the pointer comes.
+  if (announcement) announce(...announcement);
+  return tellTap("probe");
+}
+
+/** The action has ended. The guard stays up for what it has set going. */
+function endOfAction(): void {
+  if (page.guard) page.guard.isOver = true;
+  page.baseline = page.aimed = undefined;
+  page.overlay?.catchUp();
+}
+
+/** What became of the press. "slipped": the page moved the control away between press and release. "halved": a double click's second half met another control. */
+function endPress(): "missed" | "slipped" | "halved" | undefined {
+  const { guard } = page;
+  if (!guard) return undefined;
+  guard.input = "none";
+  if (guard.press !== "pressed") return guard.press === "clicked" ? undefined : guard.press;
+  const { control, centre } = guard.aimed!;
+  // A menu that opens on the press takes the pointer from its button, and its scroll lock shifts the page.
+  if (control?.matches("[aria-expanded=true]") && getComputedStyle(control).pointerEvents === "none") return undefined;
+  const needsClick = control?.matches("button, a, [type=submit], [type=checkbox], [type=radio]");
+  if (!control || !needsClick || !hasArea(control)) return undefined;
+  const now = centreOf(control);
+  return Math.hypot(now.x - centre.x, now.y - centre.y) > 2 && !isDisabled(control) ? "slipped" : undefined;
 }
 
 // ─── The overlay's side ───
@@ -7323,12 +6928,12 @@ const PAUSED_MARK = "⏸ Your turn ·";
 /** What the card must not cover: the held control; and if it can help it, that control's row or form, or any field. */
 function areasInUse(): { control?: DOMRect; form: DOMRect[] } {
   const el = page.held?.el ?? page.heldFrame;
-  const around = el && page.view ? surroundingsOf(el) : undefined;
+  const around = el && surroundingsOf(el);
   const form = el ? el.closest("form") : document.querySelector("input:not([type=hidden])")?.closest("form, body");
   const parts = around?.kind === "row"
     ? [around.box.el]
     : form?.querySelectorAll("input, select, textarea, button") ?? [];
-  const areaOfPart = (part: Element): DOMRect => (page.view && boxFor(part)?.face || part).getBoundingClientRect();
+  const areaOfPart = (part: Element): DOMRect => (boxFor(part)?.face ?? part).getBoundingClientRect();
   return { control: el && areaOfPart(el), form: [...parts].slice(0, 100).map(areaOfPart) };
 }
 
@@ -7339,14 +6944,12 @@ function takeOver(marker: string): void {
 }
 
 function handBack(): void {
-  dropHeld();
-  dispatchEvent(new CustomEvent("meteordroid-answer", { detail: "leave" }));
+  unmarkHeld();
+  page.guard = undefined;
+  answerQueued(page.queue.flatMap(({ id }) => id ?? []), "fail");
+  tellTap("leave");
   page.overlay?.remove();
-  page.overlay =
-    page.guard =
-    page.primed =
-    page.scriptGuard =
-      undefined;
+  page.overlay = undefined;
 }
 
 function showState(marker: string, state: Parameters<Overlay["show"]>[0], heldFrame?: number): boolean {
@@ -7356,14 +6959,9 @@ function showState(marker: string, state: Parameters<Overlay["show"]>[0], heldFr
   return page.overlay?.isShowing() ?? false;
 }
 
-/** This goes in one message with the guard's orders or the overlay's state, which must arrive whatever becomes of it. */
+/** The guard's orders must be carried out whatever becomes of this. */
 function announce(label: string, kind: string, point?: Point): void {
   attempt(() => page.overlay?.announce(label, kind, point));
-}
-
-/** The last step is drawn before its result is given, or else when the guard comes down. */
-function finishAnnouncing(): void {
-  page.overlay?.catchUp();
 }
 
 function concealOverlay(hidden: boolean): void {
@@ -7392,112 +6990,119 @@ function showSteps(steps: string[]): void {
   page.overlay?.list(steps);
 }
 
-// ─── In the page's own world ───
+// ═══ Beside the page ═════════════════════════════════════════════════════════════════════════════════════════════════
 //
-// These use nothing but their arguments, since they run beside the page's scripts.
+// Code that runs in the page's own world, beside its scripts, and the library as source text. These functions use nothing
+// but their arguments and the helpers that are sent with them. A page may have replaced any global, so they take what they
+// need at the start, and never throw inside the page's own code.
 
 /** Stands in for one of the page's functions, which `run` calls. */
 // deno-lint-ignore no-explicit-any
 type Around = (run: (...args: any[]) => any, self: any, args: any[]) => unknown;
 
-/**
- * Makes each fetch, XHR and `form.submit()` ask the guard, through an event; and tells it of printing, copying
- * and permissions. It is set before any script of the page,
- * as libraries keep their own reference to `fetch`. DevTools' own interception would not do: it sends what it holds
- * when the server dies, copies every upload, and blocks the page, and so the card, on a held form.
- */
-function tapRequests(captchaAddress: RegExp): void {
-  if (captchaAddress.test(location.href)) return;
-  const { Proxy, CustomEvent, ProgressEvent, Promise, TypeError, Request, FormData, URLSearchParams, String } =
-    globalThis;
-  const { dispatchEvent, addEventListener } = EventTarget.prototype;
-  const [waiting, opened] = [new Map<string, (goes: boolean) => void>(), new WeakMap<object, unknown[]>()];
-  const undo: (() => unknown)[] = [];
-  let count = 0;
-  const printing: (() => void)[] = [];
-  const onAnswer = (event: Event): void => {
-    const [word, id] = String((event as CustomEvent).detail).split(" ");
-    if (word === "leave") undo.splice(0).forEach((revert) => revert());
-    if (word === "print") printing.splice(0).pop()?.();
-    if (word === "probe" && undo.length) event.preventDefault();
-    waiting.get(id)?.(word === "send");
-    waiting.delete(id);
-  };
-  const textOfBody = (body: unknown): string => {
-    if (body instanceof FormData) {
-      return String(
-        new URLSearchParams(
-          [...body].slice(0, 300).map(([key, value]) => [key, typeof value === "string" ? value.slice(0, 2_000) : ""]),
-        ),
-      );
-    }
-    return typeof body === "string" || body instanceof URLSearchParams ? String(body) : "";
-  };
-  const isStopped = (target: EventTarget, type: string, detail: () => string): boolean => {
-    try {
-      return !dispatchEvent.call(target, new CustomEvent(type, { cancelable: true, composed: true, detail: detail() }));
-    } catch {
-      return false;
-    }
-  };
-  const isHeld = (describe: () => unknown[], answer: (goes: boolean) => void): boolean => {
-    const id = String(++count);
-    const detail = (): string => {
-      const [method, url, body] = describe();
-      return `${id}\n${method}\n${String(url).replace(/\n/g, "")}\n${textOfBody(body).slice(0, 8_192)}`;
-    };
-    if (!isStopped(window, "meteordroid-request", detail)) return false;
-    // Again, since `document.open` drops it.
-    addEventListener.call(window, "meteordroid-answer", onAnswer);
-    return Boolean(waiting.set(id, answer));
-  };
-  const patch = (object: object | undefined, name: string, around: Around): void => {
-    const owner = object as Record<string, Parameters<Around>[0]>;
+/** Wraps a function or a constructor, if the page has it. */
+type Patch = (owner: object | undefined, name: string, around: Around) => void;
+
+/** `undo` gets a function for each patch that takes it back. */
+function newPatcher(undo: (() => unknown)[]): Patch {
+  const { Proxy, Reflect: { apply, construct } } = globalThis;
+  return (object, name, around) => {
+    const owner = object as Result | undefined;
     const original = owner?.[name];
     if (typeof original !== "function") return;
-    const proxy = owner[name] = new Proxy(original, {
-      apply: (fn, that, args) => around((...own) => fn.apply(that, own), that, args),
+    const proxy = owner![name] = new Proxy(original, {
+      apply: (fn, that, args) => around((...own) => apply(fn, that, own), that, args),
+      construct: (fn, args, kind) => around((...own) => construct(fn, own, kind), undefined, args) as object,
     });
-    undo.push(() => owner[name] === proxy && (owner[name] = original));
+    undo.push(() => owner![name] === proxy && (owner![name] = original));
   };
+}
+
+/** Asks whether a request has to wait. If so, `answer` is called later. `describe` gives `canWait`, method, address and body. */
+type IsHeld = (describe: () => unknown[] | undefined, answer: (goes: boolean) => void) => boolean;
+
+/** The start of a body as text, for the guard to read. */
+function newBodyReader(): (body: unknown) => string {
+  const { ArrayBuffer, FormData, String, TextDecoder, Uint8Array, URLSearchParams } = globalThis;
+  return (body) => {
+    if (body instanceof FormData) {
+      const texts = [...body].slice(0, 300).map((
+        [key, value],
+      ) => [key, typeof value === "string" ? value.slice(0, 2_000) : ""]);
+      body = new URLSearchParams(texts);
+    }
+    if (body instanceof ArrayBuffer) body = new Uint8Array(body);
+    if (body instanceof Uint8Array) return new TextDecoder().decode(body.slice(0, 8_192));
+    return typeof body === "string" || body instanceof URLSearchParams ? String(body).slice(0, 8_192) : "";
+  };
+}
+
+/** A held fetch is copied into a `Request` at the call, which fixes its address, method, headers and body. */
+function tapFetch(patch: Patch, isHeld: IsHeld, textOfBody: (body: unknown) => string): void {
+  const { Promise, Request, TypeError, URL, WeakMap } = globalThis;
+  // A Request's body can only be read later, which would let other requests overtake it. So it is noted as it is given.
+  const bodies = new WeakMap<object, string | undefined>();
+  const bodyOf = ([input, init]: [object, RequestInit?]): string | undefined =>
+    init?.body ? textOfBody(init.body) : bodies.get(input);
+  const noted = (request: Request, body?: string): Request => (bodies.set(request, body), request);
+  patch(globalThis, "Request", (run, _, args) => noted(run(...args), bodyOf(args as [object])));
+  patch(Request.prototype, "clone", (run, request) => noted(run(), bodies.get(request)));
   patch(globalThis, "fetch", (run, _, args) => {
     const [input, init] = args;
-    const given = input instanceof Request ? input : undefined;
-    const ask = (body: unknown): unknown => {
-      let answer: (goes: boolean) => void;
-      if (!isHeld(() => [init?.method ?? given?.method ?? "GET", given?.url ?? input, body], (goes) => answer(goes))) {
-        return run(...args);
-      }
+    const describe = (): unknown[] | undefined => {
+      const given = input instanceof Request ? input : undefined;
+      if ((init?.signal ?? given?.signal)?.aborted) return undefined;
+      const url = new URL(given?.url ?? input, globalThis.document?.baseURI ?? location.href);
+      return [true, init?.method ?? given?.method ?? "GET", url, bodyOf([input, init])];
+    };
+    let answer: ((goes: boolean) => void) | undefined;
+    if (!isHeld(describe, (goes) => answer?.(goes))) return run(...args);
+    return new Promise((resolve, reject) => {
+      const copy = new Request(input, init);
+      const { referrerPolicy, signal } = copy;
+      const referrer = copy.referrer === "about:client" ? location.href : copy.referrer;
       // The page's own timeout must not end it while the person decides.
-      return new Promise((resolve, reject) =>
-        answer = (goes) =>
-          goes ? resolve(run(input, { ...init, signal: null })) : reject(new TypeError("Failed to fetch"))
-      );
-    };
-    // A Request's body can only be read later, which is done only while the guard is up.
-    const hidesBody = given && !init?.body && !given.bodyUsed &&
-      /json|urlencoded/.test(given.headers.get("content-type") ?? "");
-    return hidesBody && isStopped(window, "meteordroid-request", () => "0")
-      ? given.clone().text().then(ask)
-      : ask(init?.body);
+      const send = (): unknown =>
+        run(new Request(copy, { referrer, referrerPolicy, signal: signal.aborted ? null : signal }));
+      answer = (goes) => goes ? resolve(send()) : reject(new TypeError("Failed to fetch"));
+    });
   });
-  patch(XMLHttpRequest.prototype, "open", (run, request, args) => (run(...args), void opened.set(request, args)));
-  patch(XMLHttpRequest.prototype, "send", (run, request, args) => {
+}
+
+/** An XHR has its address from `open`. Its body is copied at `send`, since pages reuse theirs. */
+function tapXhr(patch: Patch, isHeld: IsHeld, textOfBody: (body: unknown) => string): void {
+  const { ArrayBuffer, FormData, URL, URLSearchParams, WeakMap, XMLHttpRequest, structuredClone } = globalThis;
+  const open = XMLHttpRequest?.prototype.open;
+  const opened = new WeakMap<object, { method: string; url: string; base: string; canWait: boolean }>();
+  const copyOf = (body: unknown): unknown => {
+    if (body instanceof URLSearchParams) return new URLSearchParams(body);
+    if (body instanceof ArrayBuffer || ArrayBuffer.isView(body)) return structuredClone(body);
+    if (!(body instanceof FormData)) return (body as Document | null)?.cloneNode?.(true) ?? body;
+    const copy = new FormData();
+    body.forEach((value, key) => copy.append(key, value));
+    return copy;
+  };
+  patch(XMLHttpRequest?.prototype, "open", (run, request, args) => {
+    run(...args);
+    const base = globalThis.document?.baseURI ?? location.href;
+    opened.set(request, { method: args[0], url: args[1], base, canWait: args.length < 3 || Boolean(args[2]) });
+  });
+  patch(XMLHttpRequest?.prototype, "send", (run, request, args) => {
     const target = opened.get(request);
-    const answer = (goes: boolean): void => {
-      if (opened.get(request) !== target) return;
-      if (goes) run(...args);
-      else for (const type of ["error", "loadend"]) dispatchEvent.call(request, new ProgressEvent(type));
-    };
-    if (!target || !isHeld(() => [target[0], target[1], args[0]], answer)) run(...args);
+    if (!target) return run(...args);
+    const { method, url, base, canWait } = target;
+    // Sent to an address that does not exist, it fails as any request does, with every event and state.
+    const fail = (): unknown => (open.call(request, "GET", `blob:${origin}/held`, canWait), run());
+    const answer = (goes: boolean): unknown => canWait && opened.get(request) === target && (goes ? run(copy) : fail());
+    if (!isHeld(() => [canWait, method, new URL(url, base), textOfBody(args[0])], answer)) return run(...args);
+    const copy = copyOf(args[0]);
+    if (!canWait) fail();
   });
-  patch(
-    HTMLFormElement.prototype,
-    "submit",
-    (run, form) => void (isStopped(form, "meteordroid-submit", () => "") || run()),
-  );
-  const tell = (what: string): boolean => isStopped(window, "meteordroid-browser", () => what);
-  patch(globalThis, "print", (run) => void (tell("print") ? printing[0] = run : run()));
+}
+
+/** Tells the guard of printing, copying and permissions. `tell` is true if the guard has stopped it. */
+function tapBrowserUse(patch: Patch, tell: (what: string) => boolean, keepPrint: (print: () => void) => void): void {
+  patch(globalThis, "print", (run) => tell("print") ? keepPrint(run) : run());
   const asking: [object | undefined, string, string][] = [
     [globalThis.Geolocation?.prototype, "getCurrentPosition watchPosition", "geolocation"],
     [globalThis.Notification, "requestPermission", "notifications"],
@@ -7518,12 +7123,94 @@ function tapRequests(captchaAddress: RegExp): void {
     args[0]?.[0]?.getType?.("text/plain").then((blob: Blob) => blob.text()).then(tellCopied, () => {});
     return run(...args);
   });
+}
+
+/**
+ * Makes each fetch, XHR and `form.submit()` ask the guard, through an event. It is set before any script of the page,
+ * as libraries keep their own reference to `fetch`. DevTools' own interception would not do: it sends what it holds
+ * when the server dies, copies every upload, and blocks the page, and so the card, on a held form.
+ */
+function tapPage(captchaAddress: RegExp): void {
+  if (captchaAddress.test(location.href)) return;
+  const { CustomEvent, String } = globalThis;
+  const { dispatchEvent, addEventListener } = EventTarget.prototype;
+  const [waiting, undo]: [Map<string, (goes: boolean) => void>, (() => unknown)[]] = [new Map(), []];
+  const patch = newPatcher(undo);
+  let count = 0;
+  const onAnswer = (event: Event): void => {
+    const [word, id = word] = String((event as CustomEvent).detail).split(" ");
+    if (word === "leave") undo.splice(0).forEach((revert) => revert());
+    if (undo.length) event.preventDefault();
+    const answer = waiting.get(id);
+    waiting.delete(id);
+    answer?.(word === "send");
+  };
+  const isStopped = (target: EventTarget, type: string, describe: () => unknown[] | undefined): boolean => {
+    try {
+      const detail = describe()?.join("\n");
+      // Again each time, since `document.open` drops it.
+      addEventListener.call(window, "meteordroid-answer", onAnswer);
+      return detail !== undefined &&
+        !dispatchEvent.call(target, new CustomEvent(type, { cancelable: true, composed: true, detail }));
+    } catch {
+      // The call itself is at fault, and fails in its own way.
+      return false;
+    }
+  };
+  const isHeld: IsHeld = (describe, answer) => {
+    const id = String(++count);
+    const numbered = (parts = describe()): unknown[] | undefined => parts && [id, ...parts];
+    return isStopped(window, "meteordroid-request", numbered) && Boolean(waiting.set(id, answer));
+  };
+  for (const tap of [tapFetch, tapXhr]) tap(patch, isHeld, newBodyReader());
+  patch(
+    HTMLFormElement.prototype,
+    "submit",
+    (run, form) => void (isStopped(form, "meteordroid-submit", () => []) || run()),
+  );
+  const tell = (what: string): boolean => isStopped(window, "meteordroid-browser", () => [what]);
+  tapBrowserUse(patch, tell, (print) => waiting.set("print", () => print()));
   patch(Element.prototype, "attachShadow", (run, _, args) => {
     const root = run(...args);
-    if (root.mode === "closed") isStopped(window, "meteordroid-root", () => "");
+    if (root.mode === "closed") isStopped(window, "meteordroid-root", () => []);
     return root;
   });
   addEventListener.call(window, "meteordroid-answer", onAnswer);
+}
+
+/** A call of one of these functions as source text, with those that it uses. */
+function withHelpers(helpers: unknown[], call: string): string {
+  return `(() => {${helpers.join("\n")}\nreturn ${call};})()`;
+}
+
+function tapSource(): string {
+  const helpers = [newPatcher, newBodyReader, tapFetch, tapXhr, tapBrowserUse];
+  return withHelpers(helpers, `(${tapPage})(${WORDING_AIDS.captcha})`);
+}
+
+/** V8 counts a write as a side effect, so a script that may only look stops at cookies and storage. */
+function shutStorage(undo: (() => unknown)[]): void {
+  let reads = 0;
+  const shut = (owner: object, name: string): void => {
+    const original = Object.getOwnPropertyDescriptor(owner, name);
+    if (!original?.configurable) return;
+    const counted = function (this: unknown, ...args: unknown[]): unknown {
+      reads++;
+      return (original.get ?? original.value).apply(this, args);
+    };
+    Object.defineProperty(owner, name, original.get ? { get: counted } : { value: counted });
+    undo.push(() => Object.defineProperty(owner, name, original));
+  };
+  for (let n = -1; n < frames.length; n++) {
+    try {
+      const view = (n < 0 ? window : frames[n]) as unknown as typeof globalThis;
+      shut(view.Document.prototype, "cookie");
+      shut(view.Storage.prototype, "getItem");
+      for (const name of ["localStorage", "sessionStorage", "cookieStore", "indexedDB"]) shut(view, name);
+    } catch {
+      // A frame of another origin is closed to the script as well.
+    }
+  }
 }
 
 interface Spy {
@@ -7543,17 +7230,9 @@ interface Spy {
  * piece leaves the page unpatched, and never throws inside the page's own code.
  */
 function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
-  const { setTimeout: set, clearTimeout: clear, Proxy } = globalThis;
+  const { setTimeout: set, clearTimeout: clear } = globalThis;
   const [events, waiting, undo]: [Event[], Set<string>, (() => unknown)[]] = [[], new Set(), []];
-  const responses = new WeakSet();
-  const requestFrame = globalThis.requestAnimationFrame;
-  const askForFrame = (): void => {
-    try {
-      requestFrame(() => {});
-    } catch {
-      // The page has replaced it.
-    }
-  };
+  const [patch, responses] = [newPatcher(undo), new WeakSet()];
   const { port1: taskEnd, port2: taskStart } = new MessageChannel();
   let depth = 0;
   let wake = (): void => {};
@@ -7566,15 +7245,6 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   taskEnd.onmessage = () => depth = 0;
   undo.push(() => taskEnd.close());
   const done = (key: string): unknown => waiting.delete(key) && !waiting.size && wake();
-  const patch = (object: object | undefined, name: string, around: Around): void => {
-    const owner = object as Result | undefined;
-    const original = owner?.[name];
-    if (typeof original !== "function") return;
-    const proxy = owner![name] = new Proxy(original, {
-      apply: (fn, that, args) => around((...own) => fn.apply(that, own), that, args),
-    });
-    undo.push(() => owner![name] === proxy && (owner![name] = original));
-  };
   const timers = [
     ["setTimeout", "clearTimeout"],
     ["requestAnimationFrame", "cancelAnimationFrame"],
@@ -7604,14 +7274,6 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
       });
     }
   }
-  // These call back in the next frame, which they must be seen to ask for.
-  const framed: [object | undefined, string][] = [
-    [globalThis.IntersectionObserver?.prototype, "observe"],
-    [globalThis.ResizeObserver?.prototype, "observe"],
-    [globalThis.Document?.prototype, "startViewTransition"],
-    [globalThis.Element?.prototype, "animate"],
-  ];
-  for (const [owner, name] of framed) patch(owner, name, (run, _, args) => (askForFrame(), run(...args)));
   // Where the page has wrapped `fetch`, its promise may have more methods, and goes back to it as it is.
   const follow = (promise: Promise<object> | undefined, then: (value: object) => void): unknown => {
     if (typeof promise?.then !== "function") return promise;
@@ -7636,29 +7298,7 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
     if (level()) request?.addEventListener?.("readystatechange", () => enter(1));
     return run(...args);
   });
-
-  // V8 counts this write as a side effect, so a script that may only look stops at cookies and storage.
-  let reads = 0;
-  const shut = (owner: object, name: string): void => {
-    const original = Object.getOwnPropertyDescriptor(owner, name);
-    if (!original?.configurable) return;
-    const counted = function (this: unknown, ...args: unknown[]): unknown {
-      reads++;
-      return (original.get ?? original.value).apply(this, args);
-    };
-    Object.defineProperty(owner, name, original.get ? { get: counted } : { value: counted });
-    undo.push(() => Object.defineProperty(owner, name, original));
-  };
-  for (let n = -1; shutsStorage && n < frames.length; n++) {
-    try {
-      const view = (n < 0 ? window : frames[n]) as unknown as typeof globalThis;
-      shut(view.Document.prototype, "cookie");
-      shut(view.Storage.prototype, "getItem");
-      for (const name of ["localStorage", "sessionStorage", "cookieStore", "indexedDB"]) shut(view, name);
-    } catch {
-      // A frame of another origin is closed to the script as well.
-    }
-  }
+  if (shutsStorage) shutStorage(undo);
   const onEvent = (event: Event): unknown => events.push(event);
   const standing = {
     "meteordroid-idle": (event: Event) => waiting.size || event.preventDefault(),
@@ -7824,60 +7464,49 @@ const PAGE_TABLES = {
 };
 // deno-fmt-ignore
 const PAGE_FUNCTIONS = [
-  ignore, head, cut, squeeze, escapeRegExp, nonEmpty, delay, atMost, attempt, parseBoolean,
-  fold, plainWords, sensesFrom, termsOf, means, mentions, clausesOf, stakeOfVerb, stakesOfClause, gravest, stakeOfWords,
-  isDismissal, isCaptcha, wordsOfName, readRequest, stakeOfRequest, mayChange, inQuotes, weighContext, weighEvidence,
-  verdictOf,
-  aliasProperties, newPageState,
-  shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, queryKept, forgetQueries, idOf, elementOf,
-  boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxOfId,
-  boxesFor, controlAround, hasOwnWords, textOf, firstWhere, boxAt,
-  widenSpace, addText, isFaded, isShrunk, isParked, veilOf, layoutOf, shownValue, inDrawnOrder, noteSkipped, nearScreen,
-  visitChildren, isLineNumber, isIllegible, spacingOf, isUnmoved, isStillShown, reusePart, keepParts, takesClicks,
-  visit, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop,
-  findUndeclaredModal, findModal, isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot,
-  adoptClosedRoot, isViewStale, markChanged, markUnsure, sizeOf, markTouched, markRestyled, onStateEvent, onMutations,
-  observeChanges, showRows, walkRowsFor, walkDocument, refreshView, look,
-  isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, labelsOf, spokenText,
-  nativeName, labelOf, placeholderOf, nameOf, isDisabled, checkedState, editableText, valueOf, contextOf, identityOf,
-  driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, listControls, onListener,
-  noteHoverCursors,
-  typedMarks, loosely, typesetPattern, wordTests, boxesWithText, passesText, isField, isRadioGroup, fieldsIn, fieldOf,
+  ignore, head, cut, squeeze, escapeRegExp, nonEmpty, delay, atMost, attempt, parseBoolean, fold, plainWords,
+  sensesFrom, termsOf, means, mentions, clausesOf, stakeOfVerb, stakesOfClause, gravest, stakeOfWords, isDismissal,
+  isCaptcha, wordsOfName, readRequest, stakeOfRequest, mayChange, inQuotes, weighContext, weighEvidence, verdictOf,
+  aliasProperties, newView, newPageState, shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll,
+  idOf, elementOf, boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes,
+  boxFor, boxOfId, boxesFor, controlAround, hasOwnWords, textOf, firstWhere, boxAt, nextFrame, twoFrames, widenSpace,
+  addText, isFaded, isShrunk, isParked, veilOf, layoutOf, shownValue, inDrawnOrder, nearScreen, mayLeaveOut,
+  visitChildren, visitLongList, visitNode, isLineNumber, isIllegible, takesClicks, visit, visitContent, floatingLabelOf,
+  faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal,
+  findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, noteChange, noteStale, onStateEvent,
+  onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost, roleOf, isCardNumber, secretByName,
+  isSecret, isCredential, markSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf, isDisabled,
+  submittedForm, isField, fieldsIn, checkedState, editableText, valueOf, onListener,
+  contextOf, isRowOf, rowOf, identityOf, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls,
+  onScreenFirst, typedMarks, loosely, typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf,
   adjoins, fieldBefore, fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches, layerOf, isShutOut,
   bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors,
-  locate, nearMatches,
-  cssPathOf, namesForElement, wordingOf,
-  isInRegions, regionAround, findRegions,
-  isCodeEditor, editorBox, copyFromEditor, pointOut,
-  protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown,
-  innerMarkdown, markdownOf, renderMarkdown,
-  countText, weigh, namesOf, isTeaserList, isGrid, declaredKind, findListing, leadsElsewhere, isSignpost, tellingNames,
-  isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, findTrappings, mainLandmark, findProse,
-  findOpening, withoutArticle, findArticle,
-  keptBoxes, findIdleLinks, findCopies, findRequoted, showFolded, readArticle,
-  redecode, sourceText, drawsOnlySome, findGaps, fallbackText, readSheet, findWall, describeDocument, domReady,
-  attention, windowSize, isUndrawn, readAlone,
-  nextFrame, twoFrames, nameOfElement, activatedBy, submittedForm, fieldsOfForm, holdsSecret, submitsSecret,
-  requestOfForm, choicesBeside, contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl,
-  settingOf, takesValue, labelsOfEffect, effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn,
-  findPoint, moverOf, isMoving, describeCover, frameOrigin, approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch,
-  surfacesOf, aimInPlace, aimAt, liftPoint, rectOf, originOfFrame, reveal, listDropPoint, placeOf, selectsText, gripOf,
-  scrolls, visibleArea, findScroller, scrollOnce, scrollThrough, hiddenInPane,
-  findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead, planChoice, planFill,
-  enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, insertSecret, clipboardEvent,
-  readBack, checkedOf, describeFocus,
-  acceptsDrop, ownFileInput, planUpload, hiddenFileInput,
-  isRowOf, surroundingsOf, pricesIn, totalIn, fieldsAround, describeFields, factsOf, confirmationOf,
-  printOf, isHeldIntact, outlineHeld, markHeld, lapse, dropHeld, releaseHeld, letGoUnasked, inspect,
-  notify, cancel, guardsVerdict, withhold, judgeEvent, guardPress, guardSubmission, onRealInput, onGuardedEvent,
-  kindOfRequest, verdictOnRequest, onTappedRequest, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
-  onCopy, onScroll, onLoad, onNavigate, listen, isTapped, armUnseen, arm, primeGuard, wakeGuard, onPointerArrival,
-  endPress, disarm,
+  walkRowsFor, locate, nearMatches, cssPathOf, namesForElement, wordingOf,
+  isInRegions, regionAround, findRegions, isCodeEditor, editorBox, clipboardEvent, copyFromEditor, pointOut, protect,
+  tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown,
+  innerMarkdown, markdownOf, renderMarkdown, countText, weigh, namesOf, isTeaserList, declaredKind, leadsElsewhere,
+  tellingNames, isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse,
+  findOpening, withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle, sourceText,
+  drawsOnlySome, findGaps, listControls, fallbackText, readSheet, findWall, describeDocument, domReady, attention,
+  windowSize, isUndrawn, readAlone,
+  nameOfElement, activatedBy, fieldsOfForm, holdsSecret, submitsSecret, requestOfForm, choicesBeside, contextAround,
+  isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl, settingOf, takesValue, labelsOfEffect, effectOf,
+  effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, moverOf, isMoving, describeCover, frameOrigin,
+  approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt, liftPoint, rectOf,
+  originOfFrame, reveal, listDropPoint, placeOf, selectsText, gripOf, scrolls, visibleArea, findScroller, scrollOnce,
+  scrollThrough, hiddenInPane, findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead,
+  planChoice, planFill, enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField,
+  insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop, ownFileInput, planUpload, hiddenFileInput,
+  surroundingsOf, pricesIn, totalIn, fieldsAround, describeFields, factsOf, confirmationOf,
   controlKey, linesOf, diffLines, newControls, stateOfField, tally, countKeys, isOfForm, menuKeyOf, isTicking,
-  takeBaseline, bestRanked, findChanges, revealingAnimations, isSmallPage, frameCues, isDrawn, nextTask, redraw,
-  isClickOver, comeToRest,
-  areasInUse, takeOver, handBack, showState, announce, finishAnnouncing, concealOverlay, textOfView, maskSecrets,
-  showSteps,
+  takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines, changedControls, topOfPage, changesSince,
+  findChanges, finish, revealingAnimations, nextTask, redraw, comeToRest,
+  printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict,
+  withhold, queueBehind, answerQueued, liftGuard, judgeEvent, actionOf, copySubmission, copySubmitEvent, guardPress,
+  guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest, kindOfRequest, onTappedRequest,
+  tellTap, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll, onCopy, onNavigate, listen,
+  noteHoverCursors, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay,
+  textOfView, maskSecrets, showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -7901,10 +7530,358 @@ export function pageLibrary(): string {
   ].join("\n");
 }
 
+// ═══ Approval ════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// Who may let a step through, as one value and one pure function: `decide(approval, event)`. Nothing here touches a
+// browser or the session. `advance` is the only caller, and the only writer of `session.approval`.
+//
+// The stages:
+//
+//   idle       Nothing waits.
+//   held       A step needs the person. It outlasts its pause, so that the agent can repeat it with their word.
+//   allowed    The person has allowed it, and the agent has yet to repeat it.
+//   lapsed     It is no longer what the card showed. Repeated, it is held anew.
+//   approved   It has been let through. Its confirmation, such as "Really delete?", needs no second question.
+//
+//   any       → held       a step has a verdict and no approval; or the guard stops what a step has set off
+//   held      → allowed    the person presses Allow once or Trust this site
+//   allowed   → held       the guard stops one more thing, which the card did not show
+//   allowed   → approved   the same step is repeated
+//   held      → approved   the same step is repeated with `confirm`, where the agent's word counts
+//   approved  → as before  the page got no input after all, so the approval is not used up
+//   held, allowed → lapsed   the page changes or goes, or the person does the step by hand
+//   any       → idle       Don't allow, any other write, or a pause for another cause
+//
+// The invariants, which `test/decide_test.ts` checks over random sequences of events:
+//
+// 1. During a pause no step passes, and a CAPTCHA never does.
+// 2. A step with a verdict passes only by the person's answer to that very step, by the agent's word where that counts
+//    and the person has not refused, or as the confirmation of an approved step, which never covers money or a file.
+// 3. One answer lets one step through.
+// 4. Whatever the guard has stopped is released or dropped, never both and never twice. It is released only with the
+//    approval of its step, or where the person themselves set it off.
+
+/** One input, as data. The gate, the card and the allowance are views of it, so it never holds a secret. */
+export interface Step {
+  // deno-fmt-ignore
+  verb:
+    | "open" | "back" | "forward" | "reload" | "click" | "choose" | "hover" | "drag" | "scroll" | "press" | "type"
+    | "upload" | "script" | "look" | "answer" | "resize" | "emulate" | "mock" | "switch" | "close";
+  /** What the person is told: "Click Save". */
+  label: string;
+  /** The address of the document in which it happens, or that it opens. */
+  url: string;
+  /** A digest of whatever else sets it apart, such as the text that it types. */
+  detail?: string;
+  effects: Effect[];
+  input: GuardOrders["input"];
+}
+
+/** One try at a step, with all that is known of it. */
+export interface Proposal {
+  id: number;
+  step: Step;
+  /** Equal for the same step, whenever it is tried. */
+  key: string;
+  /** Equal for all that a Don't allow applies to: that control in that place, by any route and at any price. */
+  refusalKey: string;
+  /** Digests of what its call has asked for, this step's intent last. Asking for any of that again is no other write. */
+  intents: string[];
+  /** The address of the document in which it happens, or in which the guard stopped it. */
+  url: string;
+  verdict?: Verdict;
+  facts: Facts;
+  /** What the page has begun of it and the guard has stopped. */
+  stopped: Stopped[];
+  /** Where its control is, and the top page's number for the frame element around that. */
+  place?: { tabId: string; frameId: string; marking?: Marking; outerFrame?: number };
+  /** What its verb has to add to the result, if what was stopped is released by a later call. */
+  finish?(call: Call): Promise<Result>;
+  placeholder?: string;
+}
+
+export type Hold = Proposal & { verdict: Verdict };
+
+type Stage =
+  | { is: "idle" }
+  | { is: "held" | "allowed"; hold: Hold }
+  | { is: "lapsed"; hold: Hold; by: "page" | "person" }
+  | Approved;
+
+interface Approved {
+  is: "approved";
+  /** What was at stake, if the step is one that may open a confirmation. */
+  stake?: Stake;
+  /** It has sent something, so it may be done already. */
+  hasSent?: boolean;
+  hasNavigated?: boolean;
+  /** The stage to go back to, until the input is delivered. */
+  unspent?: Stage;
+}
+
+/** Why every write is blocked. `reason` is said to the agent, `message` to the person, and `note` by the agent. */
+export type Pause =
+  | { cause: "hold"; note?: string }
+  | { cause: "stop" | "input" | "agent" | "captcha"; reason: string; message: string };
+
+/** On what grounds a step goes ahead: it needs no approval; the person's; the agent's word; that of the step before. */
+type Pass = "free" | "person" | "agent" | "earlier";
+
+/** The buttons of the card. */
+type Answer = "allow" | "refuse" | "resume" | "trust";
+
+export interface Approval {
+  stage: Stage;
+  pause?: Pause;
+  /** The last step that went ahead. */
+  last?: { id: number; pass: Pass };
+  /** How the person ended the last pause, until the next write. */
+  answer?: "allowed" | "refused" | "resumed";
+  /** The origin of each step that they have said no to, by its `refusalKey`. */
+  refused: Record<string, string>;
+  /** The origins that they have trusted on a card. */
+  trusted: string[];
+}
+
+/** What the gate has found out about a step. */
+interface Evidence {
+  proposal: Proposal;
+  /** False if it is aimed at another element than the held step was. */
+  mayBeHeld: boolean;
+  /** The call has `confirm`, and the agent's word counts. */
+  confirm: boolean;
+  /** It is the confirmation of the approved step, or on the way to that. */
+  continues: boolean;
+}
+
+export type ApprovalEvent =
+  | ({ type: "step" } & Evidence)
+  /** The step's input has reached the page, or has not. */
+  | { type: "delivered" | "missed"; id: number }
+  | { type: "stopped"; hold: Hold; isPersons: boolean }
+  | { type: "pause"; pause: Pause }
+  /** Without a button, it is the agent that ends the pause. */
+  | { type: "answer"; button?: Answer }
+  /** The end of a tab, a browser or the server is a lapse too. */
+  | { type: "lapse"; by: "page" | "person" }
+  /** A write begins; the page sends something; it navigates; the person acts in it. */
+  | { type: "write" | "sent" | "navigated" | "input" };
+
+export interface Decision {
+  approval: Approval;
+  /** Set if the step may go ahead. */
+  pass?: Pass;
+  /** What is to leave now. For a step, that takes the place of its input. */
+  release: Stopped[];
+  /** What must never leave. */
+  drop: Stopped[];
+}
+
+type Transition = Pick<Decision, "approval"> & Partial<Decision>;
+
+const IDLE: Stage = { is: "idle" };
+
+export const NO_APPROVAL: Approval = { stage: IDLE, refused: {}, trusted: [] };
+
+export function decide(approval: Approval, event: ApprovalEvent): Decision {
+  const { release = [], ...next } = transition(approval, event);
+  const known = [...waitingHold(approval.stage)?.stopped ?? [], ...event.type === "stopped" ? event.hold.stopped : []];
+  const kept = [...waitingHold(next.approval.stage)?.stopped ?? [], ...release];
+  return { ...next, release, drop: known.filter((stopped) => !kept.includes(stopped)) };
+}
+
+function transition(approval: Approval, event: ApprovalEvent): Transition {
+  const { stage } = approval;
+  const at = (next: Stage): Transition => ({ approval: { ...approval, stage: next } });
+  switch (event.type) {
+    case "step":
+      return onStep(approval, event);
+    case "stopped":
+      return onStopped(approval, event.hold, event.isPersons);
+    case "pause":
+      return { approval: pausedFor(approval, event.pause, event.pause.cause === "hold" ? stage : IDLE) };
+    case "answer":
+      return { approval: answered(approval, event.button) };
+    case "write":
+      return { approval: { ...approval, answer: undefined } };
+    case "lapse": {
+      const hold = waitingHold(stage);
+      if (stage.is === "approved") return at({ ...stage, unspent: undefined });
+      return at(hold ? { is: "lapsed", hold: { ...hold, stopped: [] }, by: event.by } : stage);
+    }
+  }
+  if (stage.is !== "approved") return { approval };
+  switch (event.type) {
+    case "delivered":
+      return at({ ...stage, unspent: undefined });
+    case "missed":
+      return at(approval.last?.id === event.id ? stage.unspent ?? IDLE : stage);
+    case "sent":
+      return at({ ...stage, hasSent: true });
+    case "navigated":
+      return at({ ...stage, hasNavigated: true });
+    case "input":
+      return at(IDLE);
+  }
+}
+
+function pausedFor(approval: Approval, pause: Pause, stage: Stage): Approval {
+  return { ...approval, stage, pause, answer: undefined };
+}
+
+function holding(approval: Approval, hold: Hold): Approval {
+  if (hold.verdict.stake !== "captcha") return pausedFor(approval, { cause: "hold" }, { is: "held", hold });
+  const pause: Pause = { cause: "captcha", reason: hold.verdict.reason, message: "This CAPTCHA is for you to answer." };
+  return pausedFor(approval, pause, IDLE);
+}
+
+/** The one place where a step is let through or held. */
+function onStep(approval: Approval, { proposal, mayBeHeld, confirm, continues }: Evidence): Transition {
+  const { stage } = approval;
+  const { id, step: { verb }, verdict } = proposal;
+  const go = (pass: Pass, next: Stage, release?: Stopped[]): Transition => ({
+    approval: { ...approval, stage: next, last: { id, pass } },
+    pass,
+    release,
+  });
+  if (approval.pause) return { approval };
+  if (verdict?.stake === "captcha") return { approval: holding(approval, { ...proposal, verdict }) };
+  const known = "hold" in stage ? stage.hold : undefined;
+  const repeated = known?.key === proposal.key && mayBeHeld ? known : undefined;
+  const stake = (verdict ?? repeated?.verdict)?.stake;
+  const wasRefused = isRefused(approval, repeated ?? proposal);
+  const isAllowed = repeated && stage.is === "allowed";
+  const isConfirmed = confirm && !wasRefused && !(repeated && stage.is === "lapsed");
+  const isAnswer = /^(click|press|choose|answer)$/.test(verb);
+  if (stake && (isAllowed || isConfirmed)) {
+    const next: Approved = { is: "approved", stake: isAnswer && verb !== "answer" ? stake : undefined };
+    const pass = isAllowed ? "person" : "agent";
+    if (repeated && canRelease(repeated)) return go(pass, next, repeated.stopped);
+    return go(pass, { ...next, unspent: repeated && { ...stage, hold: { ...repeated, stopped: [] } } as Stage });
+  }
+  const mayContinue = !isConfirmed && !/money|file/.test(stake ?? "") && !(verdict && wasRefused);
+  if (stage.is === "approved" && stage.stake && continues && mayContinue) {
+    if (isAnswer) return go("earlier", { is: "approved", stake: stage.stake, unspent: stage });
+    if (!verdict) return go("free", stage);
+  }
+  if (repeated && canRelease(repeated)) return { approval: holding(approval, repeated) };
+  if (verdict) return { approval: holding(approval, { ...proposal, verdict }) };
+  const leadsToHeld = !repeated && known?.intents.includes(proposal.intents.at(-1)!);
+  return go(isConfirmed ? "agent" : "free", leadsToHeld ? stage : IDLE);
+}
+
+/** The guard has stopped something that a step set off. */
+function onStopped(approval: Approval, hold: Hold, isPersons: boolean): Transition {
+  const { stage, last, pause } = approval;
+  // A dialog blocks the page, so when one is answered, the guard is still that of the step which opened it.
+  const pass = last?.id === hold.id && !pause ? last.pass : "free";
+  const isCovered = pass !== "free" && !(pass === "earlier" && hold.verdict.stake === "money");
+  if (isPersons || (isCovered && hold.verdict.stake !== "captcha")) return { approval, release: hold.stopped };
+  if ((stage.is === "held" || stage.is === "allowed") && stage.hold.id === hold.id) {
+    const verdict = firmestVerdict([stage.hold.verdict, hold.verdict])!;
+    return {
+      approval: holding(approval, { ...stage.hold, verdict, stopped: [...stage.hold.stopped, ...hold.stopped] }),
+    };
+  }
+  return { approval: pause ? approval : holding(approval, hold) };
+}
+
+function answered(approval: Approval, button?: Answer): Approval {
+  if (!approval.pause) return approval;
+  const hold = offeredHold(approval);
+  const resumed: Approval = { ...approval, pause: undefined, answer: button && "resumed" };
+  if (!hold || !button) return resumed;
+  const { [hold.refusalKey]: _, ...refused } = approval.refused;
+  const origin = originOf(hold.url);
+  if (button === "resume") return { ...resumed, refused };
+  if (button === "refuse") {
+    return { ...resumed, stage: IDLE, answer: "refused", refused: { ...refused, [hold.refusalKey]: origin } };
+  }
+  const trusted = button === "trust" && isTrustable(hold) ? [...approval.trusted, origin] : approval.trusted;
+  return { ...resumed, stage: { is: "allowed", hold }, answer: "allowed", refused, trusted };
+}
+
+/** The step that is held or allowed, also while its input is on the way. */
+function waitingHold(stage: Stage): Hold | undefined {
+  if (stage.is === "approved") return stage.unspent && waitingHold(stage.unspent);
+  return stage.is === "held" || stage.is === "allowed" ? stage.hold : undefined;
+}
+
+/** The step that the card offers to allow. */
+function offeredHold({ stage, pause }: Approval): Hold | undefined {
+  return pause?.cause === "hold" && stage.is === "held" ? stage.hold : undefined;
+}
+
+/** Whether approving it lets go what the page had begun, and sends no input again. */
+function canRelease({ stopped }: Proposal): boolean {
+  return stopped.length > 0 && !stopped.some(({ hasFailed }) => hasFailed);
+}
+
+/** Where the gate sees nothing, the guard may still meet a step that was refused on that site. */
+function isRefused({ refused }: Approval, { verdict, refusalKey, url }: Proposal): boolean {
+  return verdict ? Object.hasOwn(refused, refusalKey) : Object.values(refused).includes(originOf(url));
+}
+
+function isTrustable({ verdict, url }: Hold): boolean {
+  return verdict.stake !== "file" && verdict.stake !== "tab" && originOf(url) !== "null";
+}
+
+/** Of several verdicts, the one that the fewest approvals reach. */
+function firmestVerdict(verdicts: Verdict[]): Verdict | undefined {
+  const order = ["captcha", "file", "script", "tab", ...Object.keys(STAKES)];
+  return verdicts.toSorted((a, b) => order.indexOf(a.stake) - order.indexOf(b.stake))[0];
+}
+
+/** Whether a step is the confirmation of the approved one, or on the way to that. `text` is what it types. */
+function continuesApproved(
+  { stake, hasSent, hasNavigated }: Approved,
+  { verb, effects }: Step,
+  { confirmation, text, rules }: Pick<Inspection, "confirmation"> & { text?: string; rules: Rules },
+): boolean {
+  if (verb === "scroll" || verb === "hover") return true;
+  if (verb === "answer") return !hasSent;
+  if (!confirmation || (hasSent && !(hasNavigated && confirmation.asks))) return false;
+  if (verb === "type") return Boolean(text && fold(confirmation.words).includes(fold(text.trim())));
+  const [{ kind, labels } = { kind: "field", labels: [] }] = effects;
+  if ((verb !== "click" && verb !== "press") || labels.some(isDismissal)) return false;
+  // A control that names another kind of deed is not this one's confirmation.
+  const own = kind === "button" || kind === "link" ? verdictOf({ kind, labels }, rules) : undefined;
+  return !own || own.stake === stake || [own.stake, stake].every((each) => each === "ruin" || each === "deletion");
+}
+
 // ═══ Session ═════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
-// The one global object, the calls in flight, secrets, the journal and the pause. Nothing here talks to a browser. While
-// there is a pause, no write runs.
+// The one global object, and the calls in flight with their deadlines and reports.
+
+/** All that a result has to tell besides its tool's own keys. It goes out however the call ends. */
+interface Report {
+  /** What the result leaves out, and what to do next. */
+  hints: Set<string>;
+  /** What the agent would get wrong without knowing, such as a request that was dropped. */
+  warning: Set<string>;
+  errors: string[];
+  downloads: Result[];
+  /** The requests that may have changed something. */
+  sent: string[];
+  dialog?: { type: string; message: string };
+  popup?: Tab;
+  ignored?: string[];
+  restarted?: string;
+  strategy?: string;
+  matched?: string;
+  index?: number;
+  keysSent?: number;
+  /** Of a batch or a flow. */
+  done?: number;
+  changes?: unknown;
+  values?: Result[];
+  reads?: string[];
+  warnings?: string[];
+}
+
+function newReport(): Report {
+  return { hints: new Set(), warning: new Set(), errors: [], downloads: [], sent: [] };
+}
 
 /** One `tools/call`, from its arrival to its answer. */
 interface Call {
@@ -7912,7 +7889,6 @@ interface Call {
   /** Aborted by STOP, by the deadline, by the host's cancellation and by shutdown; the reason is the answer. */
   abort: AbortController;
   deadline?: ReturnType<typeof setTimeout>;
-  timedOut?: boolean;
   confirm?: boolean;
   /** Digests of the intents that it has begun, the present one last. */
   intents: string[];
@@ -7923,14 +7899,11 @@ interface Call {
   /** Its input has reached the page, so a failure must not invite a second try. */
   delivered?: boolean;
   tab?: Tab;
-  /** Keys that go into the answer, however the call ends. */
-  notes: Result;
+  report: Report;
   /** The labels of the steps that it has taken. */
   steps: string[];
   /** What stands in a flow for the secret that the present intent has typed. */
   placeholder?: string;
-  /** What its last look could not see, for the answer's hint. */
-  gaps: Set<string>;
   /** The values of secret fields that it has come across. */
   secrets: Set<string>;
 }
@@ -7948,89 +7921,6 @@ interface Intent {
   state?: "visible" | "hidden" | "attached" | "detached";
 }
 
-/** One input, as data. The gate, the card and the allowance are views of it, so it never holds a secret. */
-interface Step {
-  verb:
-    | "open"
-    | "back"
-    | "forward"
-    | "reload"
-    | "click"
-    | "choose"
-    | "hover"
-    | "drag"
-    | "scroll"
-    | "press"
-    | "type"
-    | "upload"
-    | "script"
-    | "look"
-    | "answer"
-    | "resize"
-    | "emulate"
-    | "mock"
-    | "switch"
-    | "close";
-  /** What the person is told: "Click Save". */
-  label: string;
-  /** The address of the document in which it happens, or that it opens. */
-  url: string;
-  /** A digest of whatever else sets it apart, such as the text that it types. */
-  detail?: string;
-  effects: Effect[];
-  input: GuardOrders["input"];
-}
-
-/** Who has let a step through: the person, the agent's word for them, or the approval of the step that opened it. */
-type Pass = "person" | "agent" | "earlier";
-
-/** A step that waits for approval. It outlasts its pause, until it is repeated or another write comes. */
-interface Hold {
-  step: Step;
-  verdict: Verdict;
-  facts: Facts;
-  /** The address of the document in which it was stopped. */
-  url: string;
-  /** What its call had asked for up to here. Asking for any of that again is no other write. */
-  intents: string[];
-  /** The documents that know of it, and the top page's number for the frame element around the first. */
-  worlds: World[];
-  outerFrame?: number;
-  /** The page has begun the step, so an approval lets go what was stopped, and sends no input again. */
-  isWithheld?: boolean;
-  /** The request that is withheld, as its method and path. */
-  request?: string;
-  /** What the verb has to add to the result then. */
-  finish?(call: Call): Promise<Result>;
-  placeholder?: string;
-  isAllowed?: boolean;
-  /** Why it is no longer what the card showed. */
-  lapsed?: "page" | "person";
-  /** Tells the documents to forget it. */
-  drop(): void;
-}
-
-interface Pause {
-  /** To the agent, and to the person. */
-  reason: string;
-  message: string;
-  /** The agent's own words, from `browser_request_human`. */
-  note?: string;
-  hold?: Hold;
-  /** The person did not cause it, so they have to be told. */
-  summons?: boolean;
-  /** Stands for the question that the host was given, and is good for one answer. */
-  nonce?: string;
-}
-
-/** The approved step whose confirmation needs no second question. */
-interface Deed {
-  stake: Stake;
-  /** It has sent something, so it may be done already. */
-  hasSent?: boolean;
-  hasNavigated?: boolean;
-}
-
 /** The isolated world of one document. A navigation replaces it, and with it every ref into the document. */
 interface World {
   tab: Tab;
@@ -8041,11 +7931,6 @@ interface World {
   refs: Map<number, number>;
   /** From the page's number for a frame element to the frame's id. */
   children: Map<number, string>;
-  /** Calls of the page library that go at the start of the next message, in place of one of their own. */
-  queued: string[];
-  /** The answers to calls that were made ahead, by the call. The next message ends them. */
-  answers: Map<string, unknown>;
-
   /** A frame that has not answered the last look is left out until it does. */
   stuck?: boolean;
 }
@@ -8118,9 +8003,8 @@ interface Tab {
   /** Commands in flight, to be ended by a dialog or a fault. */
   waiters: Set<(reason: unknown) => void>;
   action?: Action;
-  /** The frames in which the guard is up, and who hears of what it stops. */
-  armed: Set<string>;
-  onRefusal?(refusal: Refusal): void;
+  /** The step that answers for whatever the guard stops. */
+  lastStep?: Proposal;
   /** The agent's presses and keys that the page has yet to tell of. Any beyond these are the person's. */
   owed: { key: number; pointer: number; at: number };
   /** The method by which the main document is being asked for, and that by which the present one came. */
@@ -8181,9 +8065,7 @@ interface Action {
   /** Why it was kept from the page that it led to. */
   offSite?: Failure;
   /** What the present verb would add to the result, should its step be held midway and let go later. */
-  finish?: Hold["finish"];
-  /** The look that will follow the present intent, as a call of the page library, where that is known. */
-  nextLook(): string[];
+  finish?: Proposal["finish"];
   /** A native file picker would wait for a person who was not asked. */
   interceptsChoosers?: boolean;
   /** The handles of its spies. */
@@ -8208,7 +8090,7 @@ interface Download {
   action?: Action;
 }
 
-/** The server's state, by the section that owns each field. The pipeline also moves a hold, a deed and a warning on. */
+/** The server's state, by the section that writes each field. */
 const session = {
   // Commands:
   settings: undefined as unknown as Settings,
@@ -8216,37 +8098,29 @@ const session = {
   broken: undefined as Failure | undefined,
 
   // Session:
-  pause: undefined as Pause | undefined,
-  /** How many steps have been held. The buttons are explained at the first. */
-  pauses: 0,
-  pauseWatchers: new Set<() => void>(),
-  hold: undefined as Hold | undefined,
-  /** Settles once a step that the guard has stopped has its pause. */
-  holding: undefined as Promise<unknown> | undefined,
-  /** What the next answer has to warn of. */
-  warning: undefined as string | undefined,
-  /** The button that ended the last pause, until the next write. */
-  answer: undefined as "allowed" | "refused" | "resumed" | undefined,
-  /** The steps that the person has said no to, each with its origin. */
-  refusals: new Map<string, string>(),
-  /** The origins that they have trusted on a card. */
-  trusted: new Set<string>(),
-  deed: undefined as Deed | undefined,
+  /** Every call that has arrived and is not answered. */
+  calls: new Set<Call>(),
+  /** What has happened outside any call, for the next result to tell. Every section may add to it. */
+  news: newReport(),
+
+  // Secrets:
   /** What was entered into secret fields, newest last. It is never written anywhere. */
   secrets: new Set<string>(),
   /** The secrets file by origin and name, as it was at that time of change. */
   vault: { changed: "", origins: new Map<string, Map<string, string>>(), problem: undefined as Failure | undefined },
+
+  // Journal and sites:
   /** This run's journal, once it is open; null where there is none to be had. */
   journal: undefined as { file: Deno.FsFile; bytes: number } | null | undefined,
   /** The last steps, for the overlay. */
   recent: [] as string[],
-  /** Credential files whose opening was approved. */
-  openedFiles: new Set<string>(),
-  salt: crypto.getRandomValues(new Int32Array(2)),
-  /** Every call that has arrived and is not answered. */
-  calls: new Set<Call>(),
 
   // Tabs and frames, Lifecycle:
+  /** Written only by `advance`. */
+  approval: NO_APPROVAL,
+  /** How many steps have been held. The buttons are explained at the first. */
+  holds: 0,
+  pauseWatchers: new Set<() => void>(),
   browser: undefined as Browser | undefined,
   starting: undefined as Promise<Browser> | undefined,
   /** The end of the last browser's exit and clean-up. */
@@ -8262,14 +8136,16 @@ const session = {
   nextIndex: 0,
   nextRef: 1,
   downloads: new Map<string, Download>(),
-  /** What has happened that no result has told yet. */
-  news: {} as { alert?: Result; popup?: Tab; downloads?: Result[]; errors?: string[] },
   /** The agent's tabs in the person's Chrome that a lost connection has left behind. */
   orphans: [] as string[],
   /** The persistent profile's cookies. Chrome writes them out only twice a minute, and a crash would lose the rest. */
   cookies: undefined as Protocol.Network.Cookie[] | undefined,
 
   // Pipeline:
+  /** Counts the steps that have come to the gate. */
+  proposals: 0,
+  /** Credential files whose opening was approved. */
+  openedFiles: new Set<string>(),
   /** The entries of sites' menus that the agent has been shown, each with the path on which it was. */
   menus: new Map<string, string>(),
 
@@ -8292,14 +8168,13 @@ const session = {
 // ─── Calls ───
 
 function beginCall(effect: Call["effect"]): Call {
-  const call: Call = {
+  const call = {
     effect,
     abort: new AbortController(),
     intents: [],
-    notes: {},
+    report: newReport(),
     steps: [],
-    gaps: new Set(),
-    secrets: new Set(),
+    secrets: new Set<string>(),
   };
   session.calls.add(call);
   return call;
@@ -8314,10 +8189,8 @@ function endCall(call: Call): void {
 function setDeadline(call: Call, ms: number, what = "The call"): void {
   clearTimeout(call.deadline);
   if (!session.calls.has(call)) return;
-  call.deadline = setTimeout(() => {
-    call.timedOut = true;
-    call.abort.abort(new Failure(`${what} timed out after ${Math.round(ms / 100) * 100} ms.`));
-  }, ms);
+  const message = `${what} timed out after ${Math.round(ms / 100) * 100} ms.`;
+  call.deadline = setTimeout(() => call.abort.abort(new Failure(message, undefined, { code: "timeout" })), ms);
 }
 
 /** The promise's outcome, unless the call is ended first, or one of `waiters` is called. */
@@ -8337,15 +8210,72 @@ function during<T>(call: Call, promise: Promise<T>, waiters?: Tab["waiters"]): P
   });
 }
 
-/** Stands for a value that may be secret, where it only has to be recognised. It means nothing to another process. */
+/** Stands for a value that may be secret, where it only has to be recognised. It is never written anywhere. */
 function digest(...values: unknown[]): string {
-  const text = JSON.stringify(values);
-  let [low, high] = session.salt;
-  for (let n = 0; n < text.length; n++) {
-    low = Math.imul(low ^ text.charCodeAt(n), 0x9e3779b1) ^ high >>> 15;
-    high = Math.imul(high ^ text.charCodeAt(n), 0x85ebca77) ^ low >>> 13;
+  return hash("sha256", JSON.stringify(values));
+}
+
+// ═══ Secrets ═════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// What must reach no result, overlay, journal or flow: how it is known, remembered and taken out of a text.
+
+/** A short code or a plain word would be found in text that has nothing to do with it. */
+function isHunted(secret: string): boolean {
+  return secret.length >= 6 && !/^(\d{1,8}|\p{Lu}?\p{Ll}{1,11})$/u.test(secret);
+}
+
+function formsOfSecret(secret: string): string[] {
+  const submitted = new URLSearchParams({ s: secret }).toString().slice(2);
+  return [
+    ...new Set([secret, encodeURIComponent(secret.toWellFormed()), submitted, JSON.stringify(secret).slice(1, -1)]),
+  ];
+}
+
+/** Replaces what is left of a secret at which a text was cut, before or after it. */
+function redactCut(text: string, secret: string): string {
+  if (secret.length < 8) return text;
+  for (let at = text.indexOf(secret.slice(0, 5)); at >= 0; at = text.indexOf(secret.slice(0, 5), at + 1)) {
+    let end = at;
+    while (end < text.length && text[end] === secret[end - at]) end++;
+    if (text[end] === "…" || (end === text.length && end - at >= 12)) {
+      text = `${text.slice(0, at)}[redacted]${text.slice(end)}`;
+    }
   }
-  return `${low.toString(36)}.${high.toString(36)}`;
+  const tail = text.slice(0, secret.length).indexOf(secret.slice(-8));
+  return tail >= 0 && secret.endsWith(text.slice(0, tail + 8)) ? `[redacted]${text.slice(tail + 8)}` : text;
+}
+
+/** Replaces each secret. A short one counts only as a word of its own, or it would eat into unrelated text. */
+export function redact(text: string, secrets: Iterable<string>): string {
+  for (const secret of secrets) {
+    if (secret.length < 3) continue;
+    const digits = /^[\d -]{12,}$/.test(secret) && secret.match(/\d/g)?.join("[ -]?");
+    const forms = /^[\w.-]+$/.test(secret) ? [secret] : formsOfSecret(secret);
+    if (digits || forms.some((form) => text.includes(form))) {
+      const any = forms.map(escapeRegExp).join("|");
+      const pattern = secret.length < 8 ? `(?<![\\p{L}\\d])(?:${any})(?![\\p{L}\\d])` : digits || any;
+      text = text.replace(new RegExp(pattern, "gu"), "[redacted]");
+    }
+    text = forms.reduce(redactCut, text);
+  }
+  return text;
+}
+
+/** Masks the values of the usual secret parameters in addresses and forms; `inData`, also in JSON and logged objects. */
+function maskTokens(text: string, inData = false): string {
+  const names = "(?:access|id|refresh)[_-]?token|client[_-]?secret|api[_-]?key|password";
+  const lead = inData ? "(?<![a-z])" : "(?<=[?&#;]|%3F|%26)";
+  const masked = text.replace(/(?<=:\/\/)[^\s/:@]+:[^\s/@]+(?=@)/g, "[redacted]").replace(
+    new RegExp(`${lead}(${names})((?:%5D|\\])?(?:=|%3D))[^\\s&#"'<>)]+`, "gi"),
+    "$1$2[redacted]",
+  );
+  if (!inData) return masked;
+  return masked.replace(
+    new RegExp(`((?:${names})\\\\?["']?\\s*:\\s*)(\\\\?"(?:[^"\\\\]|\\\\[^"])*(?:\\\\?")?|[^\\s,}]+)`, "gi"),
+    '$1"[redacted]"',
+  )
+    .replace(new RegExp(`(name="(?:${names})"\\s+)[^\\r\\n]+`, "gi"), "$1[redacted]")
+    .replace(/\b(Bearer )[\w.~+/=-]{12,}/g, "$1[redacted]");
 }
 
 function rememberSecret(value: string): void {
@@ -8447,7 +8377,7 @@ function placeholderFor(value: string, origin: string | undefined, fieldName: st
   return `{{secret:${name}}}`;
 }
 
-// ─── The journal ───
+// ═══ Journal ═════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
 // One file for each run, and one JSON object a line. The first has `version`. Each of the others has `time` and `event`:
 // "call", "pass" (a held step was let through), "pause", "answer" or "full". Keys may be added, but none changed.
@@ -8489,7 +8419,9 @@ function writeJournal(event: string, entry: Result, call?: Call): void {
     const time = new Date().toISOString();
     const line = JSON.stringify(isFull ? { time, event: "full" } : { time, event, ...entry }, clean);
     journal.bytes += journal.file.writeSync(new TextEncoder().encode(`${line}\n`));
-    if (isFull) throw new Error(session.warning = "This run's journal has reached 20 MB, and takes no more.");
+    if (!isFull) return;
+    session.news.warning.add("This run's journal has reached 20 MB, and takes no more.");
+    session.journal = null;
   } catch (error) {
     session.journal = null;
     log(`the journal has stopped: ${messageOf(error)}`);
@@ -8503,13 +8435,19 @@ function noteRecent(line: string): void {
   }
 }
 
+// ═══ Limits and pauses ═══════════════════════════════════════════════════════════════════════════════════════════════
+//
+// What the agent is kept from, and the words in which a pause is put to it and to the person.
+
 // ─── Sites ───
 
 /** The error for an address that the agent is kept from. It does not name one that is the person's own business. */
 function offSite(url: string, subject = URL.parse(url)?.host || cut(url, 60)): Failure | undefined {
   const why = siteRefusal(url, session.settings);
   return why
-    ? new Outcome(`${subject} ${why}.`, "Only the user can change that, in the host's config; confirm does not.")
+    ? new Outcome(`${subject} ${why}.`, "Only the user can change that, in the host's config; confirm does not.", {
+      code: "site",
+    })
     : undefined;
 }
 
@@ -8520,131 +8458,64 @@ function checkSite(url: string, subject?: string): void {
 
 // ─── The pause ───
 
-function originOf(url: string): string {
-  return URL.parse(url)?.origin ?? "null";
-}
-
 function currentRules(): Rules {
   const { trustedOrigins, phrases, ask } = session.settings;
-  return { trustedOrigins: [...trustedOrigins, ...session.trusted], phrases, ask };
+  return { trustedOrigins: [...trustedOrigins, ...session.approval.trusted], phrases, ask };
 }
 
 function announcePause(): void {
   session.pauseWatchers.forEach((watcher) => watcher());
 }
 
-/** Pauses, and ends the writes in flight and queued; with `all`, the reads too. `except` ends itself. */
-function pause(next: Pause, options: { all?: boolean; except?: Call } = {}): Paused {
-  if (session.hold !== next.hold) dropHold();
-  session.pause = { ...next, reason: redact(next.reason, secretsOf(options.except)) };
-  session.hold = next.hold;
-  if (next.hold) session.pauses++;
-  session.answer = session.deed = undefined;
-  const facts = next.hold && { url: next.hold.url, step: next.hold.step.label, amount: next.hold.facts.amount };
-  writeJournal("pause", { reason: next.hold ? next.message : next.reason, ...facts }, options.except);
-  noteRecent(`Paused: ${next.message}`);
-  const paused = new Paused(session.pause.reason);
-  for (const call of session.calls) {
-    const ends = call.effect === "write" || (options.all && call.effect === "read");
-    if (ends && call !== options.except) call.abort.abort(paused);
-  }
-  announcePause();
-  return paused;
-}
-
-function dropHold(): void {
-  session.hold?.drop();
-  session.hold = undefined;
-}
-
-/** The held step is no longer what the card showed, so neither a button nor `confirm` can let it through. */
-function lapseHold(by: "page" | "person"): void {
-  const { hold } = session;
-  if (!hold || hold.lapsed) return;
-  hold.drop();
-  Object.assign(hold, { lapsed: by, isAllowed: false, isWithheld: false });
-  announcePause();
-}
-
-/** The held step, while a person can still allow it. */
-function offeredHold(): Hold | undefined {
-  const hold = session.pause?.hold;
-  return hold?.lapsed ? undefined : hold;
-}
-
-/** What a no applies to: that control in that place, by whichever route and at whatever price. */
-function refusalKey(url: string, { control, within }: Facts, { verb, detail }: Step): string {
-  const place = within?.[0] === "form"
-    ? ""
-    : pricesIn(within?.[1] ?? "").reduce((text, price) => text.replace(price, ""), within?.[1] ?? "");
-  return control ? digest(originOf(url), control, place) : digest(url, verb, detail, place);
-}
-
-function isRefused({ url, facts, step: data }: Pick<Hold, "url" | "facts" | "step">): boolean {
-  return session.refusals.has(refusalKey(url, facts, data));
-}
-
-function isTrustable({ verdict, url }: Hold): boolean {
-  return verdict.stake !== "file" && verdict.stake !== "tab" && originOf(url) !== "null";
-}
-
-/** Ends the pause, by one of the person's buttons or else by the agent's word. */
-function resume(button?: "allow" | "refuse" | "resume" | "trust"): void {
-  const hold = offeredHold();
-  session.answer = button && (!hold || button === "resume" ? "resumed" : button === "refuse" ? "refused" : "allowed");
-  if (hold && button) {
-    const key = refusalKey(hold.url, hold.facts, hold.step);
-    hold.isAllowed = session.answer === "allowed";
-    session.refusals.delete(key);
-    if (button === "trust" && isTrustable(hold)) session.trusted.add(originOf(hold.url));
-    if (button === "refuse") {
-      session.refusals.set(key, originOf(hold.url));
-      dropHold();
-    }
-  }
-  writeJournal("answer", {
-    by: button ? "person" : "agent",
-    answer: button === "trust" ? "trusted the site" : session.answer ?? "resumed",
-  });
-  session.pause = undefined;
-  announcePause();
-}
-
 /** What the card and the reason both say of a held step. */
 function factLines(
-  { step: data, url, facts: { control, within, amount, text }, worlds, request }: Hold,
+  { step: data, url, facts: { control, within, amount, text }, place, stopped }: Hold,
 ): [string, string][] {
   const siteOf = (address: string): string => URL.parse(address)?.host || cut(address, 80);
-  const outer = worlds[0] && siteOf(worlds[0].tab.url);
-  const quoted = (kind: Effect["kind"]): string | undefined =>
-    data.effects.find((effect) => effect.kind === kind)?.labels[0];
+  const outer = siteOf(session.tabs.get(place?.tabId ?? "")?.url ?? url);
+  const question = data.effects.find((effect) => effect.kind === "dialog")?.labels[0];
   const lines = [
-    ["Site", siteOf(url) + (outer && outer !== siteOf(url) ? `, inside ${outer}` : "")],
+    ["Site", siteOf(url) + (outer === siteOf(url) ? "" : `, inside ${outer}`)],
     ["Step", data.label],
     ["Amount", amount],
     ["Control", control && !data.label.includes(head(control, 50)) ? control : undefined],
-    [{ row: "Row", dialog: "Asks", form: "In" }[within?.[0] ?? "dialog"], within?.[1] ?? quoted("dialog")],
-
-    ["Sends", request],
+    [{ row: "Row", dialog: "Asks", form: "In" }[within?.[0] ?? "dialog"], within?.[1] ?? question],
+    ["Sends", firstFive(stopped.flatMap(({ request }) => request ?? []))?.join("\n")],
     [data.verb === "script" ? "Script" : "Text", text],
   ];
   return lines.flatMap(([name, value]) => value ? [[name!, value]] : []);
 }
 
-function holdPause(hold: Hold): Pause {
-  const facts = factLines(hold).map(([name, value]) => `${name}: ${cut(value, LIMITS.resultChars)}`);
-  return { reason: `${hold.verdict.reason} ${facts.join("; ")}`, message: hold.verdict.reason, hold, summons: true };
+/** The step that a pause is about, lapsed or not. */
+function pausedAt({ stage, pause }: Approval): Hold | undefined {
+  return pause?.cause === "hold" && "hold" in stage ? stage.hold : undefined;
 }
 
-function cardOf({ message, note, hold }: Pause): Card {
+/** Why it is paused, in a sentence for the person. */
+function pauseMessage(approval: Approval): string {
+  const { pause } = approval;
+  return pause?.cause === "hold" ? pausedAt(approval)!.verdict.reason : pause?.message ?? "";
+}
+
+/** The same for the agent, with all that the card shows. */
+function pauseReason(approval = session.approval): string {
+  const { pause } = approval;
+  if (pause?.cause !== "hold") return pause?.reason ?? "";
+  const facts = factLines(pausedAt(approval)!).map(([name, value]) => `${name}: ${cut(value, LIMITS.resultChars)}`);
+  return [pause.note ?? [], pauseMessage(approval), facts.join("; ")].flat().join(" ");
+}
+
+function cardOf(approval: Approval): Card {
+  const { stage, pause } = approval;
   const clean = (text: string): string => redact(text, secretsOf()).toWellFormed();
-  const card = { heading: "Your turn", message: clean(message), note: note && clean(note), facts: [], offers: [] };
-  if (!hold) return card;
-  if (hold.lapsed) {
-    const since = hold.lapsed === "person" ? "You have taken this step over" : "The page has changed since";
+  const note = pause?.cause === "hold" && pause.note ? clean(pause.note) : undefined;
+  const card = { heading: "Your turn", message: clean(pauseMessage(approval)), note, facts: [], offers: [] };
+  if (stage.is === "lapsed") {
+    const since = stage.by === "person" ? "You have taken this step over" : "The page has changed since";
     return { ...card, message: `${since}, so there is nothing left to allow. Press Resume when the agent may go on.` };
   }
-  return {
+  const hold = offeredHold(approval);
+  return !hold ? card : {
     ...card,
     heading: "Allow this step?",
     facts: factLines(hold).map(([name, value]) => [name, clean(value)]),
@@ -8652,10 +8523,14 @@ function cardOf({ message, note, hold }: Pause): Card {
   };
 }
 
+/** A call of the page library as source text, and the type of its answer. */
+type PageCall<R> = string & { answer?: R };
+
 function pauseHint(): string {
-  const hold = offeredHold();
+  const { approval } = session;
+  const hold = offeredHold(approval);
   const wait = "wait with browser_status {wait_ms}";
-  const mayConfirm = !session.settings.humanConfirms && !(hold && isRefused(hold));
+  const mayConfirm = !session.settings.humanConfirms && !(hold && isRefused(approval, hold));
   const inChat = mayConfirm ? " If they approve in chat: browser_resume, then repeat it with confirm:true." : "";
   if ([...session.tabs.values()].some((tab) => tab.dialog)) {
     return `Ask the user. A dialog blocks the page, so they answer that dialog themselves in the browser; ${wait}.${inChat}`;
@@ -8665,9 +8540,13 @@ function pauseHint(): string {
       mayConfirm ? ", or ask you to call browser_resume" : ""
     }.`;
   }
-  const before = isRefused(hold) ? "The user has refused this step before, and only they can lift that. " : "";
-  const unsent = hold.request ? "The request has not been sent, whatever the page shows. " : "";
-  const buttons = session.pauses > 1
+  const before = isRefused(approval, hold)
+    ? "The user has refused this step before, and only they can lift that. "
+    : "";
+  const unsent = hold.stopped.some(({ request }) => request)
+    ? "The request has not been sent, whatever the page shows. "
+    : "";
+  const buttons = session.holds > 1
     ? ""
     : " They may do it themselves, or press Allow once for you to repeat the step.";
   return `${before}${unsent}Ask the user, then ${wait}.${buttons}${inChat}`;
@@ -8677,7 +8556,7 @@ function pauseHint(): string {
 function fileEffect(path: string): Effect {
   const real = attempt(() => Deno.realPathSync(path)) ?? path;
   let holdsCredentials = real === attempt(() => Deno.realPathSync(session.settings.secretsFile));
-  for (let folder = real; folder; folder = parentDir(folder)) {
+  for (let folder = real; folder !== dirname(folder); folder = dirname(folder)) {
     holdsCredentials ||= exists(`${folder}/Local State`) || exists(`${folder}/key4.db`);
   }
   const info = attempt(() => Deno.statSync(real));
@@ -8710,17 +8589,18 @@ const REOPEN_HINT = "browser_open_url starts afresh.";
 
 /** Why the tab cannot take a command now. */
 function faultOf(tab: Tab): Failure | undefined {
-  if (tab.fault === "crashed") return new Failure("The tab has crashed.", REOPEN_HINT);
+  if (tab.fault === "crashed") return new Failure("The tab has crashed.", REOPEN_HINT, { code: "browser" });
   if (tab.fault || tab.cdp.detached) {
     return new Failure(
       (!session.active && session.loss) || `The ${session.browser ? "tab" : "browser"} was closed.`,
       REOPEN_HINT,
+      { code: "browser" },
     );
   }
   if (!tab.dialog) return undefined;
   const { type, url } = tab.dialog;
   const message = offSite(url) ? "" : tab.dialog.message;
-  const next = session.pause ? "It is the person's while paused; after that, call" : "Call";
+  const next = session.approval.pause ? "It is the person's while paused; after that, call" : "Call";
   return new Failure(`A ${type} dialog is open: "${cut(message, 200)}"`, `${next} browser_handle_dialog.`);
 }
 
@@ -8735,8 +8615,6 @@ function interrupt(tab: Tab): void {
 
 /** Runs a command for a call. It is not sent once the call has ended, and a dialog or a fault ends the wait. */
 async function command<T>(call: Call, tab: Tab, send: () => Promise<T>): Promise<T> {
-  // No more input goes out once the guard has stopped something.
-  if (session.holding) await session.holding;
   call.abort.signal.throwIfAborted();
   const fault = faultOf(tab);
   if (fault) throw fault;
@@ -8780,9 +8658,6 @@ function describeException({ exception, text }: Protocol.Runtime.ExceptionDetail
 }
 
 // ─── Worlds ───
-//
-// A message to a page passes four processes, and costs more than most of the library's functions do. So a call that
-// needs no answer can wait for the next message, and one that is sure to follow a look is made with it.
 
 let librarySource: string | undefined;
 
@@ -8800,7 +8675,7 @@ async function enterWorld(cdp: CDPSession, frameId: string, hasLibrary: boolean)
 /** With `hasLibrary`, the document came after the server, and so with the library. */
 function openWorld(tab: Tab, frameId: string, cdp: CDPSession, hasLibrary = false): World {
   const context = enterWorld(cdp, frameId, hasLibrary);
-  const world = { tab, frameId, cdp, context, refs: new Map(), children: new Map(), queued: [], answers: new Map() };
+  const world = { tab, frameId, cdp, context, refs: new Map(), children: new Map() };
   context.catch(() => forget(world));
   tab.worlds.set(frameId, world);
   return world;
@@ -8822,18 +8697,8 @@ function forget(world: World): void {
   if (isCurrent(world)) world.tab.worlds.delete(world.frameId);
 }
 
-function forgetAnswers(tab: Tab): void {
-  for (const world of tab.worlds.values()) world.answers.clear();
-}
-
-/** A call of the page library, as source text. */
-function libraryCall<A extends unknown[]>(fn: (...args: A) => unknown, ...args: A): string {
+function libraryCall<A extends unknown[], R>(fn: (...args: A) => R, ...args: A): PageCall<R> {
   return `${LIBRARY}.${fn.name}(${args.map((arg) => JSON.stringify(arg) ?? "undefined")})`;
-}
-
-/** Has a function run at the start of the next message. Should it throw, the rest of that does not run. */
-function beforeNext<A extends unknown[]>(world: World, fn: (...args: A) => unknown, ...args: A): void {
-  world.queued.push(libraryCall(fn, ...args));
 }
 
 /** Runs calls of the page library. With `options` of its own, the result stays in the page as a handle. */
@@ -8842,8 +8707,7 @@ async function evaluateIn(
   code: string,
   options: Partial<Protocol.Runtime.EvaluateRequest> = { returnByValue: true },
 ): Promise<Protocol.Runtime.RemoteObject> {
-  const expression = [`if (!${LIBRARY}) throw "no library"`, ...world.queued.splice(0), code].join(";");
-  world.answers.clear();
+  const expression = `if (!${LIBRARY}) throw "no library"; ${code}`;
   const contextId = await world.context;
   const request = { expression, contextId, awaitPromise: true, ...options };
   const { result, exceptionDetails } = await world.cdp.send("Runtime.evaluate", request).catch((error) => {
@@ -8860,17 +8724,13 @@ async function evaluateIn(
   throw new Failure(`The page could not be worked on: ${cut(problem, 200)}`, "Try again, or reload it.");
 }
 
-function answerTo(call: Call, world: World, code: string): Promise<unknown> {
-  return command(call, world.tab, async () => world.answers.get(code) ?? (await evaluateIn(world, code)).value);
-}
-
 function inPage<A extends unknown[], R>(
   call: Call,
   world: World,
   fn: (...args: A) => R,
   ...args: A
 ): Promise<Awaited<R>> {
-  return answerTo(call, world, libraryCall(fn, ...args)) as Promise<Awaited<R>>;
+  return command(call, world.tab, async () => (await evaluateIn(world, libraryCall(fn, ...args))).value);
 }
 
 /** The same for no call in particular, where a failure changes nothing. */
@@ -8922,7 +8782,6 @@ interface Frame {
   origin?: string;
   /** Its view is from an earlier look. */
   reused?: boolean;
-  isTapped?: boolean;
   parent?: Frame;
   children: Frame[];
   /** The parent's number for the frame element. */
@@ -8947,7 +8806,7 @@ async function openClosedRoots(call: Call, world: World): Promise<boolean> {
     const functionDeclaration = `function () { ${LIBRARY}.${adoptClosedRoot.name}(this) }`;
     await send("Runtime.callFunctionOn", { objectId, functionDeclaration });
   }));
-  beforeNext(world, clearSuspects, asked.length);
+  tellPage(world, clearSuspects, asked.length);
   world.cdp.send("Runtime.releaseObjectGroup", { objectGroup }).catch(ignore);
   return roots.length > 0;
 }
@@ -8959,34 +8818,29 @@ function isOffLimits(url: string): boolean {
 
 const SILENT_FRAME = "A frame is too busy to answer, and was left out.";
 
-function lookCode(purpose: Purpose, ahead: string[]): string {
-  // One that throws is made again in its turn, where its caller can catch that.
-  return `[${[libraryCall(look, purpose), ...ahead.map((asked) => `${LIBRARY}.${attempt.name}(() => ${asked})`)]}]`;
-}
-
-/** Brings a document's view up to date, and makes the calls that are known to follow in the same message. */
-async function lookAhead(call: Call, world: World, purpose: Purpose, ahead: string[]): Promise<Look> {
+/**
+ * Brings a document's view up to date. A message to a page passes four processes, and costs more than most of the
+ * library's functions do, so `first` is called in the same one. It may be called in vain, and gives the page no input.
+ */
+async function lookAt<R>(call: Call, world: World, purpose: Purpose, first?: PageCall<R>): Promise<[Look, R]> {
+  const code = `[${libraryCall(look, purpose)}, ${first ?? ""}]`;
   for (let depth = 0;; depth++) {
-    const [seen, ...answers] = await answerTo(call, world, lookCode(purpose, ahead)) as [Look];
-    if (depth < 10 && seen.suspects && await openClosedRoots(call, world)) continue;
-    world.answers = new Map(ahead.map((asked, n) => [asked, answers[n]]));
-    return seen;
+    const [seen, answer] = (await command(call, world.tab, () => evaluateIn(world, code))).value;
+    if (depth >= 10 || !seen.suspects || !await openClosedRoots(call, world)) return [seen, answer];
   }
 }
 
-async function lookInto(call: Call, frame: Frame, purpose: Purpose, ahead: string[] = []): Promise<Frame[]> {
-  const { world } = frame;
-  const seen = await lookAhead(call, world, purpose, ahead);
+/** A frame that has been looked at, and those below it, as far as the agent may see them. */
+async function framesFrom(call: Call, frame: Frame, seen: Look, purpose: Purpose): Promise<Frame[]> {
   const refusal = offSite(
     seen.url.startsWith("about:") ? seen.origin : seen.url,
     frame.parent ? "A frame was left out that" : "The tab's page",
   );
   if (refusal && !frame.parent) throw refusal;
-  if (refusal) return call.gaps.add(refusal.message), [];
+  if (refusal) return call.report.hints.add(refusal.message), [];
   frame.url = seen.url;
   frame.origin = seen.origin;
   frame.reused = seen.reused;
-  frame.isTapped = seen.isTapped;
   seen.secrets.filter(Boolean).forEach((secret) =>
     isHunted(secret) ? rememberSecret(secret) : call.secrets.add(secret)
   );
@@ -9005,6 +8859,16 @@ async function lookInto(call: Call, frame: Frame, purpose: Purpose, ahead: strin
   return [frame, ...below.flatMap((frames) => frames ?? [])];
 }
 
+/** A frame that does not answer in time is not waited for again until it does. */
+async function unlessStuck<T>(world: World, ms: number, answer: Promise<T>): Promise<T | undefined> {
+  const value = await atMost(ms, answer);
+  if (value === undefined) {
+    world.stuck = true;
+    tellPage(world, ignore).then(() => world.stuck = false);
+  }
+  return value;
+}
+
 async function lookIntoFrame(
   call: Call,
   parent: Frame,
@@ -9019,17 +8883,12 @@ async function lookIntoFrame(
     children.set(id, node.frameId);
   }
   const world = worldOf(tab, children.get(id), parent.world);
-  if (world.stuck) return call.gaps.add(SILENT_FRAME), [];
+  if (world.stuck) return call.report.hints.add(SILENT_FRAME), [];
   const place = { parent, id, offscreen: parent.offscreen || offscreen, behind: parent.behind || behind };
-  const frames = await atMost(
-    2_000,
-    lookInto(call, { world, url: "", children: [], ...place }, purpose === "skim" ? "read" : purpose),
-  );
-  if (!frames) {
-    call.gaps.add(SILENT_FRAME);
-    world.stuck = true;
-    tellPage(world, ignore).then(() => world.stuck = false);
-  }
+  const looking = lookAt(call, world, purpose === "skim" ? "read" : purpose)
+    .then(([seen]) => framesFrom(call, { world, url: "", children: [], ...place }, seen, purpose));
+  const frames = await unlessStuck(world, 2_000, looking);
+  if (!frames) call.report.hints.add(SILENT_FRAME);
   return frames ?? [];
 }
 
@@ -9037,21 +8896,20 @@ function childFrame({ children }: Frame, id?: number): Frame | undefined {
   return children.find((child) => child.id === id);
 }
 
-/**
- * Walks the tab's document and its visible frames, and gives `use` the frames, the main one first. `ahead` are calls
- * that `use` will begin with in the main one. They may be made several times or in vain, so they give the page no input.
- */
-async function lookAround<T>(
+/** Walks the tab's document and its visible frames, and gives `use` the frames, the main one first. */
+async function lookAround<T, R>(
   call: Call,
   tab: Tab,
-  use: (frames: Frame[]) => T | Promise<T>,
+  use: (frames: Frame[], answer: R) => T | Promise<T>,
   purpose: Purpose = "fresh",
-  ahead: string[] = [],
+  first?: PageCall<R>,
 ): Promise<T> {
   for (;; await delay(10)) {
-    call.gaps.delete(SILENT_FRAME);
+    call.report.hints.delete(SILENT_FRAME);
     try {
-      return await use(await lookInto(call, { world: worldOf(tab), url: "", children: [] }, purpose, ahead));
+      const world = worldOf(tab);
+      const [seen, answer] = await lookAt(call, world, purpose, first);
+      return await use(await framesFrom(call, { world, url: "", children: [] }, seen, purpose), answer);
     } catch (error) {
       ifNavigated(error);
     }
@@ -9079,7 +8937,7 @@ function inFrames<A extends unknown[], R>(
   return fromFrames(frames, ({ world }) => inPage(call, world, fn, ...args));
 }
 
-// ─── The overlay ───
+// ─── The overlay and the pause ───
 
 function markerOf(tab: Tab): string {
   return tab.owner === "borrowed" ? "" : session.settings.marker;
@@ -9087,11 +8945,12 @@ function markerOf(tab: Tab): string {
 
 /** Tells a tab's overlay the true state. Resolves to whether it is showing. */
 function syncOverlay(tab: Tab): Promise<boolean | undefined> {
-  const { hold } = session;
-  const world = hold?.worlds[0]?.tab === tab && !hold.lapsed ? hold.worlds[0] : undefined;
-  if (world) tellPage(world, outlineHeld, Boolean(session.pause));
-  const state = { card: session.pause && cardOf(session.pause), mocks: tab.mocks.size };
-  return tellPage(worldOf(tab), showState, markerOf(tab), state, world && hold?.outerFrame);
+  const { approval } = session;
+  const place = waitingHold(approval.stage)?.place;
+  const world = place?.tabId === tab.id ? worldAt(place) : undefined;
+  if (world) tellPage(world, outlineHeld, Boolean(approval.pause));
+  const state = { card: approval.pause && cardOf(approval), mocks: tab.mocks.size };
+  return tellPage(worldOf(tab), showState, markerOf(tab), state, world && place!.outerFrame);
 }
 
 /** `Page.bringToFront` also takes the keyboard from the address bar, which activating the tab does not. */
@@ -9105,9 +8964,88 @@ async function summon(tab: Tab): Promise<void> {
 
 function syncOverlays(): void {
   session.tabs.forEach(syncOverlay);
-  if (!session.pause?.summons) return;
-  session.pause.summons = false;
-  if (session.browser?.launched && session.active) summon(session.active);
+}
+
+/** The document in which a held step's control is. */
+function worldAt(place: Proposal["place"]): World | undefined {
+  return session.tabs.get(place?.tabId ?? "")?.worlds.get(place!.frameId);
+}
+
+/** Resolves to how many of them were still there. */
+async function answerStopped(tab: Tab | undefined, all: Stopped[], answer: "send" | "fail"): Promise<number> {
+  const counts = [...Map.groupBy(all, ({ frameId }) => frameId)].map(([frameId, own]) => {
+    const world = tab?.worlds.get(frameId);
+    return world && tellPage(world, answerQueued, own.map(({ id }) => id), answer);
+  });
+  return (await Promise.all(counts)).reduce((sum: number, count) => sum + (count ?? 0), 0);
+}
+
+/**
+ * The only writer of `session.approval`. It has `decide` decide, and brings the pages, the journal and the calls in
+ * flight into line with that. What is released is left to the caller. A new pause ends every write but `except`.
+ */
+function advance(event: ApprovalEvent, except?: Call): Decision {
+  const before = session.approval;
+  const decision = decide(before, event);
+  const after = session.approval = decision.approval;
+  const [was, is] = [waitingHold(before.stage), waitingHold(after.stage)];
+  for (const { place, stopped } of [was ?? [], event.type === "stopped" ? event.hold : []].flat()) {
+    const dropped = stopped.filter((each) => decision.drop.includes(each));
+    answerStopped(session.tabs.get(place?.tabId ?? ""), dropped, "fail");
+    // A step that is made afresh sends them again.
+    const requests = decision.pass && was?.key === is?.key ? [] : dropped.flatMap(({ request }) => request ?? []);
+    if (requests.length) {
+      session.news.warning.add(
+        `${
+          firstFive(requests)!.join(", ")
+        } was held and never sent, so the page may show a change that did not happen.`,
+      );
+    }
+  }
+  if (was?.place !== is?.place) moveMark(was?.place, is?.place);
+  if (after.pause && after.pause !== before.pause) beginPause(after.pause, except);
+  if (before.pause && !after.pause && event.type === "answer") {
+    const answer = event.button === "trust" ? "trusted the site" : after.answer ?? "resumed";
+    writeJournal("answer", { by: event.button ? "person" : "agent", answer });
+  }
+  if (before.pause !== after.pause || (after.pause && before.stage !== after.stage)) {
+    syncOverlays();
+    announcePause();
+  }
+  return decision;
+}
+
+function moveMark(from: Proposal["place"], to: Proposal["place"]): void {
+  const [old, next] = [worldAt(from), worldAt(to)];
+  if (old) tellPage(old, unmarkHeld);
+  if (next && to!.marking) tellPage(next, markHeld, to!.marking);
+}
+
+/** Records a pause, and ends the writes in flight and queued; at STOP, the reads too. */
+function beginPause(pause: Pause, except?: Call): void {
+  const [hold, message] = [pausedAt(session.approval), pauseMessage(session.approval)];
+  const facts = hold && { url: hold.url, step: hold.step.label, amount: hold.facts.amount };
+  writeJournal("pause", { reason: hold ? message : pauseReason(), ...facts }, except);
+  noteRecent(`Paused: ${message}`);
+  if (hold) session.holds++;
+  for (const call of session.calls) {
+    const ends = call.effect === "write" || (pause.cause === "stop" && call.effect === "read");
+    if (ends && call !== except) call.abort.abort(new Paused(pauseReason()));
+  }
+  // The person did not cause it, so they have to be told.
+  if (/hold|captcha/.test(pause.cause) && session.browser?.launched && session.active) summon(session.active);
+}
+
+function pauseByPerson(reason: string, message: string): void {
+  if (!session.approval.pause) advance({ type: "pause", pause: { cause: "stop", reason, message } });
+}
+
+/** Ends a hold whose control or requests are in this tab; with `frameId`, in that document. */
+function lapseIn(tab: Tab, by: "page" | "person", frameId?: string): void {
+  const hold = waitingHold(session.approval.stage);
+  if (hold?.place?.tabId !== tab.id) return;
+  const isThere = !frameId || [hold.place, ...hold.stopped].some((part) => part.frameId === frameId);
+  if (isThere) advance({ type: "lapse", by });
 }
 
 function withoutMarker(title: string, marker = session.settings.marker): string {
@@ -9126,21 +9064,63 @@ function owe({ owed }: Tab, by: "key" | "pointer"): void {
 
 function onInput(tab: Tab, by: "key" | "pointer"): void {
   if (tab.owed[by] > 0 && (Date.now() - tab.owed.at < LIMITS.targetMs || tab.action)) return void tab.owed[by]--;
-  tab.onRefusal = session.deed = undefined;
   tab.isInTheirHands = true;
-  if (!tab.action || session.pause || tab.owner === "reader") return;
-  const what = by === "key" ? "pressed a key" : "clicked";
-  pause({ reason: `The person ${what} in the page.`, message: `You ${what} in the page, so the agent has stopped.` });
+  advance({ type: "input" });
+  if (!tab.action || session.approval.pause || tab.owner === "reader") return;
+  const what = `${by === "key" ? "pressed a key" : "clicked"} in the page`;
+  const pause: Pause = {
+    cause: "input",
+    reason: `The person ${what}.`,
+    message: `You ${what}, so the agent has stopped.`,
+  };
+  advance({ type: "pause", pause });
+}
+
+/** The guard has stopped something. It belongs to the tab's last step, unless the person has acted since. */
+function onStop(tab: Tab, { stopped, verdict, facts, url, element }: Stop): void {
+  const { lastStep } = tab;
+  if (!lastStep) return void answerStopped(tab, [stopped], "fail");
+  const { frameId, marking } = lastStep.place!;
+  const isThere = frameId === stopped.frameId;
+  const subject = isThere ? marking?.subject : undefined;
+  const hold: Hold = {
+    ...lastStep,
+    url,
+    verdict,
+    facts: { ...facts, text: lastStep.facts.text ?? facts.text },
+    refusalKey: refusalKeyOf(url, facts, lastStep.step),
+    stopped: [stopped],
+    place: {
+      ...lastStep.place!,
+      frameId: stopped.frameId,
+      marking: element ? { element, subject, isRequest: Boolean(stopped.request) } : undefined,
+    },
+    finish: tab.action?.finish,
+  };
+  const { release } = advance({ type: "stopped", hold, isPersons: Boolean(tab.isInTheirHands) });
+  const world = tab.worlds.get(stopped.frameId);
+  if (release.length && world) tellPage(world, liftGuard, [stopped.id]);
+}
+
+function refusalKeyOf(url: string, { control, within }: Facts, { verb, detail }: Step): string {
+  const words = within && within[0] !== "form" ? within[1] : "";
+  const place = pricesIn(words).reduce((text, price) => text.replace(price, ""), words);
+  return control ? digest(originOf(url), control, place) : digest(url, verb, detail, place);
+}
+
+/** Tells each guard that the action is over. */
+function endInPages(tab: Tab): void {
+  for (const world of tab.worlds.values()) tellPage(world, endOfAction);
 }
 
 /** The print dialog would stop the page until someone answers it, so it opens only for the person. */
 function onPrint(tab: Tab): void {
   const isTheirs = !tab.action &&
-    (session.pause || tab.owner === "borrowed" || (session.tabs.get(tab.openerId!) ?? tab).isInTheirHands ||
+    (session.approval.pause || tab.owner === "borrowed" || (session.tabs.get(tab.openerId!) ?? tab).isInTheirHands ||
       tab.isInTheirHands);
   if (isTheirs) return [worldOf(tab), ...tab.worlds.values()].forEach((world) => tellPage(world, printAfterAll));
   remember(
-    session.news.errors ??= [],
+    session.news.errors,
     'The page asked to print, and the dialog was kept shut. browser_screenshot with format "pdf" saves the printed page.',
   );
 }
@@ -9148,21 +9128,19 @@ function onPrint(tab: Tab): void {
 function onNotice(tab: Tab, notice: Notice): void {
   switch (notice.type) {
     case "stop":
-      return void (session.pause ||
-        pause({ reason: "The person pressed STOP.", message: "You pressed STOP." }, { all: true }));
+      return pauseByPerson("The person pressed STOP.", "You pressed STOP.");
     case "input":
       return onInput(tab, notice.by);
     case "lapsed":
-      return void (session.hold?.worlds[0]?.tab === tab && lapseHold(notice.by));
-    case "refused":
-      // With no step to answer for it, it is the person's own doing.
-      return void (tab.onRefusal ? tab.onRefusal(notice) : letGo(tab, notice.frameId));
+      return lapseIn(tab, notice.by);
+    case "stopped":
+      return onStop(tab, notice);
     case "secret":
       return rememberSecret(notice.value);
     case "copied":
       return void (tab.action && (tab.action.copied = notice.value));
     case "prompt":
-      return void tab.action?.call.gaps.add(
+      return void tab.action?.call.report.hints.add(
         `The page asks Chrome for a permission (${notice.value}), which only the person can give: call browser_request_human.${
           notice.value === "geolocation" ? " browser_emulate sets a location." : ""
         }`,
@@ -9176,18 +9154,8 @@ function onNotice(tab: Tab, notice: Notice): void {
     case "download":
       return expect(tab, "download");
     default:
-      if (session.pause) resume(notice.type);
+      advance({ type: "answer", button: notice.type });
   }
-}
-
-function lowerGuard(tab: Tab): void {
-  for (const world of tab.worlds.values()) if (tab.armed.has(world.frameId)) tellPage(world, disarm);
-  tab.armed.clear();
-}
-
-function letGo(tab: Tab, frameId: string): void {
-  const world = tab.worlds.get(frameId);
-  if (world) tellPage(world, letGoUnasked);
 }
 
 // ─── Events ───
@@ -9229,11 +9197,9 @@ function endLoad(tab: Tab, frameId: string, loaderId?: string): void {
 /** A frame's document has gone, and with it its world and its requests, whose end Chrome does not always report. */
 function dropDocument(tab: Tab, frameId: string): void {
   const isMain = frameId === tab.id;
-  if (session.hold?.worlds.some((world) => world.tab === tab && (isMain || world.frameId === frameId))) {
-    lapseHold("page");
-  }
   if (isMain) [tab.worlds, tab.unprompted].forEach((map) => map.clear());
   else tab.worlds.delete(frameId);
+  lapseIn(tab, "page", isMain ? undefined : frameId);
   for (const [id, request] of tab.requests) {
     if ((isMain || request.frameId === frameId) && request.entry.type !== "Document") tab.requests.delete(id);
   }
@@ -9258,13 +9224,13 @@ function followNavigation(tab: Tab, cdp: CDPSession): void {
     if (frame.id !== tab.id) return;
     const world = openWorld(tab, tab.id, tab.cdp, true);
     [tab.method, tab.nextMethod] = [tab.nextMethod ?? "GET", undefined];
-    if (session.deed) session.deed.hasNavigated = true;
+    advance({ type: "navigated" });
     tab.url = frame.unreachableUrl ?? frame.url + (frame.urlFragment ?? "");
     tab.navigating = false;
     tab.parsingSince = Date.now();
     if (tab.action) tab.action.navigated = tab.action.loadsPage = true;
     session.tabs.get(tab.openerId!)?.action?.wake();
-    if (tab.action?.label) beforeNext(world, announce, tab.action.label, "");
+    if (tab.action?.label) tellPage(world, announce, tab.action.label, "");
     syncOverlay(tab);
   });
   cdp.on("Page.navigatedWithinDocument", ({ frameId, url }) => {
@@ -9317,7 +9283,10 @@ function onRequest(tab: Tab, cdp: CDPSession, event: Protocol.Network.RequestWil
     sent: body && excerpt(body, LIMITS.bodyChars) || (hasPostData ? "(too large to keep)" : undefined),
   };
   const entry = { method, url: excerpt(url.replace(/\/\/[^/@]+@/, "//"), LIMITS.logChars), type, source };
-  const stack = initiator.stack?.callFrames.slice(0, 8).map((frame) => `${frame.lineNumber}:${frame.columnNumber}`);
+  // The tap's and the spy's own frames have no address, and come and go.
+  const stack = initiator.stack?.callFrames.filter((frame) => frame.url).slice(0, 8).map((frame) =>
+    `${frame.lineNumber}:${frame.columnNumber}`
+  );
   // A long number in an address is a time stamp or a cache breaker.
   const signature = `${method} ${head(url, 300).replace(/\d{6,}/g, "")} ${stack}`;
   if (!offSite(type === "Document" ? url : tab.url)) remember(tab.networkLog, entry);
@@ -9336,7 +9305,7 @@ function onRequest(tab: Tab, cdp: CDPSession, event: Protocol.Network.RequestWil
     /Document|XHR|Fetch/.test(type) && (type === "Document" || !action.loadsPage) && mayChange({ method, url, body })
   ) {
     action.sent.push(entry);
-    if (session.deed) session.deed.hasSent = true;
+    advance({ type: "sent" });
   }
   action.requests.add(requestId);
   action.activity++;
@@ -9356,7 +9325,7 @@ function onRequestEnd(tab: Tab, cdp: CDPSession, requestId: string, error?: stri
   }
   if (entry.type === "Document" && error === "net::ERR_ABORTED") {
     // An answer that was not shown is a download, unless it says that it has no content.
-    if (entry.status === 200 && !session.downloads.size && !session.news.downloads) expect(tab, "download");
+    if (entry.status === 200 && !session.downloads.size && !session.news.downloads.length) expect(tab, "download");
     if (frameId === tab.id) tab.navigating = false;
     endLoad(tab, frameId!, requestId);
   } else if (
@@ -9377,7 +9346,7 @@ function followNetwork(tab: Tab, cdp: CDPSession): void {
     const asks = statusCode === 401 &&
       /^(basic|digest|ntlm|negotiate)/i.test(headers["www-authenticate"] ?? headers["WWW-Authenticate"]);
     if (asks && tab.action?.requests.has(requestId)) {
-      tab.action.call.gaps.add("Chrome asks for an HTTP login, which only the person can give.");
+      tab.action.call.report.hints.add("Chrome asks for an HTTP login, which only the person can give.");
     }
   });
   cdp.on("Network.responseReceived", ({ requestId, response: { status, headers }, type, frameId }) => {
@@ -9450,10 +9419,10 @@ function followConsole(tab: Tab, cdp: CDPSession): void {
 function followDialogs(tab: Tab): void {
   tab.cdp.on("Page.javascriptDialogOpening", (dialog) => {
     const { type, message } = dialog;
-    const isAgents = !session.pause && (tab.owner === "agent" || tab.action);
+    const isAgents = !session.approval.pause && (tab.owner === "agent" || tab.action);
     if (tab.owner === "reader" || (type === "alert" && isAgents)) {
-      const all = [session.news.alert?.message ?? [], message].flat().join("\n");
-      if (tab.owner !== "reader") session.news.alert = { type, message: cut(all, 500) };
+      const all = [session.news.dialog?.message ?? [], message].flat().join("\n");
+      if (tab.owner !== "reader") session.news.dialog = { type, message: cut(all, 500) };
       tab.cdp.send("Page.handleJavaScriptDialog", { accept: type === "alert" }).catch(ignore);
       return;
     }
@@ -9466,9 +9435,10 @@ function followDialogs(tab: Tab): void {
   tab.cdp.on("Page.javascriptDialogClosed", () => {
     // The agent's own answer has cleared it already.
     if (!tab.dialog) return;
-    tab.dialog = tab.onRefusal = undefined;
-    lowerGuard(tab);
-    if (session.hold?.step.verb === "answer") lapseHold("person");
+    tab.dialog = undefined;
+    tab.isInTheirHands = true;
+    endInPages(tab);
+    if (waitingHold(session.approval.stage)?.step.verb === "answer") advance({ type: "lapse", by: "person" });
   });
 }
 
@@ -9563,7 +9533,7 @@ async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
   // These two hold for a whole process, and fail where another tab in it has set them.
   const refused = (name: string, value?: string) => (): unknown =>
     value && cdp === tab.cdp &&
-    tab.action?.call.gaps.add(`The ${name} was not set, as another tab of this site has its own.`);
+    tab.action?.call.report.hints.add(`The ${name} was not set, as another tab of this site has its own.`);
   const speed = network === "slow" ? 50_000 : -1;
   const [source, identifier] = [`(${pretendLocation})(${JSON.stringify(place) ?? ""})`, tab.pretences.get(cdp)];
   if (identifier) cdp.send("Page.removeScriptToEvaluateOnNewDocument", { identifier }).catch(ignore);
@@ -9597,10 +9567,6 @@ async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
 }
 
 // ─── Attaching to tabs ───
-
-function tapSource(): string {
-  return `(${tapRequests})(${WORDING_AIDS.captcha})`;
-}
 
 /** Sets up the session of a tab, or of a frame in another process. The person's tabs only have their frames found. */
 function instrument(tab: Tab, cdp: CDPSession): Promise<unknown> {
@@ -9671,7 +9637,6 @@ async function attach({ connection }: Browser, id: string, owner: Tab["owner"], 
     worlds: new Map(),
     pageContexts: new Map(),
     waiters: new Set(),
-    armed: new Set(),
     frameIds: new Set([id]),
     owed: { key: 0, pointer: 0, at: 0 },
     serial: 0,
@@ -9710,7 +9675,7 @@ function onTabGone(id: string): void {
   tab.fault = "closed";
   // A popup may close itself. Any other tab that the server did not close, the person did.
   const byPerson = !tab.isClosing && !tab.openerId && tab.owner !== "reader" && !tab.action?.call.delivered;
-  if (session.hold?.worlds[0]?.tab === tab) lapseHold("page");
+  lapseIn(tab, "page");
   if (session.active === tab) {
     session.active = session.tabs.get(tab.openerId!);
     session.loss = session.active
@@ -9719,10 +9684,8 @@ function onTabGone(id: string): void {
       ? "The person closed the agent's tab."
       : "The agent's tab was closed.";
   }
-  if (byPerson && session.settings.humanConfirms && !session.pause) {
-    pause({ reason: "The person closed the agent's tab.", message: "You closed the agent's tab, which stopped it." }, {
-      all: true,
-    });
+  if (byPerson && session.settings.humanConfirms) {
+    pauseByPerson("The person closed the agent's tab.", "You closed the agent's tab, which stopped it.");
   }
   interrupt(tab);
   session.tabs.get(tab.openerId!)?.action?.wake();
@@ -9732,12 +9695,12 @@ async function closeTab(tab: Tab): Promise<void> {
   tab.isClosing = true;
   await tab.cdp.connection()!.send("Target.closeTarget", { targetId: tab.id }).catch(ignore);
   // Chrome answers before the tab has gone, and it must not be listed meanwhile.
-  for (let tries = 0; tries < 200 && !tab.cdp.detached; tries++) await delay(5);
+  await poll(1_000, 5, () => tab.cdp.detached);
   onTabGone(tab.id);
 }
 
 /** Leaves a borrowed tab as it was, and closes any other. */
-async function release(tab: Tab): Promise<void> {
+async function releaseTab(tab: Tab): Promise<void> {
   if (tab.owner !== "borrowed") return await closeTab(tab);
   session.tabs.delete(tab.id);
   if (session.active === tab) session.active = undefined;
@@ -9806,7 +9769,7 @@ async function activate(browser: Browser, tab: Tab): Promise<void> {
     ? !front.length || front[browser.shared ? "some" : "every"](({ targetId }) => session.tabs.has(targetId))
     : previous?.owner === "agent" && front.some(({ targetId }) => targetId === previous.id);
   if (isWatching) await bringToFront(tab);
-  if (previous?.owner === "borrowed" && previous !== tab) await release(previous);
+  if (previous?.owner === "borrowed" && previous !== tab) await releaseTab(previous);
 }
 
 async function openTab(browser: Browser, owner: "agent" | "reader"): Promise<Tab> {
@@ -9858,7 +9821,7 @@ async function requestingTab(
   const tab = opener ?? own;
   if (!tab) return undefined;
   const isTyped = frameId === tab.id && !tab.isPageLed && !tab.openerId;
-  const isTheirs = !tab.action && (session.pause || tab.isInTheirHands || isTyped || offSite(tab.url));
+  const isTheirs = !tab.action && (session.approval.pause || tab.isInTheirHands || isTyped || offSite(tab.url));
   return isTheirs ? undefined : { tab, isPopup: Boolean(opener) };
 }
 
@@ -9872,8 +9835,8 @@ function keepToSites(browser: Browser): Promise<unknown> | undefined {
     if (!failure || !tab) return void connection.send("Fetch.continueRequest", { requestId }).catch(ignore);
     const isPage = isPopup || frameId === tab.id;
     if (isPage && tab.action) tab.action.offSite = failure;
-    else if (tab.action) tab.action.call.gaps.add(`A frame was not loaded: ${failure.message}`);
-    else remember(session.news.errors ??= [], `The page was kept from loading another: ${failure.message}`);
+    else if (tab.action) tab.action.call.report.hints.add(`A frame was not loaded: ${failure.message}`);
+    else remember(session.news.errors, `The page was kept from loading another: ${failure.message}`);
     await connection.send("Fetch.failRequest", { requestId, errorReason: isPage ? "Aborted" : "BlockedByClient" })
       .catch(ignore);
     const popup = isPopup && session.tabs.get(frameId);
@@ -9892,7 +9855,7 @@ export function freeFileName(folder: string, suggested: string): string {
     .replace(/^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)/i, "_$1");
   const [, stem, extension = ""] = (safe || "download").match(/^(.+?)((?:\.tar)?\.\w{1,8})?$/)!;
   for (let n = 0;; n++) {
-    const path = `${folder}/${head(stem, 70)}${n ? ` (${n})` : ""}${extension}`;
+    const path = join(folder, `${head(stem, 70)}${n ? ` (${n})` : ""}${extension}`);
     if (!attempt(() => Deno.lstatSync(path))) return path;
   }
 }
@@ -9927,11 +9890,11 @@ function followDownloads(browser: Browser): Promise<unknown> {
     // Another server's download is that server's to name. One that nobody has named by then is the person's.
     if (shared && !download.isAgents) await delay(1_000);
     if (launched && state === "completed" && path.endsWith(guid)) {
-      const named = freeFileName(parentDir(path), download.name);
+      const named = freeFileName(dirname(path), download.name);
       path = attempt(() => (Deno.renameSync(path, named), named)) ?? path;
     }
-    if (download.isAgents && state === "completed") remember(session.news.downloads ??= [], { path, bytes });
-    else if (download.isAgents) remember(session.news.errors ??= [], `The download of ${download.name} failed.`);
+    if (download.isAgents && state === "completed") remember(session.news.downloads, { path, bytes });
+    else if (download.isAgents) remember(session.news.errors, `The download of ${download.name} failed.`);
     fulfil(session.active, "download");
   });
   return directDownloads(browser);
@@ -10046,13 +10009,11 @@ function profileInUse(profile: string): Failure {
 async function removeProfile(profile: string): Promise<void> {
   const socket = attempt(() => Deno.readLinkSync(`${profile}/SingletonSocket`));
   if (socket) {
-    for (const path of [socket, `${parentDir(socket)}/SingletonCookie`, parentDir(socket)]) {
+    for (const path of [socket, `${dirname(socket)}/SingletonCookie`, dirname(socket)]) {
       await Deno.remove(path).catch(ignore);
     }
   }
-  for (let tries = 0; tries < 20 && exists(profile); tries++) {
-    await Deno.remove(profile, { recursive: true }).catch(() => delay(50));
-  }
+  await poll(1_000, 50, () => Deno.remove(profile, { recursive: true }).catch(ignore).then(() => !exists(profile)));
 }
 
 // deno-lint-ignore no-explicit-any
@@ -10079,7 +10040,7 @@ function prepareProfile({ mode, profileDir }: Settings, program: string): string
   const script = Deno.statSync(program).size < 20_000 ? attempt(() => Deno.readTextFileSync(program)) : "";
   const sandbox = sandboxDir(program, script ?? "", homeDir());
   if (mode === "persistent") {
-    if (sandbox && profileDir.startsWith(`${homeDir()}/.`) && !profileDir.startsWith(parentDir(sandbox))) {
+    if (sandbox && profileDir.startsWith(`${homeDir()}/.`) && !profileDir.startsWith(dirname(sandbox))) {
       throw new Failure(
         `${program} runs in a sandbox, from which it cannot reach ${profileDir}.`,
         `Set MINI_COMET_PROFILE_DIR=${sandbox}/meteordroid.`,
@@ -10097,10 +10058,10 @@ function prepareProfile({ mode, profileDir }: Settings, program: string): string
   if (!profile) {
     throw new Failure("No temporary folder could be made for the profile.", "Check TMPDIR and the free space.");
   }
-  for (const { name } of Deno.readDirSync(parentDir(profile))) {
+  for (const { name } of Deno.readDirSync(dirname(profile))) {
     const owner = name.startsWith(TEMP_PREFIX) && parseInt(name.slice(TEMP_PREFIX.length));
     if (owner && !isRunning(owner)) {
-      session.stopping = Promise.all([session.stopping, removeProfile(`${parentDir(profile)}/${name}`)]);
+      session.stopping = Promise.all([session.stopping, removeProfile(`${dirname(profile)}/${name}`)]);
     }
   }
   return profile;
@@ -10329,11 +10290,8 @@ function linkPath({ profileDir }: Settings): string {
 }
 
 /** A browser answers a moment before it has its first tab. */
-async function firstTabIn(list: () => Promise<{ targetId: string }[]>): Promise<string | undefined> {
-  for (let tries = 0; tries < 500; tries++, await delay(10)) {
-    const [first] = await list();
-    if (first) return first.targetId;
-  }
+function firstTabIn(list: () => Promise<{ targetId: string }[]>): Promise<string | undefined> {
+  return poll(5_000, 10, async () => (await list())[0]?.targetId);
 }
 
 /** Passes messages between Chrome and its guests by their sessions. Ids need no change, as each session has its own. */
@@ -10449,7 +10407,7 @@ async function joinKeeper(settings: Settings): Promise<(Browser & { link: Keeper
     );
   }
   if (link.headless && !settings.headless) {
-    session.warning = "Another server has opened this profile headless, so there is no window.";
+    session.news.warning.add("Another server has opened this profile headless, so there is no window.");
   }
   const transport: ConnectionTransport = { send: pipe.send, close: pipe.close };
   // An end without a word is a crash.
@@ -10467,8 +10425,9 @@ async function joinKeeper(settings: Settings): Promise<(Browser & { link: Keeper
 
 async function launchShared(settings: Settings): Promise<Browser> {
   checkProfileDir(settings);
-  let browser = await joinKeeper(settings);
-  if (browser) return browser;
+  const running = await joinKeeper(settings);
+  if (running) return running;
+  let browser = undefined as Awaited<ReturnType<typeof joinKeeper>>;
   const { spawn } = await import("node:child_process");
   const [program, ...args] = ownCommand();
   const keeper = spawn(program, [...args, "keeper"], {
@@ -10481,9 +10440,8 @@ async function launchShared(settings: Settings): Promise<Browser> {
   for (const event of ["close", "error"]) keeper.on(event, () => hasEnded = true);
   loadPackage(PACKAGES.puppeteer).catch(ignore);
   try {
-    for (const end = Date.now() + 1.5 * LIMITS.navigationMs; !hasEnded && Date.now() < end; await delay(15)) {
-      if ((browser = await joinKeeper(settings))) return browser;
-    }
+    await poll(1.5 * LIMITS.navigationMs, 15, async () => hasEnded || (browser = await joinKeeper(settings)));
+    if (browser) return browser;
   } finally {
     // Another server's keeper was first.
     if (browser?.link.pid !== keeper.pid) keeper.kill();
@@ -10572,8 +10530,8 @@ function dropBrowser(browser: Browser, loss?: string): void {
   if (loss && !browser.launched) {
     session.orphans.push(...tabs.filter(({ owner }) => owner !== "borrowed").map(({ id }) => id));
   }
-  session.news = {};
-  lapseHold("page");
+  session.news.popup = undefined;
+  advance({ type: "lapse", by: "page" });
   if (!session.closedAt) returnMemory().catch(ignore);
   [session.tabs, session.indexes, session.downloads, session.arriving].forEach((store) => store.clear());
   for (const tab of tabs) {
@@ -10618,7 +10576,6 @@ async function startBrowser(): Promise<Browser> {
     );
   const { connection } = browser;
   session.browser = browser;
-  session.pauseWatchers.add(syncOverlays);
   const { CDPSessionEvent } = await loadPackage(PACKAGES.puppeteer);
   connection.on(CDPSessionEvent.Disconnected, () => dropBrowser(browser, "The browser was closed, or has died."));
   connection.on("Target.targetCreated", ({ targetInfo }) => onNewPage(browser, targetInfo).catch(ignore));
@@ -10660,7 +10617,7 @@ async function needBrowser(call: Call): Promise<Browser> {
   const browser = await during(call, session.starting);
   setDeadline(call, LIMITS.callMs);
   if (session.loss && browser.launched) {
-    call.notes.restarted = `${session.loss} A new one was started.`;
+    call.report.restarted = `${session.loss} A new one was started.`;
     session.loss = undefined;
   }
   return browser;
@@ -10677,7 +10634,7 @@ async function closeBrowser(): Promise<void> {
   if (session.orphans.length && !session.browser) await atMost(LIMITS.targetMs, startBrowser().catch(ignore));
   const { browser } = session;
   if (browser?.launched) browser.connection.send("Browser.close").catch(ignore);
-  else await atMost(3_000, Promise.all([...session.tabs.values()].map(release)));
+  else await atMost(3_000, Promise.all([...session.tabs.values()].map(releaseTab)));
   if (browser) dropBrowser(browser);
   await session.stopping;
   browser?.connection.dispose();
@@ -10702,7 +10659,7 @@ async function closePrintDialogs(): Promise<boolean> {
 async function rescue(tab: Tab): Promise<"loading" | "frozen" | "dialog" | "printing" | "lost" | undefined> {
   if (tab.fault) return "lost";
   // While paused, what the tab is busy with is the person's doing.
-  if (tab.owner === "person" || session.pause) return undefined;
+  if (tab.owner === "person" || session.approval.pause) return undefined;
   if (tabWithDialog()) return "dialog";
   const wasLoading = tab.navigating;
   if (wasLoading) await atMost(1_000, tab.cdp.send("Page.stopLoading").catch(ignore));
@@ -10716,16 +10673,16 @@ async function rescue(tab: Tab): Promise<"loading" | "frozen" | "dialog" | "prin
 /** Frees a stuck tab, and gives up on one that is beyond help; if the browser is stuck too, on that. */
 async function repair(call: Call, browser: Browser, tab: Tab): Promise<void> {
   const state = await during(call, rescue(tab));
-  if (state === "frozen") call.notes.restarted = "The last page was frozen, and its script was stopped.";
+  if (state === "frozen") call.report.restarted = "The last page was frozen, and its script was stopped.";
   if (state !== "lost") return;
   const isAlive = await during(call, atMost(1_500, browser.connection.send("Browser.getVersion").catch(ignore)));
   if (!isAlive) return dropBrowser(browser, "The browser had stopped answering.");
-  call.notes.restarted = `The tab had ${tab.fault ?? "frozen"}. A new tab was opened${
+  call.report.restarted = `The tab had ${tab.fault ?? "frozen"}. A new tab was opened${
     tab.mocks.size || Object.keys(tab.emulation).length ? ", without the mocks and the emulation" : ""
   }.`;
   // The new tab comes first, since a browser ends with its last.
   await during(call, openTab(browser, "agent").then((fresh) => activate(browser, fresh)));
-  if (session.tabs.has(tab.id)) await release(tab);
+  if (session.tabs.has(tab.id)) await releaseTab(tab);
 }
 
 /** The tab that actions go to. With `mayRestart`, whatever is broken is replaced, and the answer says so. */
@@ -10735,10 +10692,12 @@ async function activeTab(call: Call, mayRestart = false): Promise<Tab> {
   if (mayRestart && active && session.browser) await repair(call, session.browser, active);
   const browser = await needBrowser(call);
   if (!session.active) {
-    if (session.loss) call.notes.restarted = `${session.loss} A new tab was opened.`;
+    if (session.loss) call.report.restarted = `${session.loss} A new tab was opened.`;
     await during(call, openTab(browser, "agent").then((tab) => activate(browser, tab)));
   }
-  if (!session.active) throw new Failure(session.loss ?? "The agent's tab was closed.", REOPEN_HINT);
+  if (!session.active) {
+    throw new Failure(session.loss ?? "The agent's tab was closed.", REOPEN_HINT, { code: "browser" });
+  }
   return call.tab = session.active;
 }
 
@@ -10791,17 +10750,11 @@ function clickQueryOf(args: TargetArgs): Query {
   return { ...queryOf(args), aims: true };
 }
 
-/** The search that can go with a look, and what `prepare` adds to it. A ref or a point must be resolved first. */
-function searchAhead(query: Query, prepare?: () => string[]): string[] {
-  const { target, within } = query;
-  const isResolved = (target.ref ?? within?.ref ?? target.point) === undefined;
-  return isResolved ? [libraryCall(locate, query), ...prepare?.() ?? []] : [];
-}
-
 function stale(target: Target, why = "has gone, or is in another tab"): Failure {
   return new Failure(
     `${target.raw} is stale: its element ${why}.`,
     "Use words, or a new ref from browser_dom_summary.",
+    { code: "stale" },
   );
 }
 
@@ -10828,9 +10781,10 @@ async function searchFrames(
   call: Call,
   frame: Frame,
   queryFor: (frame: Frame) => Query | undefined,
+  known?: Search,
 ): Promise<Searches> {
   const query = queryFor(frame);
-  const search = query ? await inPage(call, frame.world, locate, query) : {};
+  const search = known ?? (query ? await inPage(call, frame.world, frame.parent ? locate : prepare, query) : {});
   if (search.invalid) throw new Failure(`"${search.invalid}" is not a valid selector.`, "Plain words work too.");
   const unscoped = (inner: Frame): Query | undefined => queryFor(inner) && { ...queryFor(inner)!, within: undefined };
   const below = await fromFrames(
@@ -10840,8 +10794,8 @@ async function searchFrames(
   return [{ ...search, frame }, ...below.flatMap(({ value }) => value)];
 }
 
-/** A ref is searched for only in its own document. */
-async function searchFor(call: Call, main: Frame, query: Query): Promise<Searches> {
+/** A ref is searched for only in its own document. `known` is what the top page has answered already. */
+async function searchFor(call: Call, main: Frame, query: Query, known?: Search): Promise<Searches> {
   const resolve = async (part?: Target): Promise<{ world: World; target: Target } | undefined> =>
     part?.ref === undefined ? undefined : await resolveRef(call, main.world.tab, part) ?? Promise.reject(stale(part));
   const [target, within] = await Promise.all([resolve(query.target), resolve(query.within)]);
@@ -10851,7 +10805,7 @@ async function searchFor(call: Call, main: Frame, query: Query): Promise<Searche
     const own = { ...query, target: target?.target ?? query.target, within: scope };
     // Only the top page works ahead, and so no other site's process gets the text.
     return world === main.world ? own : { ...own, text: undefined, aims: undefined };
-  });
+  }, known);
 }
 
 function ambiguous({ raw }: Target, tied: (Located & { frame: Frame })[]): Failure {
@@ -10859,12 +10813,18 @@ function ambiguous({ raw }: Target, tied: (Located & { frame: Frame })[]): Failu
   return new Failure(
     `${tied.reduce((sum, { total }) => sum + total, 0)} elements match "${raw}" equally well.`,
     "Use one's ref. To click, type or hover, within also works: words of its row, card or section.",
-    { candidates: candidates.slice(0, LIMITS.candidates) },
+    { code: "ambiguous", candidates: candidates.slice(0, LIMITS.candidates) },
   );
 }
 
 /** The best matches over all frames; an error if they are several that differ, unless `several` is fine. */
-async function find(call: Call, frames: Frame[], query: Query, several = false): Promise<Found | Missing> {
+async function find(
+  call: Call,
+  frames: Frame[],
+  query: Query,
+  several = false,
+  known?: Search,
+): Promise<Found | Missing> {
   const [main] = frames;
   const { target } = query;
 
@@ -10873,7 +10833,7 @@ async function find(call: Call, frames: Frame[], query: Query, several = false):
     if ("obstacle" in aim) throw new Failure(`${target.raw} ${aim.obstacle}.`);
     return { frames, frame, id: aim.id, point: { x: aim.x, y: aim.y }, strategy: "xy", waited: 0 };
   }
-  const searches = await searchFor(call, main, query);
+  const searches = await searchFor(call, main, query, known);
   const order = ({ layer, rank, frame }: Located & { frame: Frame }): number =>
     Math.max(layer, frame.behind ? LAYER.behind : LAYER.front) * 1_000 + rank;
   const matching = searches.flatMap(({ best, frame }) => best ? { ...best, frame } : []).sort((a, b) =>
@@ -10916,7 +10876,7 @@ async function notFound(call: Call, tab: Tab, query: Query, { hidden, scoped }: 
   const hint = hidden
     ? "Open the menu or section that holds it first."
     : "browser_dom_summary and browser_get_page_text show what is there.";
-  return new Failure(message, hint, { candidates: nonEmpty(candidates) });
+  return new Failure(message, hint, { code: "missing", candidates: nonEmpty(candidates) });
 }
 
 function isObstacle(value: unknown): value is Obstacle {
@@ -10947,25 +10907,26 @@ function awaitsScripts(tab: Tab): boolean {
   );
 }
 
-interface Seeking {
-  /** Is tried once, on the row in which the target is hidden. */
-  hoverOver?(row: Row): Promise<unknown>;
-  /** Gives calls to be made with the first search, where that goes with the look. */
-  prepare?(): string[];
-}
-
-/** Finds the target and hands it to `use`, again and again while it is missing or `use` meets an obstacle. */
+/**
+ * Finds the target and hands it to `use`, again and again while it is missing or `use` meets an obstacle. `hoverOver` is
+ * tried once, on the row in which the target is hidden.
+ */
 async function withTarget<T>(
   call: Call,
   tab: Tab,
   query: Query,
   use: (found: Found) => Promise<T | Obstacle>,
-  { hoverOver, prepare }: Seeking = {},
+  hoverOver?: (row: Row) => Promise<unknown>,
 ): Promise<T> {
   let start: number | undefined;
-  const tryOnce = async (frames: Frame[]): Promise<{ missing?: Missing; value?: T | Obstacle; waits?: boolean }> => {
+  const tryOnce = async (
+    frames: Frame[],
+    known?: Search,
+  ): Promise<{ missing?: Missing; value?: T | Obstacle; waits?: boolean }> => {
     const isOld = frames.some((frame) => frame.reused);
-    const found: Found | Missing = await find(call, frames, query).catch((error) => isOld ? {} : Promise.reject(error));
+    const found: Found | Missing = await find(call, frames, query, false, known).catch((error) =>
+      isOld ? {} : Promise.reject(error)
+    );
     start ??= Date.now();
     if (found.row && hoverOver && !isOld) {
       await hoverOver(found.row);
@@ -10982,17 +10943,16 @@ async function withTarget<T>(
     await noteWording(call, query, found);
     return { value: await use({ ...found, waited: Date.now() - start }) };
   };
+  // A ref or a point must be resolved before the page can be asked.
+  const isResolved = (query.target.ref ?? query.within?.ref ?? query.target.point) === undefined;
+  const first = isResolved ? libraryCall(prepare, query) : undefined;
   for (let round = 0;; round++) {
-    const ahead = searchAhead(query, round ? undefined : prepare);
-    const outcome = await lookAround(call, tab, tryOnce, round ? "fresh" : "locate", ahead);
+    const outcome = await lookAround(call, tab, tryOnce, round ? "fresh" : "locate", first);
     if (!outcome.missing && !isObstacle(outcome.value)) return outcome.value as T;
     if (Date.now() - start! >= LIMITS.targetMs && round > 1 && !outcome.waits) {
       if (outcome.missing) throw await notFound(call, tab, query, outcome.missing);
-      const { obstacle } = outcome.value as Obstacle;
-      const hint = obstacle.includes("covered")
-        ? "Close or answer what covers it first."
-        : "Nothing was done. Do what the page needs first.";
-      throw new Failure(`"${query.target.raw}" ${obstacle}.`, hint);
+      const hint = "It got no input. Do what the page needs first, such as closing what is in the way.";
+      throw new Failure(`"${query.target.raw}" ${(outcome.value as Obstacle).obstacle}.`, hint, { code: "blocked" });
     }
     if (round) await command(call, tab, () => delay(Math.min(round * 20, 100)));
   }
@@ -11019,7 +10979,7 @@ function spyOn(action: Action, world: World, more: string[] = [], shutsStorage =
   const events = JSON.stringify([...INPUT_EVENTS, ...more]);
   if (spies.has(world)) return callSpy(world, spies.get(world), `listen(${events})`);
   if (!tab.pageContexts.has(world.frameId)) return Promise.resolve();
-  const spy = besidePage(world, `(${spyOnScripts})(${events}, ${shutsStorage})`)
+  const spy = besidePage(world, withHelpers([newPatcher, shutStorage], `(${spyOnScripts})(${events}, ${shutsStorage})`))
     .then((answer) => answer?.exceptionDetails ? undefined : answer?.result.objectId, ignore);
   spies.set(world, spy);
   return spy;
@@ -11047,47 +11007,16 @@ function unfinished(action: Action): string | undefined {
   return [...expected.values()].some((until) => until > Date.now()) ? "a navigation" : undefined;
 }
 
-/** Gives why a page is not at rest, or else its answers to the calls `ahead`. */
-function restCode(quick: boolean, isSpied: boolean, ahead: string[]): string {
-  return `${libraryCall(comeToRest, quick, isSpied)}.then((unrest) => unrest ?? [${ahead}])`;
-}
-
-/**
- * Sends what `conclude` will ask first along with a click, so that the page goes on from the click without waiting for
- * the server. What this returns is called when the press has ended, and keeps the answer among the world's `answers`,
- * unless something else has begun.
- */
-function restAfterClick(action: Action, world: World): () => Promise<void> {
-  const { call, tab, activity } = action;
-  const code = restCode(false, true, action.nextLook());
-  const resting = evaluateIn(world, `${libraryCall(isClickOver)}.then((isOver) => isOver ? ${code} : undefined)`)
-    .catch(ignore);
-  return async () => {
-    const answer = activity === action.activity ? await command(call, tab, () => atMost(REST_MS, resting)) : undefined;
-    if (activity === action.activity) world.answers.set(code, answer?.value);
-  };
-}
-
-/**
- * Waits for the action's timers and, unless `quick`, for a frame. True if the page was still at work. If it was not,
- * and the top page is all that the action has touched, that has also answered the calls `ahead`.
- */
-async function awaitRedraw(action: Action, ms: number, quick: boolean, ahead: string[] = []): Promise<boolean> {
-  const { call, tab, spies } = action;
-  const top = worldOf(tab);
-  const worlds = [...new Set([...quick ? [] : [top], ...spies.keys()])]
-    .filter(isCurrent);
-  const asked = worlds.every((world) => world === top) ? ahead : [];
-  const restIn = async (world: World): Promise<Unrest | unknown[]> => {
-    const code = restCode(quick, Boolean(await spies.get(world)), asked);
-    const state = world.answers.get(code) ?? (await evaluateIn(world, code).catch(ignore))?.value;
+/** Waits for the action's timers and, unless `quick`, for a frame. True if the page was still at work. */
+async function awaitRedraw({ call, tab, spies }: Action, ms: number, quick: boolean): Promise<boolean> {
+  const worlds = [...new Set([...quick ? [] : [worldOf(tab)], ...spies.keys()])].filter(isCurrent);
+  const isAtWork = async (world: World): Promise<boolean> => {
+    const state = await tellPage(world, comeToRest, quick, Boolean(await spies.get(world)));
     if (state === "timers") await callSpy(world, spies.get(world), `wait(${ms})`);
-    return state ?? "change";
+    return state !== "rest";
   };
-  const states = await command(call, tab, () => atMost(Math.min(ms, REST_MS), Promise.all(worlds.map(restIn)))) ?? [];
-  if (!states.every(Array.isArray)) return true;
-  if (states.length) top.answers = new Map(asked.map((code, n) => [code, states[0][n]]));
-  return false;
+  const states = await command(call, tab, () => atMost(Math.min(ms, REST_MS), Promise.all(worlds.map(isAtWork))));
+  return states?.includes(true) ?? false;
 }
 
 /** A document that is shown and goes on arriving, as a build log does, may never be ready. */
@@ -11098,13 +11027,12 @@ function isStreaming(tab: Tab): boolean {
 }
 
 /** Returns when what the action started has ended: its navigation, requests and timers, and the redraw after them. */
-async function settle(action: Action, ahead: string[] = [], quick = false): Promise<void> {
+async function settle(action: Action, quick = false): Promise<void> {
   const { call, tab } = action;
   const news = (): Promise<unknown> =>
     command(call, tab, () => atMost(50, new Promise<void>((wake) => action.wake = wake)));
   let cap = Date.now() + LIMITS.settleMs;
-  // What was asked early is out of date once there has been something to wait for.
-  for (let frames = 0;; forgetAnswers(tab)) {
+  for (let frames = 0;;) {
     if (action.loading.has(tab.id) && isStreaming(tab)) {
       endLoad(tab, tab.id);
       // It may also be a huge file, which Chrome is slow to lay out.
@@ -11125,23 +11053,18 @@ async function settle(action: Action, ahead: string[] = [], quick = false): Prom
       continue;
     }
     const { activity } = action;
-    const restless = await awaitRedraw(action, cap - Date.now(), quick, ahead);
+    const restless = await awaitRedraw(action, cap - Date.now(), quick);
     // A ticker redraws for ever, so further frames are granted only a few times.
     if (activity === action.activity && (!restless || ++frames > 3)) return;
     quick = false;
   }
 }
 
-/** Settles an intent's last step. The look that follows it is made in the same message, after `checks`. */
-function conclude(action: Action, checks: string[] = [], quick = false): Promise<void> {
-  return settle(action, [...checks, ...action.nextLook()], quick);
-}
-
 // ─── The step ───
 
 /** Where a step's input goes. This is what a `Step` cannot keep: live frames, and text that may be secret. */
 interface Reach {
-  /** The frames to guard. Without them the step gives the page no input. */
+  /** The frames that are drawn. Without them the step gives the page no input, and no guard is raised. */
   frames?: Frame[];
   /** Where it is aimed; without it, the input may reach any frame. */
   frame?: Frame;
@@ -11153,162 +11076,99 @@ interface Reach {
   cursor?: "click" | "type";
   /** More events whose timers are the action's. */
   events?: string[];
-  /** Its input begins with a function of the page library, in `frame`. */
-  beginsInPage?: boolean;
 }
 
-function keyOf({ verb, label, url, detail, effects }: Step): string {
-  return digest(verb, label, url, detail, effects.map(({ kind, labels, href }) => [kind, labels, href]));
-}
-
-/** The verdict on a step's effects together. The stake is the one that the fewest approvals reach. */
+/** The verdict on a step's effects together. */
 function verdictOn({ effects }: Step): Verdict | undefined {
   const verdicts = effects.flatMap((effect) => verdictOf(effect, currentRules()) ?? []);
-  const firmest = ["captcha", "file", "money"].map((stake) => verdicts.find((verdict) => verdict.stake === stake)).find(
-    Boolean,
-  );
-  return verdicts[0] &&
-    { stake: (firmest ?? verdicts[0]).stake, reason: [...new Set(verdicts.map(({ reason }) => reason))].join(" ") };
+  const firmest = firmestVerdict(verdicts);
+  return firmest && { ...firmest, reason: [...new Set(verdicts.map(({ reason }) => reason))].join(" ") };
 }
 
-function pauseAtCaptcha({ reason }: Verdict, except?: Call): Paused {
-  return pause({ reason, message: "This CAPTCHA is for you to answer.", summons: true }, { except });
-}
-
-/** Holds a step and pauses. With `refusal`, it is the guard that has stopped it, in the middle. */
-async function holdStep(call: Call, data: Step, reach: Reach, verdict: Verdict, refusal?: Refusal): Promise<Paused> {
-  const frame = refusal
-    ? reach.frames?.find(({ world }) => world.frameId === refusal.frameId)
-    : reach.frame ?? reach.frames?.[0];
-  const world = frame?.world ?? (refusal && call.tab?.worlds.get(refusal.frameId));
+function placeOfStep(call: Call, { frames, frame = frames?.[0], id }: Reach, shown?: Facts): Proposal["place"] {
   let outer = frame;
   while (outer?.parent?.parent) outer = outer.parent;
-  // The guard's note has replaced that of an earlier step in the same document.
-  if (refusal && session.hold) session.hold.worlds = session.hold.worlds.filter((each) => each !== world);
-  dropHold();
-  const hold: Hold = session.hold = {
-    step: data,
-    verdict,
-    facts: {},
-    url: refusal?.url ?? data.url,
-    intents: [...call.intents],
-    worlds: world ? [world] : [],
-    outerFrame: outer?.id,
-    // A script whose click was cancelled has gone on without it, and is run again.
-    isWithheld: refusal && (data.verb !== "script" || Boolean(refusal.request)),
-    request: refusal?.request,
-    finish: call.tab?.action?.finish,
-    placeholder: call.placeholder,
-    drop() {
-      hold.worlds.forEach((each) => tellPage(each, dropHeld));
-      if (hold.request) {
-        session.warning = `${hold.request} was held and never sent, so the page may show a change that did not happen.`;
-      }
-      hold.request = undefined;
-    },
-  };
-  const id = frame === reach.frame ? reach.id : undefined;
-  const facts = world && await atMost(1_000, tellPage(world, markHeld, id, Boolean(refusal)));
-  hold.facts = { ...facts, text: reach.text ?? facts?.text };
-  return session.pause
-    ? new Paused(session.pause.reason)
-    : pause(holdPause(hold), { except: refusal ? undefined : call });
+  const marking = id ? { element: id, subject: id, shown } : undefined;
+  return call.tab && { tabId: call.tab.id, frameId: frame?.world.frameId ?? "", marking, outerFrame: outer?.id };
 }
 
-/** Whether a step is the confirmation of the deed that was just approved, or on the way to it. */
-function continuesDeed(deed: Deed, data: Step, reach: Reach, confirmation: ReturnType<typeof confirmationOf>): boolean {
-  if (/^(scroll|hover)$/.test(data.verb)) return true;
-  if (data.verb === "answer") return !deed.hasSent;
-  if (!confirmation || (deed.hasSent && !(deed.hasNavigated && confirmation.asks))) return false;
-  if (data.verb === "type") return Boolean(reach.text && fold(confirmation.words).includes(fold(reach.text.trim())));
-  const [{ kind, labels } = { kind: "field", labels: [] }] = data.effects;
-  if (!/^(click|press)$/.test(data.verb) || labels.some(isDismissal)) return false;
-  // A control that names another kind of deed is not this one's confirmation.
-  const own = kind === "button" || kind === "link" ? verdictOf({ kind, labels }, currentRules()) : undefined;
-  return !own || own.stake === deed.stake || [own.stake, deed.stake].every((stake) => /ruin|deletion/.test(stake));
-}
-
-/** Whether a step is the held one again, on the same element. Finds out on the way if that has lapsed. */
-async function repeatsHold(call: Call, data: Step, { frame, id }: Reach): Promise<boolean> {
-  const { hold } = session;
-  if (!hold || keyOf(hold.step) !== keyOf(data)) return false;
-  const [world] = hold.worlds;
-  if (!world || hold.lapsed) return true;
-  if (!await inPage(call, world, isHeldIntact).catch(ifNavigated)) return lapseHold("page"), true;
-  return !id || frame?.world !== world || (await inPage(call, world, inspect, id)).isHeld;
-}
-
-/** The one place where a step is let through or held. Returns who approved it, and the hold that it takes up. */
-async function gate(call: Call, data: Step, reach: Reach): Promise<{ pass?: Pass; hold?: Hold; stake?: Stake }> {
-  const verdict = verdictOn(data);
-  if (verdict?.stake === "captcha") throw pauseAtCaptcha(verdict, call);
-  const hold = await repeatsHold(call, data, reach) ? session.hold : undefined;
-  if (!hold && !session.hold?.intents.includes(call.intents.at(-1)!)) dropHold();
-  const stake = (verdict ?? hold?.verdict)?.stake;
-  if (hold?.isAllowed) return { pass: "person", hold, stake };
-  const { deed, refusals } = session;
-  const { frame, id } = reach;
-  const seen = frame && id && (deed || refusals.size) ? await inPage(call, frame.world, inspect, id) : undefined;
-  // Where the gate sees nothing, the guard may still meet a step that was refused.
-  const wasRefused = hold
-    ? isRefused(hold)
-    : verdict
-    ? isRefused({ url: data.url, facts: seen?.facts ?? {}, step: data })
-    : [...refusals.values()].includes(originOf(data.url));
-  if (call.confirm && !session.settings.humanConfirms && !wasRefused && !hold?.lapsed) {
-    return { pass: "agent", hold, stake };
-  }
+/** Ends the held step's chance if the page is no longer as its card showed it. */
+async function checkHeld(call: Call): Promise<void> {
+  const world = worldAt(waitingHold(session.approval.stage)?.place);
   if (
-    deed && continuesDeed(deed, data, reach, seen?.confirmation) && !/money|file/.test(stake ?? "") &&
-    !(verdict && wasRefused)
+    world && world.tab === call.tab && !faultOf(world.tab) &&
+    !await inPage(call, world, isHeldIntact).catch(ifNavigated)
   ) {
-    return /^(click|press|answer)$/.test(data.verb) ? { pass: "earlier" } : {};
-  }
-  session.deed = undefined;
-  if (hold?.isWithheld) throw pause(holdPause(hold), { except: call });
-  if (verdict) throw await holdStep(call, data, reach, verdict);
-  if (hold) dropHold();
-  return {};
-}
-
-/** The guard has stopped something that a step set off. */
-function onRefusal(call: Call, data: Step, reach: Reach, pass: Pass | undefined, refusal: Refusal): void {
-  const { tab } = call;
-  const world = tab?.worlds.get(refusal.frameId);
-  if (!tab || !world) return;
-  // The guard of the step that opened a dialog is still up when that is answered, and knows of no approval.
-  if (pass && (pass !== "earlier" || refusal.verdict.stake !== "money")) return letGo(tab, world.frameId);
-  const { hold } = session;
-  if (hold?.step === data && !hold.lapsed) {
-    if (!hold.worlds.includes(world)) hold.worlds.push(world);
-  } else if (session.pause) tellPage(world, dropHeld);
-  else if (refusal.verdict.stake === "captcha") {
-    tellPage(world, dropHeld);
-    pauseAtCaptcha(refusal.verdict);
-  } else {
-    const holding = holdStep(call, data, reach, refusal.verdict, refusal);
-    session.holding = holding.finally(() => session.holding = undefined);
+    advance({ type: "lapse", by: "page" });
   }
 }
 
-function announcement(action: Action, label: string): string {
+/** Gathers what `decide` needs to know of a step. The page is asked only where its answer can matter. */
+async function gatherEvidence(call: Call, data: Step, reach: Reach): Promise<Evidence> {
+  const { verb, label, url, detail, effects } = data;
+  const { frame, id, text } = reach;
+  await checkHeld(call);
+  const [verdict, { stage }] = [verdictOn(data), session.approval];
+  const seen = frame && id && (verdict || stage.is !== "idle")
+    ? await inPage(call, frame.world, inspect, id)
+    : undefined;
+  const facts = { ...seen?.facts, text: text ?? (verdict && seen?.facts.text) };
+  const proposal: Proposal = {
+    id: ++session.proposals,
+    step: data,
+    key: digest(verb, label, url, detail, effects.map(({ kind, labels, href }) => [kind, labels, href])),
+    refusalKey: refusalKeyOf(url, facts, data),
+    intents: [...call.intents],
+    url,
+    verdict,
+    facts,
+    stopped: [],
+    place: placeOfStep(call, reach, seen?.facts),
+    placeholder: call.placeholder,
+  };
+  const place = waitingHold(stage)?.place;
+  const isElsewhere = seen && place?.marking?.subject && place.frameId !== frame!.world.frameId;
+  return {
+    proposal,
+    mayBeHeld: !isElsewhere && seen?.mayBeHeld !== false,
+    confirm: Boolean(call.confirm) && !session.settings.humanConfirms,
+    continues: stage.is === "approved" && continuesApproved(stage, data, { ...seen, text, rules: currentRules() }),
+  };
+}
+
+/** A step that may go ahead. With `hold`, what the guard had stopped of it takes the place of its input. */
+interface Clearance {
+  proposal: Proposal;
+  pass: Pass;
+  /** Whether anything was at stake, so that someone had to approve. */
+  wasApproved: boolean;
+  hold?: Hold;
+}
+
+/** Puts a step to `decide`, and throws the pause unless it may go ahead. */
+async function gate(call: Call, data: Step, reach: Reach): Promise<Clearance> {
+  const evidence = await gatherEvidence(call, data, reach);
+  call.abort.signal.throwIfAborted();
+  const { proposal } = evidence, hold = waitingHold(session.approval.stage);
+  const { pass, release, approval } = advance({ type: "step", ...evidence }, call);
+  if (!pass) throw new Paused(pauseReason());
+  const wasApproved = pass !== "free" && approval.stage.is === "approved";
+  if (wasApproved && call.passed !== proposal.key) {
+    call.passed = proposal.key;
+    writeJournal("pass", { by: pass, step: data.label, url: data.url }, call);
+  }
+  if (wasApproved && data.verb !== "upload") {
+    for (const { kind, labels } of data.effects) if (kind === "file") session.openedFiles.add(labels[1]);
+  }
+  return { proposal, pass, wasApproved, hold: release.length ? hold : undefined };
+}
+
+function overlayLabel(action: Action, label: string): string {
   return action.label = cut(redact(label, secretsOf(action.call)), 80);
 }
 
 function tellOverlay(action: Action, label: string, kind = "", point?: Point): Promise<unknown> {
-  return tellPage(worldOf(action.tab), announce, announcement(action, label), kind, point);
-}
-
-/** Frames that are not drawn are not waited for beyond a moment, and one that is stuck not again. */
-function guardUnseenFrames(tab: Tab, seen: Frame[], orders: GuardOrders): Promise<unknown> {
-  const unseen = [...tab.pageContexts].filter(([frameId]) => !seen.some(({ world }) => world.frameId === frameId));
-  return Promise.all(unseen.map(async ([frameId, context]) => {
-    const world = worldOf(tab, frameId, context);
-    if (world.stuck) return;
-    tab.armed.add(frameId);
-    const arming = tellPage(world, armUnseen, { ...orders, frameId, input: "none" }).then(() => world.stuck = false);
-    if (await atMost(300, arming) === undefined) world.stuck = true;
-  }));
+  return tellPage(worldOf(action.tab), announce, overlayLabel(action, label), kind, point);
 }
 
 function interceptChoosers(action: Action, enabled: boolean): void {
@@ -11319,104 +11179,83 @@ function interceptChoosers(action: Action, enabled: boolean): void {
   }
 }
 
-/** The part of the guard's orders that is the same for every step. */
-function standingOrders({ tab, frameId }: World, input: Step["input"]): GuardOrders {
-  const wasPosted = frameId === tab.id && tab.method === "POST";
-  return { serial: tab.serial, frameId, rules: currentRules(), input, wasPosted };
-}
-
-function primingOf(world: World): string {
-  return libraryCall(primeGuard, standingOrders(world, "pointer"));
-}
-
-/**
- * Makes ready for an action's first click, and gives the call that leaves the guard's orders if it is made with the
- * search for the target. That saves `step` a message. Nothing of it acts until the gate has let input through.
- */
-function prepareClick(action: Action): string[] {
-  const { call, tab } = action;
-  if (call.steps.length || faultOf(tab)) return [];
-  const world = worldOf(tab);
-  interceptChoosers(action, true);
-  spyOn(action, world);
-  tab.armed.add(tab.id);
-  return [primingOf(world)];
-}
-
-async function raiseGuard(
-  action: Action,
-  { verb, label, input, effects }: Step,
-  reach: Reach,
-  pass?: Pass,
-): Promise<void> {
-  const { call, tab } = action;
-  const { frames = [], frame, events } = reach;
-  const orders: GuardOrders = {
-    ...standingOrders(worldOf(tab), input),
-    passes: pass && (pass === "earlier" ? "unpaid" : "all"),
+/** What is the same in the orders of all a step's frames. */
+function ordersFor(
+  { proposal: { step: { verb, input, effects } }, pass }: Clearance,
+  { text = "" }: Reach,
+): Omit<GuardOrders, "frameId"> {
+  return {
+    rules: currentRules(),
+    input,
+    passes: ({ free: undefined, earlier: "unpaid", person: "all", agent: "all" } as const)[pass],
     effect: /^(click|type|choose|press)$/.test(verb)
       ? effects.find(({ kind }) => /^(button|link|field)$/.test(kind))
       : undefined,
     fills: verb === "type" && input === "keys",
     lingers: verb === "script" &&
-      /set(Timeout|Interval)|then|await|Observer|Listener|request[AI]|\.on\w+ *=/.test(reach.text ?? ""),
+      /set(Timeout|Interval)|then|await|Observer|Listener|request[AI]|\.on\w+ *=/.test(text),
   };
-  const isPrimed = input === "pointer" && !pass && frame?.world.answers.get(primingOf(frame.world)) === true;
-  // A page takes its messages in order, so where the input begins with one, nothing need be answered first.
-  const goesAlong = reach.beginsInPage && !pass;
-  const armFrame = async (each: Frame): Promise<void> => {
-    const { world } = each;
-    const own: GuardOrders = {
-      ...orders,
-      ...standingOrders(world, input),
-      isAimedHere: each === frame,
-      subject: each === frame ? reach.id : undefined,
-    };
-    tab.armed.add(world.frameId);
-    if (each === frame && isPrimed) return;
-    if (each === frame && each.isTapped && goesAlong) return beforeNext(world, arm, own);
-    // A document that was there before the server, such as a popup's first or a borrowed one, gets its tap late.
-    if (!await inPage(call, world, arm, own)) await command(call, tab, () => besidePage(world, tapSource()));
-  };
+}
+
+/** A document that was there before the server, such as a popup's first or a borrowed one, gets its tap now. */
+async function armWorld(call: Call, world: World, orders: GuardOrders): Promise<true> {
+  if (!await inPage(call, world, arm, orders)) await command(call, world.tab, () => besidePage(world, tapSource()));
+  return true;
+}
+
+/** Raises the guard in every frame of the tab. One that is not drawn gets no input, but may be asked to send something. */
+async function raiseGuard(action: Action, clearance: Clearance, reach: Reach): Promise<void> {
+  const { call, tab } = action;
+  const { frames = [], frame, events, cursor = "", point } = reach;
+  const { verb, label } = clearance.proposal.step;
+  const common = ordersFor(clearance, reach);
+  const drawn = fromFrames(frames, (each) =>
+    armWorld(call, each.world, {
+      ...common,
+      frameId: each.world.frameId,
+      serial: tab.serial,
+      ...each === frame && { isAimedHere: true, subject: reach.id },
+      ...!each.parent &&
+        { wasPosted: tab.method === "POST", announcement: [overlayLabel(action, label), cursor, point] },
+    }));
+  const undrawn = [...tab.pageContexts].filter(([frameId]) => !frames.some(({ world }) => world.frameId === frameId))
+    .map(([frameId, context]) => {
+      const world = worldOf(tab, frameId, context);
+      const arming = armWorld(call, world, { ...common, frameId, input: "none" }).catch(() => true);
+      return world.stuck || unlessStuck(world, 300, arming);
+    });
   // Keys can move the focus on to any frame.
   const spied = frame && verb !== "press" ? [frame] : frames;
-
-  await command(call, tab, () => {
-    // The overlay must have made way before the pointer comes. This goes with the orders, or priming has seen to it.
-    beforeNext(worldOf(tab), announce, announcement(action, label), reach.cursor ?? "", reach.point);
-    const spying = spied.map(({ world }) =>
-      ((isPrimed || goesAlong) && action.spies.get(world)) || spyOn(action, world, events, verb === "look")
-    );
-    return Promise.all([
-      fromFrames(frames, armFrame),
-      orders.rules.ask !== "basic" && guardUnseenFrames(tab, frames, orders),
-      ...goesAlong ? [] : spying,
-    ]);
-  });
+  const spying = spied.map(({ world }) => spyOn(action, world, events, verb === "look"));
+  await command(call, tab, () => Promise.all([drawn, ...undrawn, ...spying]));
   action.loadsPage = false;
   action.loadBy = Date.now() + LIMITS.navigationMs;
 }
 
 /** Lets go what the page had begun when the step was held. */
-async function releaseWithheld(call: Call, hold: Hold): Promise<undefined> {
-  session.hold = undefined;
-  call.placeholder = hold.placeholder;
-  const sent = await Promise.all(hold.worlds.map((world) => inPage(call, world, releaseHeld)));
-  if (!sent.includes(true)) {
+async function releaseStopped(call: Call, { stopped, placeholder, finish: addition }: Hold): Promise<undefined> {
+  call.placeholder = placeholder;
+  if (!await command(call, call.tab!, () => answerStopped(call.tab, stopped, "send"))) {
     throw new Outcome("What was held is no longer there, and nothing was sent.", "Look at the page.");
   }
-  Object.assign(call.notes, await hold.finish?.(call));
+  Object.assign(call.report, await addition?.(call));
 }
 
-const PASS_WORDS = {
+const PASS_WORDS: Record<string, string> = {
   person: "allowed by you",
   agent: "on the agent's word that you approved",
   earlier: "as part of the step approved before it",
 };
 
-function noteStep(call: Call, label: string, pass?: Pass): void {
+function noteStep(call: Call, { proposal: { step: { label } }, pass, wasApproved }: Clearance): void {
   if (call.steps.length < LIMITS.steps) call.steps.push(label);
-  noteRecent(pass ? `${label} (${PASS_WORDS[pass]})` : label);
+  noteRecent(wasApproved ? `${label} (${PASS_WORDS[pass]})` : label);
+}
+
+function checkSitesOf({ verb, url, effects }: Step): void {
+  if (verb === "open") checkSite(url);
+  // A link to a site that is closed may yet be handled in the page, but one to a file is not requested at all.
+  for (const { href } of effects) if (verb === "click" && href?.startsWith("file:")) checkSite(href);
 }
 
 /**
@@ -11426,36 +11265,27 @@ function noteStep(call: Call, label: string, pass?: Pass): void {
  */
 async function step<T>(by: Action | Call, data: Step, reach: Reach, send: () => Promise<T>): Promise<T | undefined> {
   const [call, action] = "call" in by ? [by.call, by] : [by];
-  if (data.verb === "open") checkSite(data.url);
-  // A link to a site that is closed may yet be handled in the page, but one to a file is not requested at all.
-  for (const { href } of data.effects) if (href?.startsWith("file:") && data.verb === "click") checkSite(href);
-  const { pass, hold, stake } = await gate(call, data, reach);
-  if (pass && (stake || pass === "earlier") && call.passed !== keyOf(data)) {
-    call.passed = keyOf(data);
-    writeJournal("pass", { by: pass, step: data.label, url: data.url }, call);
-  }
-  if (pass && data.verb !== "upload") {
-    for (const { kind, labels } of data.effects) if (kind === "file") session.openedFiles.add(labels[1]);
-  }
-  if (action) action.tab.onRefusal = (refusal) => onRefusal(call, data, reach, pass, refusal);
-  if (action && (reach.frames || action.tab.dialog)) interceptChoosers(action, true);
-  if (action && reach.frames) await raiseGuard(action, data, reach, pass);
-  if (pass && pass !== "earlier") {
-    session.deed = stake && /^(click|press|choose)$/.test(data.verb) ? { stake } : undefined;
-  }
-  if (pass === "earlier" && session.deed) session.deed = { stake: session.deed.stake };
+  checkSitesOf(data);
+  const clearance = await gate(call, data, reach);
+  const { proposal, hold } = clearance;
   const wasDelivered = call.delivered;
-  call.delivered ||= Boolean(action);
-  let outcome: T | undefined;
+  let isSent = false;
   try {
-    outcome = await (hold?.isWithheld ? releaseWithheld(call, hold) : send()).catch(ifNavigated);
+    if (action) action.tab.lastStep = proposal;
+    if (action && (reach.frames || action.tab.dialog)) interceptChoosers(action, true);
+    if (action && reach.frames) await raiseGuard(action, clearance, reach);
+    else if (action) tellOverlay(action, data.label);
+    isSent = true;
+    call.delivered ||= Boolean(action);
+    const outcome = await (hold ? releaseStopped(call, hold) : send()).catch(ifNavigated);
+    isSent = !isObstacle(outcome);
     return outcome;
   } finally {
-    if (hold && session.hold === hold && !isObstacle(outcome)) dropHold();
+    advance({ type: isSent ? "delivered" : "missed", id: proposal.id });
+    if (isSent) noteStep(call, clearance);
+    else if (hold) answerStopped(call.tab, hold.stopped, "fail");
     // An address can be opened again without harm, unless the old page has asked whether to leave it.
-    if (isObstacle(outcome) || (data.verb === "open" && !action?.tab.dialog)) call.delivered = wasDelivered;
-    if (!isObstacle(outcome)) noteStep(call, data.label, stake && pass);
-    if (action && !reach.frames) tellOverlay(action, data.label);
+    if (!isSent || (data.verb === "open" && !action?.tab.dialog)) call.delivered = wasDelivered;
   }
 }
 
@@ -11465,23 +11295,22 @@ function beginIntent(call: Call, intent: Intent): void {
   call.intents.push(digest(given.sort(([a], [b]) => a.localeCompare(b))));
   call.delivered = false;
   call.placeholder = call.passed = undefined;
-  session.answer = undefined;
+  advance({ type: "write" });
   setDeadline(call, LIMITS.callMs);
 }
 
 /** Runs an intent; or, if it is the one that was stopped midway, takes that step up. Its control may be gone by now. */
 async function pursue(action: Action, run: (action: Action) => Promise<Result | void>): Promise<Result | void> {
   const { call, tab } = action;
-  const { hold } = session;
   action.finish = undefined;
-  if (hold?.isWithheld && hold.intents.at(-1) === call.intents.at(-1) && hold.worlds[0].tab === tab) {
-    await lookAround(call, tab, (frames) =>
-      repeatsHold(call, hold.step, { frames }).then(() => {
-        return hold.lapsed ? undefined : step(action, hold.step, { frames }, () => Promise.resolve());
-      }));
-    if (call.delivered) return await settle(action);
-  }
-  return await run(action);
+  await checkHeld(call);
+  const hold = waitingHold(session.approval.stage);
+  const isStopped = hold && canRelease(hold) && hold.place?.tabId === tab.id &&
+    hold.intents.at(-1) === call.intents.at(-1);
+  if (!isStopped) return await run(action);
+  const gone = new Outcome("What was held is no longer there, and nothing was sent.", "Look at the page.");
+  await lookAround(call, tab, (frames) => step(action, hold.step, { frames }, () => Promise.reject(gone)));
+  await settle(action);
 }
 
 /** Takes a step that only prepares the intent. Should that one be held midway, letting it go does not do the rest. */
@@ -11515,7 +11344,6 @@ function beginAction(call: Call, tab: Tab): Action {
     wake: ignore,
     errors: [],
     sent: [],
-    nextLook: () => [],
 
     spies: new Map(),
     front: browser && !browser.launched ? frontTabs(browser).then(([front]) => front?.targetId, ignore) : undefined,
@@ -11525,11 +11353,10 @@ function beginAction(call: Call, tab: Tab): Action {
 function endAction(action: Action): void {
   const { tab, spies } = action;
   tab.action = undefined;
-  forgetAnswers(tab);
   interceptChoosers(action, false);
   keepDrawing(tab, false);
   // What the page does once its dialog is answered still follows from this action.
-  if (!tab.dialog) lowerGuard(tab);
+  if (!tab.dialog) endInPages(tab);
   for (const [world, spy] of spies) {
     callSpy(world, spy, "stop()").then(() => spy)
       .then((objectId) => objectId ? world.cdp.send("Runtime.releaseObject", { objectId }) : undefined).catch(ignore);
@@ -11567,9 +11394,12 @@ function withoutOldMenus<T extends Ranked>(
   return chosen;
 }
 
-/** What has appeared since the numbered action began, its own outcome first; with 0, the top of the page. */
-async function changesIn(call: Call, frames: Frame[], serial: number): Promise<Result | undefined> {
-  const found = await inFrames(call, frames.filter((frame) => !frame.behind), findChanges, serial);
+/** What has appeared since the numbered action began, its own outcome first; with 0, the top of the page. `known` is the top page's share. */
+async function changesIn(call: Call, frames: Frame[], serial: number, known?: Changes): Promise<Result | undefined> {
+  const found = await fromFrames(
+    frames.filter((frame) => !frame.behind),
+    async ({ world, parent }) => (!parent && known) || await inPage(call, world, findChanges, serial),
+  );
   const placed = <T extends Ranked>(frame: Frame, entry: T): T & { frame: Frame } => ({
     ...entry,
     frame,
@@ -11604,30 +11434,15 @@ async function changesIn(call: Call, frames: Frame[], serial: number): Promise<R
   return Object.values(changes).some(Boolean) ? changes : undefined;
 }
 
-/** Looks until a script has drawn the new page, or the cap is reached. */
-async function onceDrawn<T>(
-  action: Action,
-  patient: boolean,
-  use: (frames: Frame[]) => Promise<T>,
-  ahead = [libraryCall(isUndrawn, patient)],
-): Promise<T> {
+/** Waits until a script has drawn the new page, or the cap is reached. False if it has not. */
+async function untilDrawn(action: Action, patient: boolean): Promise<boolean> {
   const { call, tab } = action;
   const cap = Date.now() + (action.pending ? 0 : LIMITS.settleMs);
-  const ifDrawn = async (frames: Frame[]): Promise<{ value: T } | undefined> => {
-    const isBlank = action.navigated && await inPage(call, frames[0].world, isUndrawn, patient);
-    if (isBlank && Date.now() < cap) return undefined;
-    if (isBlank && !patient) {
-      action.pending = `the page has drawn nothing yet: ${
-        action.pending ? `it waits for ${action.pending}` : "it is still loading, or its script did not run"
-      }`;
-    }
-    return { value: await use(frames) };
-  };
-  for (;;) {
-    const drawn = await lookAround(call, tab, ifDrawn, patient ? "read" : "report", ahead);
-    if (drawn) return drawn.value;
+  while (await lookAround(call, tab, (_, isBlank) => isBlank, "report", libraryCall(isUndrawn, patient))) {
+    if (Date.now() >= cap) return false;
     await settle(action);
   }
+  return true;
 }
 
 const WALL_HINTS = { login: "This is a login page", captcha: "This page asks for a CAPTCHA" };
@@ -11636,8 +11451,7 @@ function wallOf(wall: Wall | undefined, status?: number): string | undefined {
   return wall ? WALL_HINTS[wall] : status === 401 ? "This page wants a login" : undefined;
 }
 
-async function describePage(action: Action, frames: Frame[]): Promise<Result> {
-  const { title, wall } = await inPage(action.call, frames[0].world, describeDocument);
+function describePage(action: Action, frames: Frame[], { title, wall }: NonNullable<Aftermath["about"]>): Result {
   const obstacle = wallOf(wall, action.status);
   const { problem, origins } = session.vault;
   const names = wall === "login" ? frames.flatMap(({ origin }) => [...origins.get(origin!)?.keys() ?? []]) : [];
@@ -11647,39 +11461,42 @@ async function describePage(action: Action, frames: Frame[]): Promise<Result> {
   return { title: cut(withoutMarker(title), 200), hint: obstacle && `${obstacle}. ${next} browser_request_human.` };
 }
 
-function firstFive(lines: string[]): string[] | undefined {
-  return nonEmpty(lines.length > 5 ? [...lines.slice(0, 4), `${lines[4]}, and ${lines.length - 5} more`] : lines);
-}
-
-function describeErrors(errors: string[]): string[] | undefined {
-  return firstFive([...new Set(errors)].map((error) => cut(cleanData(error), 250)));
-}
-
-function describeSent({ tab, sent }: Action): string[] | undefined {
-  const lines = sent.map(({ method, url, status, error, mocked }) => {
+function describeSent({ tab, sent }: Action): string[] {
+  return sent.map(({ method, url, status, error, mocked }) => {
     const { origin, host, pathname } = URL.parse(url) ?? { origin: "", host: "", pathname: url };
-    return `${method} ${origin === originOf(tab.url) ? "" : host}${cut(pathname, 100)} ${
-      status ?? (error ? "failed" : "pending")
-    }${mocked ? " (mock)" : ""}`;
+    const outcome = status ?? (error ? "failed" : "pending");
+    return `${method} ${origin === originOf(tab.url) ? "" : host}${cut(pathname, 100)} ${outcome}${
+      mocked ? " (mock)" : ""
+    }`;
   });
-  return firstFive(lines);
 }
 
-function takeNews({ tab, errors, pending, chooser, copied, call }: Action): Result {
-  const { alert, popup, downloads, errors: late = [] } = session.news;
+/** A step's third call to the page: what has come of the action. */
+async function reportChanges(action: Action, { opens, showsScreen }: Performing): Promise<Result> {
+  const { call, tab } = action;
+  if (action.navigated && !await untilDrawn(action, false)) {
+    const why = action.pending ? `it waits for ${action.pending}` : "it is still loading, or its script did not run";
+    action.pending = `the page has drawn nothing yet: ${why}`;
+  }
+  const tell = async (frames: Frame[], { changes, about }: Aftermath): Promise<Result> => ({
+    ...about && describePage(action, frames, about),
+    changes: await changesIn(call, frames, tab.serial, changes) ??
+      (showsScreen ? await changesIn(call, frames, 0) : undefined),
+  });
+  return await lookAround(call, tab, tell, "report", libraryCall(finish, tab.serial, opens));
+}
 
-  const dialog = tab.dialog ?? popup?.dialog;
-  session.news = {};
+/** How an action has left its tab, and what the agent has to do about that. */
+function describeEnd({ call, tab, pending, chooser, copied }: Action): Result {
+  const dialog = tab.dialog ?? session.news.popup?.dialog;
   return {
-    dialog: dialog ? { type: dialog.type, message: cut(dialog.message, 500) } : alert,
-    newTab: popup && !popup.fault ? { index: indexOf(popup.id), url: popup.url } : undefined,
-    downloads,
+    url: (tab.fault ? session.active ?? tab : tab).url,
     copied: copied ? cut(cleanData(copied, call), LIMITS.resultChars) : undefined,
-    errors: describeErrors([...late, ...errors]),
-    pending,
+    pending: dialog ? undefined : pending,
     ...tab.fault === "closed" && { closed: true },
     ...chooser && { hint: "This opens a file picker. Use browser_upload_file." },
-    ...dialog && { hint: "Call browser_handle_dialog.", pending: undefined },
+    ...dialog &&
+      { dialog: { type: dialog.type, message: cut(dialog.message, 500) }, hint: "Call browser_handle_dialog." },
   };
 }
 
@@ -11703,24 +11520,9 @@ async function perform(
   const tab = call.tab = how.tab ?? await activeTab(call, how.opens);
   const action = beginAction(call, tab);
   const result: Result = { ok: true, url: tab.url };
-  const reportCalls = (): string[] => [
-    libraryCall(isUndrawn, false),
-    libraryCall(findChanges, tab.serial),
-    ...how.opens ? [libraryCall(describeDocument)] : [],
-    libraryCall(finishAnnouncing),
-  ];
-  action.nextLook = () => [lookCode("report", reportCalls())];
   try {
     Object.assign(result, await (how.isBatch ? steps(action) : pursue(action, steps)));
-    await onceDrawn(action, false, async (frames) => {
-      const [changes, page] = await Promise.all([
-        changesIn(call, frames, tab.serial),
-        how.opens && describePage(action, frames),
-      ]);
-      Object.assign(result, page, {
-        changes: changes ?? (how.showsScreen ? await changesIn(call, frames, 0) : undefined),
-      });
-    }, reportCalls());
+    Object.assign(result, await reportChanges(action, how));
     await checkpoint(call, tab);
     if (action.offSite) throw action.offSite;
   } catch (error) {
@@ -11730,20 +11532,20 @@ async function perform(
     if (!isOutcome || call.abort.signal.aborted) throw error;
   } finally {
     endAction(action);
-    call.notes.sent = describeSent(action);
+    call.report.sent.push(...describeSent(action));
+    if (call.steps.length) call.report.errors.push(...action.errors);
   }
   if (action.hitPlainText && !result.changes && !action.activity) {
     result.hint = "That is no control, and nothing on the page changed.";
   }
-  const news = Object.entries(takeNews(action)).filter(([, value]) => value !== undefined);
-  return { ...result, url: (tab.fault ? session.active ?? tab : tab).url, ...Object.fromEntries(news) };
+  return { ...result, ...describeEnd(action) };
 }
 
 /** One intent as a whole action. */
 function act(call: Call, run: (action: Action) => Promise<Result | void>, how?: Performing): Promise<Result> {
   return perform(call, async (action) => {
     const result = await run(action);
-    await conclude(action);
+    await settle(action);
     return result;
   }, how);
 }
@@ -11762,7 +11564,7 @@ async function navigate(action: Action, url: string, timeoutMs = LIMITS.navigati
 
   const { errorText, isDownload, loaderId } = await sender(call, tab)("Page.navigate", { url });
   if (action.offSite) throw action.offSite;
-  if (isDownload && !session.downloads.size && !session.news.downloads) expect(tab, "download");
+  if (isDownload && !session.downloads.size && !session.news.downloads.length) expect(tab, "download");
   // Chrome draws a page of its own for an error status with no body, and stays where it is on "no content".
   if (errorText && !isDownload && !(action.status && /RESPONSE_CODE|ABORTED|AUTH_CREDENTIALS/.test(errorText))) {
     if (/CERT/.test(errorText)) {
@@ -11774,7 +11576,7 @@ async function navigate(action: Action, url: string, timeoutMs = LIMITS.navigati
     const hint = /AUTH/.test(errorText)
       ? "It wants a login. Call browser_request_human."
       : "Check the address, and that the site is up.";
-    throw new Failure(`${cut(url, 200)} could not be opened: ${errorText}.`, hint);
+    throw new Failure(`${cut(url, 200)} could not be opened: ${errorText}.`, hint, { code: "load" });
   }
   if (!loaderId) tab.url = url;
 }
@@ -11790,18 +11592,24 @@ function openingStep(url: string): Step {
   };
 }
 
-async function openAddress(action: Action, url: string, timeoutMs?: number): Promise<Result> {
-  const { tab } = action;
-  const fault = faultOf(tab);
-  if (fault) throw fault;
-  await step(action, openingStep(url), {}, () => {
-    // A new serial makes the whole page new, also where only the fragment changes.
-    tab.serial++;
-    return navigate(action, url, timeoutMs);
-  });
-  await conclude(action);
-  action.errors = action.errors.filter((error) => !error.endsWith(`${tab.url} answered ${action.status}`));
+/** Opens an address that has passed the gate. */
+async function load(action: Action, url: string, timeoutMs?: number): Promise<void> {
+  // A new serial makes the whole page new, also where only the fragment changes.
+  action.tab.serial++;
+  await navigate(action, url, timeoutMs);
+}
+
+/** The page's own status is a key of the result, and no error besides. */
+async function arrive(action: Action): Promise<Result> {
+  await settle(action);
+  action.errors = action.errors.filter((error) => !error.endsWith(`${action.tab.url} answered ${action.status}`));
   return { status: action.status };
+}
+
+async function openAddress(action: Action, url: string, timeoutMs?: number): Promise<Result> {
+  await checkpoint(action.call, action.tab);
+  await step(action, openingStep(url), {}, () => load(action, url, timeoutMs));
+  return await arrive(action);
 }
 
 async function travel(action: Action, where: "back" | "forward" | "reload"): Promise<void> {
@@ -12020,8 +11828,6 @@ interface Click {
   modifiers?: string[];
   /** The files that it is to get a picker for. */
   files?: string[];
-  /** `conclude` is the next to ask the page, unless the click turns out to be on a field. */
-  isLast?: boolean;
 }
 
 /** Brings the pointer to its target as a hand would, and looks whether the target is still there. */
@@ -12056,13 +11862,8 @@ async function pressAndRelease(action: Action, shot: Shot, how: Click): Promise<
     events.push(mouse(action, "mousePressed", shot.point, { button, buttons, clickCount, modifiers, force: 0.5 }));
     events.push(mouse(action, "mouseReleased", shot.point, { button, clickCount, modifiers }));
   }
-  // Any other press may go on after its click event, or in a frame.
-  const isSimple = how.isLast && button === "left" && count === 1 && !held.length && shot.frames.length === 1 &&
-    shot.aim.effect.kind !== "field";
-  const keepRest = isSimple ? restAfterClick(action, shot.frame.world) : undefined;
   await Promise.all([...events, ...held.map((key) => keyEvent(action, "keyUp", key, 0))]);
   const outcomes = (await inFrames(action.call, shot.frames, endPress)).map(({ value }) => value);
-  await keepRest?.();
   if (outcomes.includes("slipped")) {
     const message = `"${shot.aim.name}" moved away between press and release, so it got no click.`;
     throw new Failure(message, "Look at the page; then click again.");
@@ -12100,13 +11901,13 @@ function click(action: Action, args: TargetArgs & Click): Promise<Result> {
   return withPointerTarget(action, clickQueryOf(args), async (found) => {
     const { frames, frame, id } = found;
     const [item] = found.located?.items ?? [];
-    Object.assign(call.notes, foundBy(found));
+    Object.assign(call.report, foundBy(found));
     if (item?.tag === "option") {
       const effects = [await inPage(call, frame.world, effectOfId, id)];
       const data: Step = { verb: "choose", label: `Choose ${item.name}`, url: frame.url, effects, input: "keys" };
       return await step(action, data, { frames, frame, id }, () => inPage(call, frame.world, chooseOption, id)) ?? {};
     }
-    const shot = await clickFound(action, found, { ...args, isLast: item?.checked === undefined });
+    const shot = await clickFound(action, found, args);
     if ("obstacle" in shot) return shot;
     action.hitPlainText = shot.aim.isPlain && !found.point && (args.count ?? 1) === 1;
     if (shot.aim.effect.kind !== "field" && item?.checked === undefined) return {};
@@ -12138,8 +11939,7 @@ function withPointerTarget<T>(
       await hoverFound(action, { ...row, strategy: "", waited: Infinity }, true);
       await awaitRedraw(action, 600, false);
     });
-  const prepare = query.aims ? () => prepareClick(action) : undefined;
-  return withTarget(action.call, action.tab, query, use, { hoverOver, prepare });
+  return withTarget(action.call, action.tab, query, use, hoverOver);
 }
 
 function hover(action: Action, args: TargetArgs): Promise<Result> {
@@ -12154,7 +11954,7 @@ interface Drag {
 }
 
 /** A place on a drag's way. Asked again with the point that was reached, it may correct itself. */
-type Stop = (reached?: Point) => Promise<Point>;
+type Waypoint = (reached?: Point) => Promise<Point>;
 
 async function dragTo(action: Action, drag: Drag, to: Point): Promise<void> {
   const { call, tab } = action;
@@ -12184,7 +11984,7 @@ async function dragStraight(action: Action, drag: Drag, to: Point): Promise<void
 }
 
 /** `heading` is roughly where it goes first. The stops are asked for on the way, since reaching one may scroll. */
-async function dragAlong(action: Action, from: Point, heading: Point, stops: Stop[]): Promise<void> {
+async function dragAlong(action: Action, from: Point, heading: Point, stops: Waypoint[]): Promise<void> {
   const { call, tab, tab: { cdp } } = action;
   const drag: Drag = { at: from };
   const onNative = ({ data }: Protocol.Input.DragInterceptedEvent): unknown => drag.data = data;
@@ -12221,7 +12021,7 @@ async function dragAlong(action: Action, from: Point, heading: Point, stops: Sto
   }
 }
 
-async function planDrop(action: Action, source: Shot, id: number, goal: Found): Promise<Stop> {
+async function planDrop(action: Action, source: Shot, id: number, goal: Found): Promise<Waypoint> {
   const { world } = source.frame;
   const findSlot = async (): Promise<ReturnType<typeof listDropPoint>> =>
     world === goal.frame.world && !goal.point
@@ -12288,7 +12088,7 @@ async function dragAndDrop(
     };
     const isBackward = (goal.point.y - point.y || goal.point.x - point.x) < 0;
     const start = selects ? await pointOf(action, found, isBackward ? "end" : "start") : point;
-    const stops: Stop[] = places.slice(0, -1).map((place) => () => pointOf(action, place.found));
+    const stops: Waypoint[] = places.slice(0, -1).map((place) => () => pointOf(action, place.found));
     stops.push(
       selects
         ? () => pointOf(action, goal.found, isBackward ? "start" : "end")
@@ -12364,7 +12164,7 @@ function scroll(action: Action, args: ScrollArgs): Promise<Result> {
   }
   return withTarget(call, tab, queryOf({ selector_or_text }), async (found) => {
     const { frames, frame, id } = found;
-    Object.assign(call.notes, foundBy(found));
+    Object.assign(call.report, foundBy(found));
     if (args.direction || args.pixels) return await scrollFurther(action, frames, args, found);
     const reach = { frames, frame, events: SCROLL_EVENTS };
     await step(
@@ -12485,7 +12285,7 @@ function sendKeys(
       : undefined;
     const text = typed && [focus.item!.value, typed].filter(Boolean).join("");
     action.finish = () => {
-      const sent = Number(call.notes.keysSent ?? 0) + 1;
+      const sent = Number(call.report.keysSent ?? 0) + 1;
       return Promise.resolve(
         sent < keys.length ? { keysSent: sent, hint: "The keys after the held one were not typed." } : {},
       );
@@ -12495,12 +12295,13 @@ function sendKeys(
         if (n && how.delayMs) await command(call, tab, () => delay(how.delayMs!));
         // Where the call ends midway, the agent must know what not to type again.
         await checkpoint(call, tab);
-        if (n) call.notes.keysSent = n;
+        if (n) call.report.keysSent = n;
         await sendChord(action, key);
         // The focus takes a moment to pass into a frame of another process, and a key sent meanwhile is lost.
         if (key.key === "Tab" && tab.sessions.size) await inFrames(call, frames, twoFrames);
       }
-      if (!session.holding) delete call.notes.keysSent;
+      await checkpoint(call, tab);
+      delete call.report.keysSent;
     });
   }, "locate");
 }
@@ -12610,11 +12411,13 @@ async function pickFromList(action: Action, found: Found, { name }: Filling, tex
       ? {}
       : { value: cut(value, 300), hint: "The option was clicked, but the field does not show it." };
   } catch (error) {
-    if (!(error instanceof Failure) || !/^Nothing matches|only what is hidden/.test(error.message)) throw error;
+    if (!(error instanceof Failure) || error.facts.code !== "missing") throw error;
     const { items } = await inPage(call, found.frame.world, listControls, 20, "option");
     await press(action, "Escape");
     throw new Outcome(
       `"${name}" has no option "${text}". It shows: ${cut(items.map((item) => item.name).join(", "), 400)}.`,
+      undefined,
+      { code: "value" },
     );
   }
 }
@@ -12736,7 +12539,7 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
   return await step(
     action,
     data,
-    { frames, frame, id, point, text: plan.secret ? undefined : text, cursor: "type", beginsInPage: true },
+    { frames, frame, id, point, text: plan.secret ? undefined : text, cursor: "type" },
     async () => {
       if (!await inPage(call, world, enterField, id)) return { obstacle: "does not keep the focus" };
       if (plan.isStored) {
@@ -12775,7 +12578,7 @@ async function fill(
     text = withSecrets(args.text, target.frame.origin);
     const first = target.located?.plan ?? await inPage(call, world, planFill, target.id, text);
     if ("obstacle" in first) return first;
-    if ("error" in first) throw new Failure(first.error, first.hint);
+    if ("error" in first) throw new Failure(first.error, first.hint, { code: "value" });
     if (text !== args.text) {
       if (!/keys|value/.test(first.by) || first.choices) {
         throw new Failure(`"${first.name}" is no plain text field, so no secret is typed into it.`);
@@ -12783,16 +12586,13 @@ async function fill(
       Object.assign(first, { secret: true, isStored: true });
     }
     const plan = replace ? await planReplacing(call, world, first, replace, text) : first;
-    Object.assign(call.notes, foundBy(target));
+    Object.assign(call.report, foundBy(target));
     const field = { ...target, id: plan.id, point: undefined, located: undefined };
     const outcome = await applyFilling(action, field, plan, text);
     return isObstacle(outcome) ? outcome : { field, plan, outcome };
   });
   if (plan.by === "list") return outcome as Result;
-  const readsEarly = /keys|value/.test(plan.by) && !field.frame.parent;
-  await (readsEarly
-    ? conclude(action, [libraryCall(readBack, plan.id, plan.whole ?? text)], quick)
-    : settle(action, [], quick));
+  await settle(action, quick);
   if (plan.by === "nothing") return {};
   const kept = await confirmValue(action, field, plan, plan.whole ?? text).catch(ifNavigated);
   return kept ??
@@ -12890,7 +12690,7 @@ async function upload(action: Action, args: TargetArgs, files: string[]): Promis
   });
   if (inputs.length === 1) return { strategy: "selector", ...await uploadToInput(action, inputs[0], files) };
   return await withTarget(call, tab, query, async (found) => {
-    Object.assign(call.notes, foundBy(found));
+    Object.assign(call.report, foundBy(found));
     const id = await inPage(call, found.frame.world, ownFileInput, found.id);
     return id ? uploadToInput(action, { ...found, id }, files) : uploadToZone(action, found, files);
   });
@@ -12940,7 +12740,7 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean, most
     if (!answer.exceptionDetails) return { json: answer.result.value };
     const problem = describeException(answer.exceptionDetails);
     if (pure && /side.effect/i.test(problem)) return { obstacle: "has side effects" };
-    throw new Outcome(`The script threw ${cut(cleanData(problem, call), 500)}`);
+    throw new Outcome(`The script threw ${cut(cleanData(problem, call), 500)}`, undefined, { code: "script" });
   } finally {
     tab.cdp.send("Runtime.releaseObjectGroup", { objectGroup: "script" }).catch(ignore);
   }
@@ -12953,7 +12753,7 @@ function scriptResult(call: Call, json: string | undefined, file?: string): Resu
     if (typeof value !== "string" && typeof value !== "number") return value;
     if (all.includes(String(value)) && (typeof value === "string" ? value : value > 99)) return "[redacted]";
     return typeof value === "string"
-      ? withoutMarker(maskTokens(redact(value, value.length < 200 ? all : secrets)))
+      ? withoutMarker(maskTokens(redact(value, value.length < 200 ? all : secrets))).toWellFormed()
       : value;
   });
   const text = typeof result === "string" ? result : JSON.stringify(result);
@@ -12975,7 +12775,7 @@ function evaluate(action: Action, code: string, file?: string): Promise<Result> 
       effects: [],
       input: "script",
     };
-    const finish = (last: Call, answer: ScriptAnswer | undefined): Result =>
+    const resultOf = (last: Call, answer: ScriptAnswer | undefined): Result =>
       scriptResult(last, isObstacle(answer) ? undefined : answer?.json, file);
     const run = (as: Step, pure: boolean): Promise<ScriptAnswer | undefined> =>
       step(action, as, { frames, text: code }, () => {
@@ -12987,12 +12787,12 @@ function evaluate(action: Action, code: string, file?: string): Promise<Result> 
           pure,
           file ? 2 * LIMITS.fileBytes : 100_000,
         );
-        action.finish = async (last) => finish(last, await during(last, running).catch(ifNavigated));
+        action.finish = async (last) => resultOf(last, await during(last, running).catch(ifNavigated));
         return during(call, running);
       });
     let answer = asks ? await run({ ...data, verb: "look", input: "none" }, true) : await run(data, false);
     if (isObstacle(answer)) answer = await run({ ...data, effects: [effect] }, false);
-    return finish(call, answer);
+    return resultOf(call, answer);
   }, "locate");
 }
 
@@ -13012,7 +12812,7 @@ async function waitFor(call: Call, tab: Tab, args: TargetArgs, state: WaitState,
       : await lookAround(call, tab, (frames) => find(call, frames, query, true));
     const isVisible = "frame" in found && found.located?.layer !== LAYER.veiled;
     const isAttached = "frame" in found || Boolean(found.hidden);
-    const isSure = isGone || !awaitsAbsence || !call.gaps.has(SILENT_FRAME);
+    const isSure = isGone || !awaitsAbsence || !call.report.hints.has(SILENT_FRAME);
     if (isSure && { visible: isVisible, hidden: !isVisible, attached: isAttached, detached: !isAttached }[state]) {
       if ("frame" in found) await noteWording(call, query, found).catch(ifNavigated);
       return "frame" in found ? foundBy(found) : {};
@@ -13081,10 +12881,11 @@ async function switchTab(call: Call, index: number): Promise<Result> {
   const origins = [url, active?.url ?? url].map((address) => URL.parse(address)?.origin);
   const why = !tab ? "is the person's" : origins[0] !== origins[1] && `is on another origin (${origins[0]})`;
   if (!tab) parseAddress(url);
-  if (why && !call.confirm && !session.hold?.isAllowed) {
+  const isAllowed = session.approval.stage.is === "allowed";
+  if (why && !call.confirm && !isAllowed) {
     throw new Failure(`Tab ${index} ${why}.`, "If the user wants you to work in it, repeat with confirm:true.");
   }
-  if (why && session.settings.humanConfirms && !session.hold?.isAllowed) await showOverlay(call);
+  if (why && session.settings.humanConfirms && !isAllowed) await showOverlay(call);
   const label = "Switch to this tab";
   const effects: Effect[] = why ? [{ kind: "tab", labels: [withoutMarker(title), String(origins[0])] }] : [];
   await step(
@@ -13099,15 +12900,15 @@ async function switchTab(call: Call, index: number): Promise<Result> {
 }
 
 async function newTab(call: Call, url: string): Promise<Result> {
-  await step(call, openingStep(url), {}, async () => {
+  const result = await step(call, openingStep(url), {}, async () => {
     const isStarting = !session.browser;
     const browser = await needBrowser(call);
     // A browser that was launched for this call has just the tab that is wanted.
     if (!isStarting || !session.active) await activate(browser, await openTab(browser, "agent"));
-    return { obstacle: "is not open yet" };
+    call.report.index = indexOf(session.active!.id);
+    return await perform(call, (action) => load(action, url).then(() => arrive(action)), { opens: true });
   });
-  call.notes.index = indexOf(session.active!.id);
-  return await perform(call, (action) => openAddress(action, url), { opens: true });
+  return result ?? Promise.reject(new Navigated());
 }
 
 async function closeTabAt(call: Call, index: number): Promise<Result> {
@@ -13142,19 +12943,20 @@ async function showOverlay(call: Call): Promise<Tab> {
 
 async function requestHuman(call: Call, reason: string, hint?: string): Promise<never> {
   const words = cut(hint ? `${reason} (${hint})` : reason, 1_000);
-  const hold = offeredHold();
-  const held = hold && holdPause(hold);
-  const paused = pause(
-    held ? { ...held, reason: `${words} ${held.reason}`, note: words } : { reason: words, message: words },
-  );
+  const pause: Pause = offeredHold(session.approval)
+    ? { cause: "hold", note: words }
+    : { cause: "agent", reason: words, message: words };
+  advance({ type: "pause", pause });
+  const error = new Paused(pauseReason());
   const tab = session.settings.humanConfirms ? await showOverlay(call).catch(ignore) : session.active;
   if (tab) await atMost(1_000, Promise.all([summon(tab), syncOverlay(tab)]));
-  throw paused;
+  throw error;
 }
 
-/** Puts the card's question to the person in the host. The answer counts only for the pause that it was about. */
-async function askInHost(call: Call, asked: Pause): Promise<void> {
-  const hold = offeredHold();
+/** Puts the card's question to the person in the host. The answer counts only for the card that it was about. */
+async function askInHost(call: Call): Promise<void> {
+  const asked = session.approval;
+  const hold = offeredHold(asked);
   const { message, note, facts } = cardOf(asked);
   const lines = [
     hold ? "Allow this step, once?" : "May the agent go on?",
@@ -13164,40 +12966,48 @@ async function askInHost(call: Call, asked: Pause): Promise<void> {
   ];
   setDeadline(call, LIMITS.answerMs, "Waiting for the person");
   const agrees = await call.ask?.(lines.filter(Boolean).join("\n"));
-  if (agrees && session.pause === asked && offeredHold() === hold) resume(hold ? "allow" : "resume");
+  const isSameCard = session.approval.pause === asked.pause && offeredHold(session.approval) === hold;
+  if (agrees && isSameCard) advance({ type: "answer", button: hold ? "allow" : "resume" });
 }
 
 async function requestResume(call: Call): Promise<Result> {
-  const asked = session.pause;
-  if (!asked) return { resumed: false, answer: session.answer };
+  const asked = session.approval;
+  if (!asked.pause) return { resumed: false, answer: asked.answer };
   if (session.settings.humanConfirms) {
     const tab = await showOverlay(call);
-    await (call.ask ? askInHost(call, asked) : atMost(1_000, summon(tab)));
-    if (session.pause) throw new Paused(session.pause.reason);
-  } else resume();
+    await (call.ask && session.approval.pause ? askInHost(call) : atMost(1_000, summon(tab)));
+    if (session.approval.pause) throw new Paused(pauseReason());
+  } else advance({ type: "answer" });
+  const isBrief = asked.pause.cause === "hold" && !asked.pause.note;
   return {
     resumed: true,
-    previousReason: asked.hold && !asked.note ? redact(asked.message, secretsOf()) : asked.reason,
-    answer: session.answer,
+    previousReason: isBrief ? pauseMessage(asked) : pauseReason(asked),
+    answer: session.approval.answer,
   };
 }
 
 async function reportStatus(call: Call, waitMs: number): Promise<Result> {
-  if (waitMs && session.pause && !session.closedAt) {
+  if (waitMs && session.approval.pause && !session.closedAt) {
     setDeadline(call, waitMs + LIMITS.callMs);
     const { promise, resolve } = Promise.withResolvers<void>();
-    const watcher = (): unknown => (!session.pause || session.closedAt) && resolve();
+    const watcher = (): unknown => (!session.approval.pause || session.closedAt) && resolve();
     session.pauseWatchers.add(watcher);
     await during(call, atMost(waitMs, promise)).finally(() => (resolve(), session.pauseWatchers.delete(watcher)));
   }
   keepCookies();
-  const { settings: { mode }, active, answer, hold } = session;
-  const allowed = hold?.isAllowed
+  const { settings: { mode }, active, approval: { answer, stage, pause } } = session;
+  const allowed = stage.is === "allowed"
     ? "Repeat the held step."
     : "The page has changed since, so the step will be held again.";
   const hint = answer && { allowed, refused: "Do not try that step again, by any route.", resumed: undefined }[answer];
-  const pauseReason = session.pause?.reason ?? null;
-  return { mode, paused: Boolean(session.pause), pauseReason, activeUrl: active?.url ?? null, answer, hint };
+  return {
+    mode,
+    paused: Boolean(pause),
+    pauseReason: pause ? pauseReason() : null,
+    activeUrl: active?.url ?? null,
+    answer,
+    hint,
+  };
 }
 
 // ═══ Reading ═════════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -13267,6 +13077,11 @@ function passages(text: string, query: string): { text: string; matches: number 
 function paginate(call: Call, { url, title, status, hint, rest = 0, ...reading }: Reading, args: ReadArgs): Result {
   const whole = maskTokens(redact(reading.text, secretsOf(call)));
   const { text, matches } = args.query?.trim() ? passages(whole, args.query) : { text: whole, matches: undefined };
+  if (/[\ufffd\0]/.test(head(text, 2_000_000))) {
+    call.report.hints.add(
+      "Some bytes do not fit the text's encoding, which is wrongly declared or not UTF-8. They show as \ufffd.",
+    );
+  }
   const about = { url, title: cut(title, 200), status };
   if (args.save_as) {
     return { ...about, ...saveAs(args.save_as, args.format === "text" ? "txt" : "md", text), matches, hint };
@@ -13343,7 +13158,7 @@ async function readPdf(call: Call, tab: Tab): Promise<string> {
         }
         if (typeof answer?.result.value !== "string") continue;
         const text = answer.result.value.replaceAll("\r\n", "\n").trim();
-        if (!text) call.gaps.add("The PDF has no text, as a scan has none; browser_screenshot shows it.");
+        if (!text) call.report.hints.add("The PDF has no text, as a scan has none; browser_screenshot shows it.");
         return text;
       }
     }
@@ -13369,10 +13184,10 @@ async function readFrames(
   const [sheets, { wall, title }, code] = await Promise.all([
     fromFrames([...scope.keys()], (frame) => inPage(call, frame.world, readSheet, format, scope.get(frame)!.regions)),
     inPage(call, world, describeDocument),
-    editor ? editorText(call, first.world, editor, !session.pause && world.tab.owner !== "person") : undefined,
+    editor ? editorText(call, first.world, editor, !session.approval.pause && world.tab.owner !== "person") : undefined,
   ]);
   if (sheets[0]?.value.unreadable === "application/pdf") {
-    call.gaps.clear();
+    call.report.hints.clear();
     return { url: frames[0].url, title: withoutMarker(title), status, text: await readPdf(call, world.tab) };
   }
   if (!sheets.length) throw new Navigated("The frame has gone.");
@@ -13543,7 +13358,13 @@ async function readInBackground(call: Call, url: string, args: ReadArgs): Promis
     if (file && file.text === undefined) throw unreadable(file.type);
     if (file) return paginate(call, { ...file, title: "", text: file.text! }, args);
     await settle(action);
-    const reading = await onceDrawn(action, true, (frames) => readFrames(call, frames, args.format, action.status));
+    await untilDrawn(action, true);
+    const reading = await lookAround(
+      call,
+      tab,
+      (frames) => readFrames(call, frames, args.format, action.status),
+      "read",
+    );
     return { ...paginate(call, reading, args), pending: action.pending };
   } finally {
     endAction(action);
@@ -13581,7 +13402,7 @@ async function summarize(
     const total = lists.reduce((sum, { value }) => sum + value.total, 0);
     const all = lists.flatMap(({ frame, value }) => value.items.map((item) => publish(frame, item)));
     const items = (total > args.max_items ? all.sort(offscreenLast) : all).slice(args.offset, end);
-    lists.forEach(({ value }) => value.gaps.forEach((gap) => call.gaps.add(gap)));
+    lists.forEach(({ value }) => value.gaps.forEach((gap) => call.report.hints.add(gap)));
     return {
       count: items.length,
       total,
@@ -13704,8 +13525,8 @@ interface ScreenshotArgs {
 async function unfold(call: Call, tab: Tab): Promise<void> {
   const hidden = (): Promise<number> =>
     lookAround(call, tab, ([{ world }]) => inPage(call, world, hiddenInPane), "locate");
-  if (session.pause) {
-    return void call.gaps.add(
+  if (session.approval.pause) {
+    return void call.report.hints.add(
       "While paused nothing is scrolled, so a pane's end or what loads on scrolling may be missing.",
     );
   }
@@ -13717,9 +13538,11 @@ async function unfold(call: Call, tab: Tab): Promise<void> {
     await inPage(call, worldOf(tab), twoFrames);
   }
   if (!await inPage(call, worldOf(tab), scrollThrough)) {
-    call.gaps.add("The page is very long or keeps growing: what loads on scrolling further is missing.");
+    call.report.hints.add("The page is very long or keeps growing: what loads on scrolling further is missing.");
   }
-  if (extra && await hidden() > 4) call.gaps.add("A pane scrolls by itself, and only a part of it is in the picture.");
+  if (extra && await hidden() > 4) {
+    call.report.hints.add("A pane scrolls by itself, and only a part of it is in the picture.");
+  }
 }
 
 async function takePicture(
@@ -13786,14 +13609,6 @@ async function screenshot(call: Call, args: ScreenshotArgs): Promise<Result> {
 
 // ─── Batches ───
 
-/** The search that an intent begins with, if it gives the page input. */
-function searchOfInput(intent: Intent): string[] | undefined {
-  if (intent.action === "press") return [];
-  const args = intent as TargetArgs;
-  if (intent.action === "click") return searchAhead(clickQueryOf(args));
-  return intent.action === "type" ? searchAhead(fieldQueryOf(args)) : undefined;
-}
-
 /** Checks an intent, so that a batch with a mistake in it does not begin. */
 function planIntent(intent: Intent, n: number, next?: Intent): (action: Action) => Promise<Result | void> {
   const need = <K extends keyof Intent>(name: K): NonNullable<Intent[K]> => {
@@ -13806,7 +13621,7 @@ function planIntent(intent: Intent, n: number, next?: Intent): (action: Action) 
   }
   if (intent.action === "press") {
     parseChord(need("key"));
-    return (action) => press(action, intent.key!).then(() => conclude(action));
+    return (action) => press(action, intent.key!).then(() => settle(action));
   }
   if (intent.action === "read") {
     const within = intent.within ?? intent.selector_or_text;
@@ -13823,24 +13638,20 @@ function planIntent(intent: Intent, n: number, next?: Intent): (action: Action) 
   }
   if (intent.action === "type") {
     const text = need("text");
-    return (action) => fill(action, { ...args, text }, Boolean(next && searchOfInput(next)));
+    return (action) => fill(action, { ...args, text }, /^(press|click|type)$/.test(next?.action ?? ""));
   }
   const files = intent.action === "upload" && checkUploads(need("paths"));
+  const point = intent.action === "click" ? click : hover;
   return async (action) => {
-    const result =
-      await (files
-        ? upload(action, args, files)
-        : intent.action === "click"
-        ? click(action, args)
-        : hover(action, args));
-    await conclude(action);
+    const result = await (files ? upload(action, args, files) : point(action, args));
+    await settle(action);
     return result;
   };
 }
 
 function stoppedAt(n: number, action: unknown, error: Failure): Failure {
   const message = `Stopped at steps[${n}] (${action}): ${error.message}`;
-  return new (error instanceof Outcome ? Outcome : Failure)(message, error.hint, error.details);
+  return new (error instanceof Outcome ? Outcome : Failure)(message, error.hint, error.facts);
 }
 
 /** Notes how far a batch got and what it changed on the way, and names the step in the error. */
@@ -13848,7 +13659,7 @@ async function stopBatch(action: Action, steps: Intent[], n: number, error: unkn
   const { call, tab } = action;
   // A step that ends in a dialog, or in its tab's closing, is done, but no other can follow.
   const isDone = call.delivered && (tab.dialog || tab.fault === "closed");
-  if (isDone) call.notes.done = n + 1;
+  if (isDone) call.report.done = n + 1;
   if (isDone && n < steps.length - 1) {
     noteOutcome(call, n, {
       hint: `It ended in ${tab.dialog ? "a dialog" : "its tab's closing"}, so the steps after it were not taken.`,
@@ -13857,36 +13668,31 @@ async function stopBatch(action: Action, steps: Intent[], n: number, error: unkn
   // `perform` tells of the dialog, or of the tab.
   if (isDone) throw error;
   if (n) {
-    call.notes.changes = await lookAround(call, tab, (frames) => changesIn(call, frames, tab.serial)).catch(ignore);
+    call.report.changes = await lookAround(call, tab, (frames) => changesIn(call, frames, tab.serial)).catch(ignore);
   }
-  call.notes.errors = describeErrors(action.errors);
   if (!(error instanceof Failure)) throw error;
   throw stoppedAt(n, steps[n].action, error);
 }
 
 /** Adds what a step has to tell to the batch's answer. */
-function noteOutcome({ notes }: Call, n: number, { value, hint, read }: Result): void {
-  const add = (key: string, entry: unknown): unknown => notes[key] = [...notes[key] as unknown[] ?? [], entry];
-  const room = LIMITS.readChars - (notes.reads as string[] ?? []).join("").length;
-  const drift = notes.strategy === "ref" && notes.matched;
-  if (value !== undefined) add("values", { step: n, value });
-  if (typeof read === "string") add("reads", head(read, room));
+function noteOutcome({ report }: Call, n: number, { value, hint, read }: Result): void {
+  const warn = (words: unknown): unknown => (report.warnings ??= []).push(`steps[${n}]: ${words}`);
+  const room = LIMITS.readChars - (report.reads ?? []).join("").length;
+  if (value !== undefined) (report.values ??= []).push({ step: n, value });
+  if (typeof read === "string") (report.reads ??= []).push(head(read, room));
   if (typeof read === "string" && read.length > room) {
-    add("warnings", `steps[${n}]: The text was cut, as a batch reads 20,000 characters in all.`);
+    warn("The text was cut, as a batch reads 20,000 characters in all.");
   }
-  if (hint) add("warnings", `steps[${n}]: ${hint}`);
-  if (drift) add("warnings", `steps[${n}]: The ref now shows "${drift}".`);
-  Object.assign(notes, { done: n + 1, strategy: undefined, matched: undefined });
+  if (hint) warn(hint);
+  if (report.strategy === "ref" && report.matched) warn(`The ref now shows "${report.matched}".`);
+  Object.assign(report, { done: n + 1, strategy: undefined, matched: undefined });
 }
 
 function batch(call: Call, steps: Intent[]): Promise<Result> {
   const plans = steps.map((intent, n) => planIntent(intent, n, steps[n + 1]));
-  call.notes.done = 0;
+  call.report.done = 0;
   return perform(call, async (action) => {
-    const reportLook = action.nextLook;
     for (const [n, plan] of plans.entries()) {
-      const search = steps[n + 1] && searchOfInput(steps[n + 1]);
-      action.nextLook = steps[n + 1] ? () => search ? [lookCode("locate", search)] : [] : reportLook;
       const { url } = action.tab;
       beginIntent(call, steps[n]);
       noteOutcome(call, n, await pursue(action, plan).catch((error) => stopBatch(action, steps, n, error)) ?? {});
@@ -13894,7 +13700,7 @@ function batch(call: Call, steps: Intent[]): Promise<Result> {
     }
   }, { isBatch: true, opens: steps[0].action === "open_url" }).then((result) =>
     // One that only reads has changed nothing, and its texts say what is there.
-    call.notes.reads && !call.steps.length ? { ...result, changes: undefined } : result
+    call.report.reads && !call.steps.length ? { ...result, changes: undefined } : result
   );
 }
 
@@ -14076,26 +13882,21 @@ async function runFlow(call: Call, flow: Flow, from: number, run: StepRunner): P
   if (from >= steps.length) throw new Failure(`from is ${from}, but the flow has only ${steps.length} steps.`);
   const [opening, { confirm }] = [from ? undefined : openingOf(flow), call];
   const merged: Result = {};
-  call.notes.done = from;
+  call.report.done = from;
   call.confirm = false;
   if (opening) await run(opening, call);
   for (let n = from; n < steps.length; n++) {
     call.confirm = confirm && n === from;
-    const sent = call.notes.sent as string[] ?? [];
-    call.notes.sent = undefined;
     const result = await run(steps[n], call).catch((error) => {
-      call.notes.changes = merged.changes;
+      call.report.changes = merged.changes;
       throw error instanceof Failure ? stoppedAt(n, steps[n].action, error) : error;
-    }).finally(() => call.notes.sent = nonEmpty([...sent, ...call.notes.sent as string[] ?? []].slice(-5)));
+    });
     noteOutcome(call, n, {
       value: result.value,
       hint: /open_url|new_tab/.test(String(steps[n].action)) || result.dialog ? undefined : result.hint,
     });
-    for (const key of ["errors", "downloads"]) {
-      merged[key] = nonEmpty([merged[key] ?? [], result[key] ?? []].flat().slice(-5));
-    }
-    const { url, changes = merged.changes, dialog, newTab: popup, pending } = result;
-    Object.assign(merged, { url, changes, dialog, newTab: popup, pending });
+    const { url, changes = merged.changes, dialog, pending } = result;
+    Object.assign(merged, { url, changes, dialog, pending });
   }
   return { ok: true, ...merged };
 }
@@ -14125,7 +13926,7 @@ interface ExtensionTab {
   isActive: boolean;
 }
 
-interface Answer {
+interface ExtensionAnswer {
   /** The manifest's version and `version_name`, which holds a checksum of the extension's code. */
   version: string;
   build?: string;
@@ -14285,7 +14086,7 @@ function workerRules(
   const text = ["text/*", "*json*", "*+xml*", "*yaml*", "*javascript*"];
   const typed = (values: string[]): unknown[] => [{ header: "content-type", values }];
   const inline = { header: "content-disposition", operation: "remove" };
-  const plain = { header: "content-type", operation: "set", value: "text/plain; charset=windows-1252" };
+  const plain = { header: "content-type", operation: "set", value: "text/plain; charset=utf-8" };
   const rules = [
     [{ type: "block" }, {
       responseHeaders: [{ header: "content-type" }],
@@ -14317,7 +14118,7 @@ function workerRules(
 async function workerOpen(
   { url, format, sites }: Extract<Question, { ask: "open" }>,
   isWanted: () => boolean,
-): Promise<Partial<Answer>> {
+): Promise<Partial<ExtensionAnswer>> {
   if (!/^https?:/.test(url)) throw new Error("only http(s) is opened");
   const { id } = await chrome.tabs.create({ url: "about:blank", active: false });
   const addRules = workerRules(id, sites);
@@ -14350,7 +14151,7 @@ async function workerOpen(
   }
 }
 
-async function workerAnswer(question: Question, isWanted: () => boolean): Promise<Partial<Answer>> {
+async function workerAnswer(question: Question, isWanted: () => boolean): Promise<Partial<ExtensionAnswer>> {
   if (question.ask === "tabs") return { tabs: await workerTabs() };
   if (question.ask === "open") return await workerOpen(question, isWanted);
   if (question.ask !== "read") throw new Error("the extension does not know this question");
@@ -14376,12 +14177,12 @@ async function workerButton(change: { read?: string; toggle?: boolean } = {}): P
 }
 
 /** A stop also ends a read that is under way, and keeps back its answer. */
-async function workerServe(question: Question, isWanted: () => boolean): Promise<Partial<Answer>> {
+async function workerServe(question: Question, isWanted: () => boolean): Promise<Partial<ExtensionAnswer>> {
   let isStopped = await workerButton();
   const onChange = ({ stopped }: { stopped?: { newValue: boolean } }): unknown =>
     isStopped ||= Boolean(stopped?.newValue);
   chrome.storage.onChanged.addListener(onChange);
-  const answer: Partial<Answer> = isStopped ? {} : await workerAnswer(question, () => isWanted() && !isStopped)
+  const answer: Partial<ExtensionAnswer> = isStopped ? {} : await workerAnswer(question, () => isWanted() && !isStopped)
     .catch((error) => ({ error: String(error.message) }));
   chrome.storage.onChanged.removeListener(onChange);
   if (answer.frames) await workerButton({ read: new URL(answer.frames[0].sheet.url).host });
@@ -14500,7 +14301,9 @@ function firstLine(socket: Socket, max = Infinity): Promise<string | undefined> 
 // ─── The native host ───
 
 /** Chrome's messages are JSON behind a length of four bytes. */
-async function* nativeMessages(input: AsyncIterable<Uint8Array>): AsyncGenerator<{ id: number; answer: Answer }> {
+async function* nativeMessages(
+  input: AsyncIterable<Uint8Array>,
+): AsyncGenerator<{ id: number; answer: ExtensionAnswer }> {
   const { Buffer } = await import("node:buffer");
   let pending = Buffer.alloc(0);
   for await (const chunk of input) {
@@ -14555,18 +14358,17 @@ async function runNativeHost(): Promise<void> {
 let currentBuild: string | undefined;
 
 /** How to refresh an extension that an older file wrote. */
-function refreshHint({ version, build }: Answer): string | undefined {
+function refreshHint({ version, build }: ExtensionAnswer): string | undefined {
   currentBuild ??= JSON.parse(extensionFiles()["manifest.json"]).version_name;
   const order = version.localeCompare(VERSION, "en", { numeric: true });
   if (order > 0 || (order === 0 && build === currentBuild)) return undefined;
   return "The extension is older than this server. To refresh it, run `meteordroid.ts extension install`, then press Reload on it at chrome://extensions.";
 }
 
-async function askExtension(call: Call, question: Question): Promise<Answer> {
-  let socket: Socket | undefined;
+async function askExtension(call: Call, question: Question): Promise<ExtensionAnswer> {
   // A host that has just ended is started again within a moment.
-  for (const end = Date.now() + 2_000; !(socket = await dial(socketPath())); await during(call, delay(100))) {
-    if (Date.now() < end) continue;
+  const socket = await during(call, poll(2_000, 100, () => dial(socketPath())));
+  if (!socket) {
     throw new Failure(
       "The MeteorDroid extension is not running.",
       "Start Chrome with it switched on. To set it up, run `meteordroid.ts extension install` and follow its steps.",
@@ -14578,9 +14380,9 @@ async function askExtension(call: Call, question: Question): Promise<Answer> {
   if (!line) {
     throw new Failure("The extension went away before it answered.", "See that Chrome is running, and try again.");
   }
-  const answer: Answer = JSON.parse(line);
+  const answer: ExtensionAnswer = JSON.parse(line);
   const outdated = refreshHint(answer);
-  call.notes.warning = outdated;
+  if (outdated) call.report.warning.add(outdated);
   if (answer.stopped) {
     throw new Failure(
       "The person has stopped all reading with the extension's toolbar button.",
@@ -14622,7 +14424,7 @@ async function readThroughExtension(call: Call, question: Question, args: ReadAr
   const textOfFrame = ({ sheet, path, children }: FrameSheet): string =>
     spliceFrames(sheet, (id) => {
       const child = [...unused].find((frame) => frame.path === `${path}/${children[id]}`);
-      if (!child) call.gaps.add("A frame could not be read, and was left out.");
+      if (!child) call.report.hints.add("A frame could not be read, and was left out.");
       return child && unused.delete(child) ? textOfFrame(child) : "";
     });
   frames.forEach(({ secrets }) => secrets.forEach((secret) => call.secrets.add(secret)));
@@ -15167,35 +14969,69 @@ function asFailure(call: Call, error: unknown): Failure {
   return new Failure(`The browser could not do this: ${problem}`, `Try again; ${REOPEN_HINT}`);
 }
 
-async function explain(call: Call, error: unknown): Promise<{ body: Result; isError?: boolean }> {
+async function explain(call: Call, error: unknown): Promise<{ body: Result; failure?: Failure }> {
   if (error instanceof Paused) {
-    // What the guard refused was cancelled, and so was not delivered.
-    const delivered = (call.delivered && !session.pause?.hold) || undefined;
+    // What the guard stopped was cancelled, and so was not delivered.
+    const delivered = (call.delivered && !pausedAt(session.approval)) || undefined;
     return { body: { paused: true, reason: error.message, hint: pauseHint(), delivered } };
   }
-  const { message, hint, details } = asFailure(call, error);
-  const diagnosis = call.timedOut && TIMEOUT_HINTS[(call.tab && await rescue(call.tab)) ?? "unknown"];
+  const failure = asFailure(call, error);
+  const { message, hint, facts: { code, candidates } } = failure;
+  const diagnosis = code === "timeout" && call.abort.signal.aborted &&
+    TIMEOUT_HINTS[(call.tab && await rescue(call.tab)) ?? "unknown"];
   const delivered = call.delivered && !(error instanceof Outcome)
     ? " The action itself was delivered: check its outcome before you repeat it."
     : "";
-  return { body: { error: message + delivered, hint: diagnosis || hint, ...details }, isError: true };
+  return { body: { error: message + delivered, hint: diagnosis || hint, candidates }, failure };
+}
+
+/** Adds what has happened outside any call to this one's report, unless it belongs to an action that is under way. */
+function takeNews({ report }: Call): void {
+  if ([...session.tabs.values()].some((tab) => tab.action && tab.owner !== "reader")) return;
+  const { warning, errors, downloads, dialog, popup } = session.news;
+  session.news = newReport();
+  Object.assign(report, {
+    warning: report.warning.union(warning),
+    errors: [...errors, ...report.errors],
+    downloads,
+    dialog,
+    popup,
+  });
+}
+
+/** A tool's own keys and its call's report, as one result. */
+function withReport(call: Call, own: Result): Result {
+  takeNews(call);
+  const { hints, warning, errors, downloads, sent, dialog, popup, ...keys } = call.report;
+  const body: Result = { ...own, ...keys };
+  return {
+    ...body,
+    dialog: body.dialog ?? dialog,
+    newTab: popup && !popup.fault ? { index: indexOf(popup.id), url: popup.url } : undefined,
+    downloads: nonEmpty(downloads),
+    sent: firstFive(sent),
+    errors: firstFive([...new Set(errors)].map((error) => cut(cleanData(error, call), 250))),
+    hint: [body.hint ?? [], ...hints].flat().join(" ") || undefined,
+    warning: [...warning].join(" ") || undefined,
+  };
 }
 
 /** Keys whose values are the server's own words, and so can hold no secret. */
 const OWN_KEYS = /^(ref|tag|role|type|strategy|mode|hint|level|method|via)$/;
 
 /** The one way out: every string is well-formed, holds no secret, and no address floods the context. */
-function toContent(call: Call, { image, ...body }: Result, isError?: boolean): Result {
+function toContent(call: Call, own: Result, isError?: boolean): Result {
+  const { image, ...body } = withReport(call, own);
   const [secrets, all] = [secretsOf(call), allSecrets(call)];
-  if (call.gaps.size) body.hint = [body.hint ?? [], ...call.gaps].flat().join(" ");
-  body.warning ??= session.warning;
-  session.warning = undefined;
-  const text = JSON.stringify(body, (key, value) => {
+  const clean = (key: string, value: unknown): unknown => {
     if (typeof value !== "string" || OWN_KEYS.test(key)) return value;
     if (key === "value" && value.length > 2 && all.includes(value)) return "[redacted]";
     return (/^(url|activeUrl)$/.test(key) ? publicAddress(value, call) : maskTokens(redact(value, secrets)))
       .toWellFormed();
-  });
+  };
+  // A script's value has the script's keys, which mean nothing here. `scriptResult` has redacted it by its values.
+  const cleaned = JSON.parse(JSON.stringify({ ...body, result: "result" in body ? null : undefined }, clean));
+  const text = JSON.stringify({ ...cleaned, result: body.result });
   return { content: [{ type: "text", text }, ...image ? [{ type: "image", ...image as Result }] : []], isError };
 }
 
@@ -15214,12 +15050,18 @@ function refuseOtherTab(ignored: string[], given: unknown): void {
 }
 
 /** Of the arguments only the target is kept: what is typed or run may be a secret that nobody has named yet. */
-function journalCall(call: Call, name: string, given: unknown, { paused, error, url, path }: Result): void {
+function journalCall(
+  call: Call,
+  name: string,
+  given: unknown,
+  { paused: isPaused, url, path }: Result,
+  failure?: Failure,
+): void {
   const args = isRecord(given) ? given : {};
   const { words: named = args.selector_or_text ?? args.name, within = args.within } =
     session.wordings.get(wordingKey(args.selector_or_text, args.within)) ?? {};
   const address = url ?? args.url ?? (TOOLS[name].effect === "control" ? undefined : call.tab?.url);
-  if (TOOLS[name].effect === "read" && !error && typeof address === "string") {
+  if (TOOLS[name].effect === "read" && !failure && typeof address === "string") {
     noteRecent(
       `${name.includes("screenshot") ? "Picture of" : "Read"} ${
         publicAddress(address, call).replace(/^\w+:\/\/|[?#].*/g, "")
@@ -15232,11 +15074,9 @@ function journalCall(call: Call, name: string, given: unknown, { paused, error, 
     target: typeof named === "string" ? named : undefined,
     within: typeof within === "string" ? within : undefined,
     steps: nonEmpty(call.steps),
-    outcome: paused ? "paused" : error ? "failed" : "ok",
-    reason: typeof error === "string"
-      ? error.replace(/(The script threw| It shows:| It offers:| Among its| is covered by).*/s, "$1 …")
-      : undefined,
-    sent: call.notes.sent,
+    outcome: failure ? "failed" : isPaused ? "paused" : "ok",
+    reason: failure && FAILURES[failure.facts.code ?? "other"],
+    sent: firstFive(call.report.sent),
     path,
   }, call);
 }
@@ -15247,10 +15087,10 @@ async function runTool(call: Call, name: string, given: unknown): Promise<Result
   try {
     call.abort.signal.throwIfAborted();
     if (session.broken) throw session.broken;
-    if (entry.effect === "write" && session.pause) throw new Paused(session.pause.reason);
+    if (entry.effect === "write" && session.approval.pause) throw new Paused(pauseReason());
     const { args, ignored } = parseArguments(entry.args, given);
     if (entry.effect !== "control") refuseOtherTab(ignored, unquoted(given));
-    call.notes.ignored = nonEmpty(ignored);
+    call.report.ignored = nonEmpty(ignored);
     call.confirm = args.confirm === true;
     setDeadline(call, LIMITS.callMs);
     refreshVault();
@@ -15258,11 +15098,12 @@ async function runTool(call: Call, name: string, given: unknown): Promise<Result
     // An ended call gets a moment to take down its guard and close its tab before the next begins.
     const result = await during(call, running).finally(() => atMost(1_500, running.catch(ignore)));
     journalCall(call, name, given, result);
-    return toContent(call, { ...result, ...call.notes });
+    return toContent(call, result);
   } catch (error) {
-    const { body, isError } = await explain(call, error);
-    journalCall(call, name, given, body);
-    return toContent(call, { ...body, ...call.notes, strategy: undefined, matched: undefined }, isError);
+    const { body, failure } = await explain(call, error);
+    call.report.strategy = call.report.matched = undefined;
+    journalCall(call, name, given, body, failure);
+    return toContent(call, body, failure && true);
   }
 }
 
@@ -15373,10 +15214,11 @@ function offersForms(capabilities: unknown): boolean {
 /** Up to 2025-11-25 the server sends a request of its own. It is taken back if the person answers in the browser. */
 async function askByRequest(peer: Peer, call: Call, question: string): Promise<boolean> {
   const id = `ask-${crypto.randomUUID()}`;
-  const asked = session.pause;
+  const asked = session.approval;
   const { promise, resolve } = Promise.withResolvers<unknown>();
   const watcher = (): unknown =>
-    (session.pause !== asked || asked?.hold?.lapsed || session.closedAt) && resolve(undefined);
+    (session.approval.pause !== asked.pause || session.approval.stage !== asked.stage || session.closedAt) &&
+    resolve(undefined);
   peer.asked.set(id, resolve);
   session.pauseWatchers.add(watcher);
   peer.send({ jsonrpc: "2.0", id, ...elicitation(question) });
@@ -15390,20 +15232,23 @@ async function askByRequest(peer: Peer, call: Call, question: string): Promise<b
   }
 }
 
+/** Stands for the question that the host was given about a pause, and is good for one answer. */
+const nonces = new WeakMap<Pause, string | undefined>();
+
 /** In 2026-07-28 the question is the call's result, and the host repeats the call with the answer. */
 function askByResult(
   { requestState, inputResponses }: Result,
   question: string,
   answer: (result: Result) => void,
 ): boolean {
-  const asked = session.pause!;
-  const isAnswer = asked.nonce !== undefined && requestState === asked.nonce;
-  asked.nonce = isAnswer ? undefined : crypto.randomUUID();
+  const asked = session.approval.pause!;
+  const isAnswer = requestState !== undefined && requestState === nonces.get(asked);
+  nonces.set(asked, isAnswer ? undefined : crypto.randomUUID());
   if (isAnswer) return isRecord(inputResponses) && isYes(inputResponses.approval);
   answer({
     resultType: "input_required",
     inputRequests: { approval: elicitation(question) },
-    requestState: asked.nonce,
+    requestState: nonces.get(asked),
   });
   return false;
 }
@@ -15429,7 +15274,7 @@ async function callTool(peer: Peer, id: RequestId, params: Result, meta: Result)
   let question: Result | undefined;
   if (offersForms(meta["io.modelcontextprotocol/clientCapabilities"])) {
     call.ask = (text) =>
-      Promise.resolve(Boolean(session.pause) && askByResult(params, text, (result) => question = result));
+      Promise.resolve(Boolean(session.approval.pause) && askByResult(params, text, (result) => question = result));
   } else if (offersForms(peer.capabilities)) call.ask = (text) => askByRequest(peer, call, text);
   const work = async (): Promise<Result> => {
     const result = await runTool(call, name, params.arguments);
@@ -15615,15 +15460,12 @@ function usageError(message: string): Failure {
 
 /** Reads `--name value` and `--name=value`. */
 function parseFlags<const T extends string>(args: string[], ...names: T[]): Partial<Record<T, string>> {
-  const flags: Partial<Record<T, string>> = {};
-  for (let n = 0; n < args.length; n++) {
-    const [, name, inline] = args[n].match(/^--([^=]+)(?:=(.*))?$/s) ?? [];
-    const known = names.find((known) => known === name);
-    if (!known) throw usageError(`"${args[n]}" is not an option here.`);
-    flags[known] = inline ?? args[++n];
-    if (!flags[known]) throw usageError(`--${known} needs a value.`);
+  const options = Object.fromEntries(names.map((name) => [name, { type: "string" as const }]));
+  try {
+    return parseArgs({ args, options }).values as Partial<Record<T, string>>;
+  } catch (error) {
+    throw usageError(`${messageOf(error).split(/\.\s/)[0]}.`);
   }
-  return flags;
 }
 
 function loadSettings(): void {
@@ -15750,7 +15592,7 @@ function describeEntry(
   if (event === "full") return ["The journal reached its limit here, and the rest of the run is not in it."];
   if (event === "pause") return ["PAUSED", label && `at ${label}`, amount && `(${amount})`, reason && `- ${reason}`];
   if (event === "answer") return [by === "person" ? "You answered:" : "The agent went on:", answer];
-  if (event === "pass") return ["LET THROUGH", label, `- ${PASS_WORDS[by as Pass] ?? by}`];
+  if (event === "pass") return ["LET THROUGH", label, `- ${PASS_WORDS[String(by)] ?? by}`];
   const what = Array.isArray(steps)
     ? steps.join("; ")
     : [String(name ?? event).replace("browser_", ""), named && `"${named}"`].filter(Boolean).join(" ");
@@ -15818,11 +15660,11 @@ async function replayStep(intent: Result, number: string): Promise<number> {
   console.log(printable(`${paused ? "PAUSE" : error ? "FAIL " : "ok   "} ${name}${remarks && `: ${remarks}`}`));
   if (!paused) return error ? 1 : 0;
   if (session.settings.headless || !Deno.stdin.isTerminal()) return 2;
-  const wasHeld = Boolean(session.hold);
+  const wasHeld = Boolean(pausedAt(session.approval));
   console.log("      Answer on the card in the browser.");
-  while (session.pause && session.browser) await delay(200);
-  if (session.pause || session.answer === "refused") return 2;
-  return wasHeld && session.answer === "resumed" ? 0 : await replayStep(intent, number);
+  await poll(Infinity, 200, () => !session.approval.pause || !session.browser);
+  if (session.approval.pause || session.approval.answer === "refused") return 2;
+  return wasHeld && session.approval.answer === "resumed" ? 0 : await replayStep(intent, number);
 }
 
 async function replay([name, ...rest]: string[]): Promise<number> {
@@ -15898,7 +15740,7 @@ function installExtension(userDataDir?: string): void {
     allowed_origins,
   };
   for (const path of folders.map(hostManifestPath)) {
-    Deno.mkdirSync(parentDir(path), { recursive: true });
+    Deno.mkdirSync(dirname(path), { recursive: true });
     Deno.writeTextFileSync(path, JSON.stringify(manifest, null, 2));
     for (const { registryKey } of Deno.build.os === "windows" ? brands() : []) {
       const added = outputOf(
@@ -16700,7 +16542,6 @@ function createOverlay(options) {
       timers = wait ? [setTimeout(catchUp, wait)] : [];
       if (!wait) catchUp();
     },
-    makeWay,
     catchUp,
     /** @param {string[]} steps */
     list(steps) {

@@ -557,7 +557,6 @@ function createOverlay(options) {
       timers = wait ? [setTimeout(catchUp, wait)] : [];
       if (!wait) catchUp();
     },
-    makeWay,
     catchUp,
     /** @param {string[]} steps */
     list(steps) {

@@ -77,7 +77,9 @@ function functionsWith(pattern: RegExp): string[] {
 scene("shape: only step() gates, guards and records a delivery", () => {
   assert.deepEqual(functionsWith(/\bgate\(/), ["step"]);
   assert.deepEqual(functionsWith(/\braiseGuard\(/), ["step"]);
-  assert.deepEqual(functionsWith(/, arm, /), ["raiseGuard"]);
+  assert.deepEqual(functionsWith(/, arm, /), ["armWorld"]);
+  assert.deepEqual(functionsWith(/\barmWorld\(/), ["raiseGuard"]);
+  assert.deepEqual(functionsWith(/session\.approval = |\bdecide\(/), ["advance"]);
   assert.deepEqual(functionsWith(/call\.delivered[^;\n)?]*[ |&]= /), ["step", "beginIntent"]);
   const verbs = source().split(/^\/\/ ═══ /m).find((section) => section.startsWith("Verbs"))!;
   const sending = functionsWith(/"(Input\.\w+|Page\.(navigate|navigateToHistoryEntry|reload)|DOM\.setFileInputFiles)"/);

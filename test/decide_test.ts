@@ -1,6 +1,6 @@
 // Approval's state machine, without a browser: its transitions as a table, and its invariants under random events.
 import assert from "node:assert/strict";
-import fc from "npm:fast-check@5.0.1";
+import * as fc from "npm:fast-check@5.0.1";
 import { decide, NO_APPROVAL } from "../meteordroid.ts";
 import type { Json } from "./support/host.ts";
 

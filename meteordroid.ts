@@ -33,14 +33,15 @@
 //
 // A click, from the tool table to the wire:
 //
-// 1. `runTool` refuses every write during a pause. `TOOLS.browser_click` then has `perform` run `click`.
-// 2. `withTarget` calls `prepare` in the page, which finds the element, aims at it and describes its `Effect`.
+// 1. `runTool` refuses every write during a pause. `TOOLS.browser_click` then has `act` and `perform` run `click`.
+// 2. `withTarget` calls `prepare` in the page to find the element. That, or else `aimAtFound`, gives its `Effect`.
 // 3. `clickFound` hands a `Step` and a function that sends the input to `step`. No verb sends input in any other way.
 // 4. `gate` asks `verdictOf` what is at stake, and `decide` whether the step may go. If not, it throws the pause.
 // 5. `raiseGuard` calls `arm` in every frame. Only then does `pressAndRelease` send the mouse events.
-// 6. In the page, `guardPress` cancels a press that lands on anything but what was judged. `stopsRequest`,
-//    `guardSubmission` and `onNavigate` judge what the page then sends. `withhold` keeps it and tells the server, where
-//    `onStop` has `decide` pause. It leaves by `answerQueued`, once the step is approved and repeated.
+// 6. In the page, `guardPress` cancels a press that lands on anything but what was judged. `guardSubmission` judges a
+//    form and `onNavigate` an address. `tapFetch` and `tapXhr` ask `onTappedRequest` by an event, and `stopsRequest`
+//    judges. `withhold` keeps what is stopped and tells the server, where `onStop` has `decide` pause. Once the step is
+//    approved and repeated, `pursue` gates it again and `answerQueued` sends what was kept, with no second click.
 // 7. `settle` waits for what the click started, `finish` gives what appeared, and `toContent` redacts the result.
 //
 // Words with one meaning here:
@@ -2439,6 +2440,16 @@ function firstWhere(count: number, test: (n: number) => boolean): number {
   return low;
 }
 
+function tally(counts: Map<string, number>, key: string, by = 1): number {
+  return counts.set(key, (counts.get(key) ?? 0) + by).get(key)!;
+}
+
+function countKeys(keys: string[]): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const key of keys) tally(counts, key);
+  return counts;
+}
+
 /** The innermost box that holds this stretch of the view's text. */
 function boxAt(start: number, end = start): Box {
   const { runs } = page.view;
@@ -4061,6 +4072,21 @@ function pointOut(id: number): void {
 
 // ─── Markdown ───
 
+interface Line {
+  text: string;
+  start: number;
+}
+
+function linesOf(whole: string, from: number, to: number): Line[] {
+  const lines: Line[] = [];
+  for (let start = from, end = 0; start < to; start = end + 1) {
+    end = (whole.indexOf("\n", start) + 1 || whole.length + 1) - 1;
+    const text = whole.slice(start, end);
+    if (text.trim() && text !== DOM_TABLES.frameMark) lines.push({ text, start });
+  }
+  return lines;
+}
+
 interface Rendering {
   skip: Set<Box>;
   /** Quotations of what the page says elsewhere, of which the start is enough. */
@@ -4340,6 +4366,15 @@ function isTeaserList(box: Box): boolean {
   return entries.length >= 3 && entries.filter(isTeaser).length >= Math.max(3, entries.length * 0.7);
 }
 
+/** The prices in a text, as they are written. */
+function pricesIn(text: string): string[] {
+  const [sign, number] = [
+    "(?:[A-Z]{0,2}\\p{Sc}|\\b(?:USD|EUR|GBP|CHF|CAD|AUD|JPY|INR)\\b)",
+    "\\d(?:[\\d.,'\u202f]| (?=\\d{3}))*(?<=\\d)",
+  ];
+  return text.match(new RegExp(`${sign} ?${number}|${number} ?(?:${sign}(?! ?\\d)|руб|zł|kr\\b|[元円원])`, "gu")) ?? [];
+}
+
 /** What a page calls itself to search engines. Many call every page an article, and some of those a collection too. */
 function declaredKind(): "article" | "product" | undefined {
   const type = document.querySelector("meta[property='og:type']")?.getAttribute("content") ?? "";
@@ -4348,6 +4383,30 @@ function declaredKind(): "article" | "product" | undefined {
   if (type.startsWith("product")) return "product";
   const stories = data.match(/"@type"\s*:\s*"((News)?Article|BlogPosting)"/g);
   return type === "article" || stories?.length === 1 ? "article" : undefined;
+}
+
+/** Four or more tiles of one kind, each with a link, and with a picture, a headline or a price. */
+function isGrid(box: Box): boolean {
+  if (box.kids.length < 4 || box.layout !== "block") return false;
+  const isTile = (tile: Box): boolean =>
+    tile.end - tile.start > 15 && tile.end - tile.start < 800 && tile.el.matches("a, :has(a)") &&
+    (tile.el.matches(":has(img, h2, h3, h4)") || pricesIn(textOf(tile)).length > 0);
+  return Map.groupBy(childBoxes(box).filter(isTile), ({ el }) => el.localName).values().some(({ length }) =>
+    length >= 4
+  );
+}
+
+/** The grids that a page is about. Without them, a shop's category would read as its introduction alone. */
+function findListing(skip: Set<Box>, proseChars: number): Box[] {
+  const { boxes } = page.view;
+  const [scope, grids] = [mainLandmark() ?? boxes[0], [] as Box[]];
+  for (let n = scope.index; n <= scope.last; n++) {
+    if (!skip.has(boxes[n]) && !isGrid(boxes[n])) continue;
+    if (!skip.has(boxes[n])) grids.push(boxes[n]);
+    n = boxes[n].last;
+  }
+  const least = proseChars * (proseChars < ARTICLE_SIGNS.longArticleChars ? 0.25 : 0.6);
+  return grids.reduce((sum, { start, end }) => sum + end - start, 0) > least ? grids : [];
 }
 
 /** A section of links or a form under a heading such as "You may also like". */
@@ -4528,7 +4587,12 @@ function findArticle(): Article {
   }
   // Prose outside the main landmark may be a banner's, and is not all that there is.
   const isAstray = !contains(whole, core) && !contains(core, whole) && whole.end - whole.start > 500;
-  const wanted = [...isAstray ? [whole] : [], ...isLong ? [] : sorted.comments.filter((box) => chars[box.index] > 0)];
+  // Beside an article or a product, by the page's own word or by its markup, a grid leads elsewhere.
+  const isOneThing = kind
+    ? prose[core.index] > 500
+    : prose[core.index] > 1_000 && core.el.matches("article, article *, :has(article h1)");
+  const listed = isAstray ? [whole] : isOneThing ? [] : findListing(skip, prose[core.index]);
+  const wanted = [...listed, ...isLong ? [] : sorted.comments.filter((box) => chars[box.index] > 0)];
   const plain = ({ index }: Box): number => chars[index] - links[index];
   // What stands around a story is known well enough to be left out, however little it is.
   const isStory = isLong && kind === "article";
@@ -4538,7 +4602,8 @@ function findArticle(): Article {
     links[outer.index] - links[core.index] < ARTICLE_SIGNS.trifleChars;
   let main = core;
   while (main.parent && (wanted.some((box) => !contains(main, box)) || isTrifle(main.parent))) main = main.parent;
-  for (const menu of findMenus(main, weights, sorted.teasers)) if (!isAstray || !contains(whole, menu)) skip.add(menu);
+  const isListed = (menu: Box): boolean => listed.some((grid) => contains(grid, menu) || contains(menu, grid));
+  for (const menu of findMenus(main, weights, sorted.teasers)) if (!isListed(menu)) skip.add(menu);
   return {
     parts: [...findOpening(main, weights, skip), main],
     skip,
@@ -5913,15 +5978,6 @@ function surroundingsOf(el: Element): Surroundings | undefined {
   return { kind, box, text: `${before}\n${after}`.replaceAll(DOM_TABLES.frameMark, "").trim() };
 }
 
-/** The prices in a text, as they are written. */
-function pricesIn(text: string): string[] {
-  const [sign, number] = [
-    "(?:[A-Z]{0,2}\\p{Sc}|\\b(?:USD|EUR|GBP|CHF|CAD|AUD|JPY|INR)\\b)",
-    "\\d(?:[\\d.,'\u202f]| (?=\\d{3}))*(?<=\\d)",
-  ];
-  return text.match(new RegExp(`${sign} ?${number}|${number} ?(?:${sign}(?! ?\\d)|руб|zł|kr\\b|[元円원])`, "gu")) ?? [];
-}
-
 /** The price after the last "Total". */
 function totalIn(text: string): string | undefined {
   const total =
@@ -6033,21 +6089,6 @@ function controlKey(box: Box): string {
   return `${box.role} ${words} ${el.getAttribute("aria-label")} ${isDisabled(el)}`;
 }
 
-interface Line {
-  text: string;
-  start: number;
-}
-
-function linesOf(whole: string, from: number, to: number): Line[] {
-  const lines: Line[] = [];
-  for (let start = from, end = 0; start < to; start = end + 1) {
-    end = (whole.indexOf("\n", start) + 1 || whole.length + 1) - 1;
-    const text = whole.slice(start, end);
-    if (text.trim() && text !== DOM_TABLES.frameMark) lines.push({ text, start });
-  }
-  return lines;
-}
-
 /** The lines that only the new text has, and those that only the old one had. What both begin and end with is skipped. */
 function diffLines(old: string, text: string): { fresh: Line[]; lost: string[] } {
   if (!old) return { fresh: linesOf(text, 0, text.length), lost: [] };
@@ -6083,16 +6124,6 @@ function newControls({ controls, values, filled }: Baseline): Box[] {
 
 function stateOfField(el: Element): string {
   return `${checkedState(el)} ${(el as HTMLInputElement).value ?? el.textContent}`;
-}
-
-function tally(counts: Map<string, number>, key: string, by = 1): number {
-  return counts.set(key, (counts.get(key) ?? 0) + by).get(key)!;
-}
-
-function countKeys(keys: string[]): Map<string, number> {
-  const counts = new Map<string, number>();
-  for (const key of keys) tally(counts, key);
-  return counts;
 }
 
 /** A field, or the button that sends some. A row's checkbox and a toolbar's script-made filter are none of a form. */
@@ -6408,7 +6439,7 @@ interface GuardOrders {
   frameId: string;
   rules: Rules;
   /** The step was approved, so its consequences pass too. Approved only as a confirmation, all but a payment. */
-  passes?: "all" | "unpaid";
+  passes?: "all" | "allButMoney";
   /** With "pointer", a press that misses the aimed element is cancelled. In other frames every press is a miss. */
   input: "pointer" | "drag" | "keys" | "script" | "none";
   /** The number of the action, for a frame that is drawn and so has a baseline. */
@@ -6464,6 +6495,9 @@ type Notice =
   | { type: "lapsed"; by: "page" | "person" }
   | { type: "secret" | "invalid" | "copied" | "prompt"; value: string }
   | Stop;
+
+/** What the page sends within this time of the person's input is theirs. */
+const PERSON_MS = 1_500;
 
 function runningGuard(): Guard | undefined {
   return page.guard?.isOver ? undefined : page.guard;
@@ -6545,15 +6579,18 @@ function answerQueued(ids: number[], answer: "send" | "fail" | "forget"): number
   for (const { id, signature, leaves, send, fail } of due) {
     if (answer === "send" || (!id && !leaves)) send();
     else if (signature) {
-      page.dropped.add(signature);
-      if (answer === "fail") fail?.();
+      page.dropped.add(untimed(signature));
+      if (answer === "fail") {
+        page.personAt = 0;
+        fail?.();
+      }
     }
   }
   return due.filter(({ id }) => id).length;
 }
 
 /** What the guard stopped needed no asking after all, and neither does what follows from it. */
-function liftGuard(ids: number[]): void {
+function dropGuardAndSend(ids: number[]): void {
   page.guard = undefined;
   answerQueued(ids, "send");
 }
@@ -6676,10 +6713,13 @@ function settlesHeld(event: Event): boolean {
 /** Real input that the agent is not sending is the person's. It takes the guard down, so theirs is never judged. */
 function onRealInput(event: Event): void {
   const { key } = event as KeyboardEvent;
-  if (!event.isTrusted || /^(Shift|Control|Alt|Meta)$/.test(key)) return;
+  // Chrome's autofill sends trusted key events that have no key.
+  if (!event.isTrusted || /^(Shift|Control|Alt|Meta)$/.test(key) || (event.type === "keydown" && !key)) return;
   if (event.type === "keydown" || event.type === "pointerdown") {
     notify({ type: "input", by: key ? "key" : "pointer" });
     if ((key ? /keys/ : /pointer|drag/).test(runningGuard()?.input ?? "")) return;
+    // They may only be scrolling, to see what they are asked about.
+    if (page.queue.length && !settlesHeld(event)) return;
     page.guard = undefined;
     page.personAt = Date.now();
   }
@@ -6716,28 +6756,42 @@ function effectBehind({ effect, isOver }: Guard): Effect {
   return (!isOver && effect) || { kind: "field", labels: [] };
 }
 
-/** Whether a request has to wait: for the person, or behind something that does. */
+/** Whether a request has to wait: for the person, or behind something that does. The first rule that fits decides. */
 function stopsRequest(request: Outgoing, entry: Deferred, canWait: boolean): boolean {
   const { guard, unprompted, dropped } = page;
   const [kind, signature] = [kindOfRequest(request), JSON.stringify(request)];
-  const isPoll = unprompted.get(kind)! >= 2;
   // Polling is no step's doing, unless it is grave in itself.
-  const isJudged = guard && (!isPoll || stakeOfRequest(request) !== "write");
-  const verdict = isJudged && mayChange(request) &&
-    guardsVerdict(guard, { ...effectBehind(guard), url: documentUrl(), request });
-  if (runningGuard()?.passes && !verdict) return dropped.delete(signature), false;
-  // A retry takes the place of the request that the page has given up on.
+  const isPoll = unprompted.get(kind)! >= 2;
+  const isJudged = guard && (!isPoll || stakeOfRequest(request) !== "write") && mayChange(request);
+  const verdict = isJudged && guardsVerdict(guard, { ...effectBehind(guard), url: documentUrl(), request });
+  const isPersons = !guard && Date.now() - page.personAt < PERSON_MS;
+  if (isPersons || (runningGuard()?.passes && !verdict)) {
+    dropped.delete(untimed(signature));
+    return false;
+  }
+  // A retry takes the place of the request that the page has given up on, and fails where that one was dropped.
   const earlier = page.queue.find((queued) => queued.isOld && queued.signature === signature);
-  if (earlier) return Object.assign(earlier, entry), true;
+  if (earlier) {
+    Object.assign(earlier, entry);
+    return true;
+  }
+  if (dropped.has(untimed(signature)) && !(verdict && runningGuard())) {
+    setTimeout(entry.fail!, 100);
+    return true;
+  }
   if (verdict) {
     const about = { request: `${request.method} ${cut(new URL(request.url).pathname, 80)}`, hasFailed: !canWait };
-    return withhold(verdict, elementOf(guard.subject ?? 0), { ...entry, signature }, about), true;
+    withhold(verdict, elementOf(guard.subject ?? 0), { ...entry, signature }, about);
+    return true;
   }
-  if (Date.now() - page.personAt < 1_500) return false;
-  if (dropped.has(signature)) return setTimeout(entry.fail!, 100), true;
   if (unprompted.size > 500) unprompted.clear();
-  if (!runningGuard()) unprompted.set(kind, (unprompted.get(kind) ?? 0) + 1);
+  if (!runningGuard()) tally(unprompted, kind);
   return canWait && !isPoll && queueBehind(entry);
+}
+
+/** A request's signature without its time stamps, which a retry renews. */
+function untimed(signature: string): string {
+  return signature.replace(/\b\d{10,13}\b|T\d\d(:|%3A)[\d:.%A]+/g, "");
 }
 
 /** The same for the same request, asked again with another time stamp or counter. */
@@ -6939,6 +6993,7 @@ function areasInUse(): { control?: DOMRect; form: DOMRect[] } {
 
 function takeOver(marker: string): void {
   const options = { marker, pausedMark: PAUSED_MARK, notify, elementAt, lineage, areasInUse, onRewrite: listen };
+  // The overlay's listeners come first and keep its presses to themselves, so that a press on the card lowers no guard.
   if (window === top) page.overlay ??= createOverlay(options);
   listen();
 }
@@ -7006,6 +7061,8 @@ type Patch = (owner: object | undefined, name: string, around: Around) => void;
 /** `undo` gets a function for each patch that takes it back. */
 function newPatcher(undo: (() => unknown)[]): Patch {
   const { Proxy, Reflect: { apply, construct } } = globalThis;
+  // Where the page has replaced it, this throws now, and not later in the page's own code.
+  apply(() => {}, undefined, []);
   return (object, name, around) => {
     const owner = object as Result | undefined;
     const original = owner?.[name];
@@ -7460,7 +7517,7 @@ const LIBRARY = 'globalThis[Symbol.for("meteordroid")]';
 // deno-fmt-ignore
 const PAGE_TABLES = {
   LIMITS, LEVELS, STAKES, SENSES, COMMANDS, REQUEST_WORDS, WORDING_AIDS, DOM_TABLES, RANK, LAYER,
-  WALK, TYPESET_MARKS, ARTICLE_SIGNS, CHANGE_RANK, VALUE_FORMATS, PAUSED_MARK,
+  WALK, TYPESET_MARKS, ARTICLE_SIGNS, CHANGE_RANK, VALUE_FORMATS, PAUSED_MARK, PERSON_MS,
 };
 // deno-fmt-ignore
 const PAGE_FUNCTIONS = [
@@ -7469,42 +7526,42 @@ const PAGE_FUNCTIONS = [
   isCaptcha, wordsOfName, readRequest, stakeOfRequest, mayChange, inQuotes, weighContext, weighEvidence, verdictOf,
   aliasProperties, newView, newPageState, shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll,
   idOf, elementOf, boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes,
-  boxFor, boxOfId, boxesFor, controlAround, hasOwnWords, textOf, firstWhere, boxAt, nextFrame, twoFrames, widenSpace,
-  addText, isFaded, isShrunk, isParked, veilOf, layoutOf, shownValue, inDrawnOrder, nearScreen, mayLeaveOut,
-  visitChildren, visitLongList, visitNode, isLineNumber, isIllegible, takesClicks, visit, visitContent, floatingLabelOf,
-  faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal,
-  findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, noteChange, noteStale, onStateEvent,
-  onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost, roleOf, isCardNumber, secretByName,
-  isSecret, isCredential, markSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf, isDisabled,
-  submittedForm, isField, fieldsIn, checkedState, editableText, valueOf, onListener, contextOf, isRowOf, rowOf,
-  identityOf, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, typedMarks, loosely,
-  typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter,
-  fieldsByText, wordMatches, selectElements, targetMatches, layerOf, isShutOut, bestOf, isRepeatedUnit, scopesAround,
-  narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors, walkRowsFor, locate, nearMatches,
-  cssPathOf, namesForElement, wordingOf, isInRegions, regionAround, findRegions, isCodeEditor, editorBox,
-  clipboardEvent, copyFromEditor, pointOut, protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown,
-  mathText, formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf, renderMarkdown, countText, weigh, namesOf,
-  isTeaserList, declaredKind, leadsElsewhere, tellingNames, isSureFurniture, furnishingOf, findFurniture, findMainBox,
-  findMenus, mainLandmark, findProse, findOpening, withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted,
-  showFolded, readArticle, sourceText, drawsOnlySome, findGaps, listControls, fallbackText, readSheet, findWall,
-  describeDocument, domReady, attention, windowSize, isUndrawn, readAlone, nameOfElement, activatedBy, fieldsOfForm,
-  holdsSecret, submitsSecret, requestOfForm, choicesBeside, contextAround, isEnterFree, liveLabels, speakersFor,
-  questionsOf, documentUrl, settingOf, takesValue, labelsOfEffect, effectOf, effectOfId, pointsOn, rangeOfWords,
-  pointsOnWords, standsIn, findPoint, moverOf, isMoving, describeCover, frameOrigin, approachTo, isStillAimed, takeAim,
-  aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt, liftPoint, rectOf, originOfFrame, reveal, listDropPoint,
-  placeOf, selectsText, gripOf, scrolls, visibleArea, findScroller, scrollOnce, scrollThrough, hiddenInPane,
-  findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead, planChoice, planFill,
-  enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, insertSecret, readBack, checkedOf,
-  describeFocus, prepare, acceptsDrop, ownFileInput, planUpload, hiddenFileInput, surroundingsOf, pricesIn, totalIn,
-  fieldsAround, describeFields, factsOf, confirmationOf, controlKey, linesOf, diffLines, newControls, stateOfField,
-  tally, countKeys, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines,
-  changedControls, topOfPage, changesSince, findChanges, finish, revealingAnimations, nextTask, redraw, comeToRest,
-  printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict,
-  withhold, queueBehind, answerQueued, liftGuard, judgeEvent, actionOf, copySubmission, copySubmitEvent, guardPress,
-  guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest, kindOfRequest, onTappedRequest,
-  tellTap, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll, onCopy, onNavigate, listen,
-  noteHoverCursors, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay,
-  textOfView, maskSecrets, showSteps,
+  boxFor, boxOfId, boxesFor, controlAround, hasOwnWords, textOf, firstWhere, tally, countKeys, boxAt, nextFrame,
+  twoFrames, widenSpace, addText, isFaded, isShrunk, isParked, veilOf, layoutOf, shownValue, inDrawnOrder, nearScreen,
+  mayLeaveOut, visitChildren, visitLongList, visitNode, isLineNumber, isIllegible, takesClicks, visit, visitContent,
+  floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal,
+  isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, noteChange, noteStale,
+  onStateEvent, onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost, roleOf, isCardNumber,
+  secretByName, isSecret, isCredential, markSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf,
+  isDisabled, submittedForm, isField, fieldsIn, checkedState, editableText, valueOf, onListener, contextOf, isRowOf,
+  rowOf, identityOf, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, typedMarks,
+  loosely, typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore,
+  fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches, layerOf, isShutOut, bestOf, isRepeatedUnit,
+  scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors, walkRowsFor, locate,
+  nearMatches, cssPathOf, namesForElement, wordingOf, isInRegions, regionAround, findRegions, isCodeEditor, editorBox,
+  clipboardEvent, copyFromEditor, pointOut, linesOf, protect, tidy, codeMarkdown, listMarkdown, tableMarkdown,
+  linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf, renderMarkdown, countText, weigh,
+  namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing, leadsElsewhere, tellingNames, isSureFurniture,
+  furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse, findOpening, withoutArticle,
+  findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle, sourceText, drawsOnlySome, findGaps,
+  listControls, fallbackText, readSheet, findWall, describeDocument, domReady, attention, windowSize, isUndrawn,
+  readAlone, nameOfElement, activatedBy, fieldsOfForm, holdsSecret, submitsSecret, requestOfForm, choicesBeside,
+  contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl, settingOf, takesValue, labelsOfEffect,
+  effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, moverOf, isMoving, describeCover,
+  frameOrigin, approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt, liftPoint,
+  rectOf, originOfFrame, reveal, listDropPoint, placeOf, selectsText, gripOf, scrolls, visibleArea, findScroller,
+  scrollOnce, scrollThrough, hiddenInPane, findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion,
+  shownInstead, planChoice, planFill, enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption,
+  commitField, insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop, ownFileInput, planUpload,
+  hiddenFileInput, surroundingsOf, totalIn, fieldsAround, describeFields, factsOf, confirmationOf, controlKey,
+  diffLines, newControls, stateOfField, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked, rankOfNewLine,
+  isInAlert, changedLines, changedControls, topOfPage, changesSince, findChanges, finish, revealingAnimations, nextTask,
+  redraw, comeToRest, printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify, cancel,
+  guardsVerdict, withhold, queueBehind, answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission,
+  copySubmitEvent, guardPress, guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest,
+  untimed, kindOfRequest, onTappedRequest, tellTap, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
+  onCopy, onNavigate, listen, noteHoverCursors, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState,
+  announce, concealOverlay, textOfView, maskSecrets, showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -7744,27 +7801,36 @@ function onStep(approval: Approval, { proposal, mayBeHeld, confirm, continues }:
   });
   if (approval.pause) return { approval };
   if (verdict?.stake === "captcha") return { approval: holding(approval, { ...proposal, verdict }) };
-  const known = "hold" in stage ? stage.hold : undefined;
-  const repeated = known?.key === proposal.key && mayBeHeld ? known : undefined;
+
+  // It is approved: by the person's answer to this very step, or by the agent's word.
+  const lastHeld = "hold" in stage ? stage.hold : undefined;
+  const repeated = lastHeld?.key === proposal.key && mayBeHeld ? lastHeld : undefined;
   const stake = (verdict ?? repeated?.verdict)?.stake;
   const wasRefused = isRefused(approval, repeated ?? proposal);
   const isAllowed = repeated && stage.is === "allowed";
   const isConfirmed = confirm && !wasRefused && !(repeated && stage.is === "lapsed");
-  const isAnswer = /^(click|press|choose|answer)$/.test(verb);
+  const worksControl = /^(click|press|choose)$/.test(verb);
   if (stake && (isAllowed || isConfirmed)) {
-    const next: Approved = { is: "approved", stake: isAnswer && verb !== "answer" ? stake : undefined };
+    const next: Approved = { is: "approved", stake: worksControl ? stake : undefined };
     const pass = isAllowed ? "person" : "agent";
     if (repeated && canRelease(repeated)) return go(pass, next, repeated.stopped);
     return go(pass, { ...next, unspent: repeated && { ...stage, hold: { ...repeated, stopped: [] } } as Stage });
   }
+
+  // It answers the question that the approved step has opened, or is on the way to that.
   const mayContinue = !isConfirmed && !/money|file/.test(stake ?? "") && !(verdict && wasRefused);
   if (stage.is === "approved" && stage.stake && continues && mayContinue) {
-    if (isAnswer) return go("earlier", { is: "approved", stake: stage.stake, unspent: stage });
+    if (worksControl || verb === "answer") return go("earlier", { is: "approved", stake: stage.stake, unspent: stage });
     if (!verdict) return go("free", stage);
   }
+
+  // It is held.
   if (repeated && canRelease(repeated)) return { approval: holding(approval, repeated) };
   if (verdict) return { approval: holding(approval, { ...proposal, verdict }) };
-  const leadsToHeld = !repeated && known?.intents.includes(proposal.intents.at(-1)!);
+
+  // Nothing is seen to be at stake. A step of the call that was held, such as a hover, leaves the hold standing.
+  // With `confirm`, the agent's word also covers whatever the guard would stop.
+  const leadsToHeld = !repeated && lastHeld?.intents.includes(proposal.intents.at(-1)!);
   return go(isConfirmed ? "agent" : "free", leadsToHeld ? stage : IDLE);
 }
 
@@ -9097,7 +9163,7 @@ function onStop(tab: Tab, { stopped, verdict, facts, url, element }: Stop): void
   };
   const { release } = advance({ type: "stopped", hold, isPersons: Boolean(tab.isInTheirHands) });
   const world = tab.worlds.get(stopped.frameId);
-  if (release.length && world) tellPage(world, liftGuard, [stopped.id]);
+  if (release.length && world) tellPage(world, dropGuardAndSend, [stopped.id]);
 }
 
 function refusalKeyOf(url: string, { control, within }: Facts, { verb, detail }: Step): string {
@@ -9152,6 +9218,8 @@ function onNotice(tab: Tab, notice: Notice): void {
     case "download":
       return expect(tab, "download");
     default:
+      // Whatever they did in the page before, a retry of what they have refused is not theirs.
+      if (notice.type === "refuse") tab.isInTheirHands = false;
       advance({ type: "answer", button: notice.type });
   }
 }
@@ -11138,7 +11206,7 @@ async function gatherEvidence(call: Call, data: Step, reach: Reach): Promise<Evi
 interface Clearance {
   proposal: Proposal;
   pass: Pass;
-  /** Whether anything was at stake, so that someone had to approve. */
+  /** It goes ahead on someone's approval. */
   wasApproved: boolean;
   hold?: Hold;
 }
@@ -11148,9 +11216,9 @@ async function gate(call: Call, data: Step, reach: Reach): Promise<Clearance> {
   const evidence = await gatherEvidence(call, data, reach);
   call.abort.signal.throwIfAborted();
   const { proposal } = evidence, hold = waitingHold(session.approval.stage);
-  const { pass, release, approval } = advance({ type: "step", ...evidence }, call);
+  const { pass, release } = advance({ type: "step", ...evidence }, call);
   if (!pass) throw new Paused(pauseReason());
-  const wasApproved = pass !== "free" && approval.stage.is === "approved";
+  const wasApproved = pass !== "free";
   if (wasApproved && call.passed !== proposal.key) {
     call.passed = proposal.key;
     writeJournal("pass", { by: pass, step: data.label, url: data.url }, call);
@@ -11185,7 +11253,7 @@ function ordersFor(
   return {
     rules: currentRules(),
     input,
-    passes: ({ free: undefined, earlier: "unpaid", person: "all", agent: "all" } as const)[pass],
+    passes: ({ free: undefined, earlier: "allButMoney", person: "all", agent: "all" } as const)[pass],
     effect: /^(click|type|choose|press)$/.test(verb)
       ? effects.find(({ kind }) => /^(button|link|field)$/.test(kind))
       : undefined,
@@ -14970,8 +15038,11 @@ function asFailure(call: Call, error: unknown): Failure {
 async function explain(call: Call, error: unknown): Promise<{ body: Result; failure?: Failure }> {
   if (error instanceof Paused) {
     // What the guard stopped was cancelled, and so was not delivered.
-    const delivered = (call.delivered && !pausedAt(session.approval)) || undefined;
-    return { body: { paused: true, reason: error.message, hint: pauseHint(), delivered } };
+    const hold = pausedAt(session.approval), delivered = (call.delivered && !hold) || undefined;
+    // The page may be sending more in the same task, which the reason has to list.
+    const world = hold?.stopped.length && !call.tab?.dialog && worldAt(hold.place);
+    if (world) await atMost(500, tellPage(world, nextTask));
+    return { body: { paused: true, reason: pauseReason() || error.message, hint: pauseHint(), delivered } };
   }
   const failure = asFailure(call, error);
   const { message, hint, facts: { code, candidates } } = failure;
@@ -15970,7 +16041,7 @@ async function runCommand([name, ...args]: string[]): Promise<number> {
   }
 }
 
-/** For the project's own tests. Unlike the other exports, this is no promise, and may change in any release. */
+/** For the project's own tests, as every export is. Any of them may change in any release. */
 export const internals = { brands, sandboxDir, launchFlags, hostScript, lastingDeno, checkDeno, VARIABLES };
 
 if (import.meta.main) Deno.exit(await runCommand(Deno.args));

@@ -115,8 +115,13 @@ scene("reading: indentation, formulas, pictures, and files in their own encoding
   assert.equal((await s.ok("open_and_read_url", { url: s.site.page(editor), format: "text" })).text, "n = 7");
   assert.match(await s.text({ format: "markdown" }), /Area \$r\^\{2\}\$ !\[a circle\]/);
   const codes = [..."Zürich"].map((character) => character.charCodeAt(0));
-  for (const body of [new Uint16Array([0xfeff, ...codes]), new Uint8Array(codes), new TextEncoder().encode("Zürich")]) {
+  for (const body of [new Uint16Array([0xfeff, ...codes]), new TextEncoder().encode("Zürich")]) {
     const url = s.site.serve("/list", () => new Response(body, { headers: { "content-type": "text/plain" } }));
     assert.equal((await s.ok("open_and_read_url", { url })).text, "Zürich");
   }
+  const latin = (type: string) => ({
+    url: s.site.serve("/list", () => new Response(new Uint8Array(codes), { headers: { "content-type": type } })),
+  });
+  assert.equal((await s.ok("open_and_read_url", latin("text/csv; charset=iso-8859-1"))).text, "Zürich");
+  assert.match((await s.ok("open_and_read_url", latin("text/csv"))).hint, /not UTF-8/);
 });

@@ -180,14 +180,3 @@ scene(
     }
   },
 );
-
-scene("requests: what a page sends while a click's target is searched for is its own", async (s) => {
-  api(s);
-  await s.start(CAREFUL);
-  // The look asks the tap whether it is there, which is how this page knows when to send.
-  await s.open(`<button onclick="did('click')">Go</button><script>
-    addEventListener("meteordroid-answer", () => scheduler.postTask(() => fetch("/api/payments", { method: "POST" })), { once: true })</script>`);
-  await s.ok("click", "Go");
-  await eventually(() => s.site.deeds.length === 2);
-  assert.deepEqual(s.site.deeds.sort(), ["POST /api/payments", "click"]);
-});

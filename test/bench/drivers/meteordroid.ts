@@ -1,6 +1,6 @@
 // Every action reports what it changed, so no look-up follows it. The form job could be a single batch, but an agent
 // must see a page before it fills it: two calls, as for every other contender the look comes first.
-import { PRODUCT, productCommand, ROOT } from "../../support/host.ts";
+import { productCommand } from "../../support/host.ts";
 import type { Contender } from "../contender.ts";
 
 export const meteordroid: Contender = {
@@ -19,20 +19,4 @@ export const meteordroid: Contender = {
       return call("browser_batch", { steps: [...typing, { action: "click", selector_or_text: button }] });
     },
   }),
-};
-
-/** The first release, from the repository's history: no peer copes with 100,000 elements well enough to compare. */
-export const firstRelease: Contender = {
-  ...meteordroid,
-  name: "fd8db71",
-  role: "release",
-  launch(setting) {
-    const { stdout, success } = new Deno.Command("git", { args: ["show", "fd8db71:meteordroid.ts"], cwd: ROOT })
-      .outputSync();
-    if (!success) throw new Error("The repository's history lacks this commit.");
-    const file = `${setting.home}/meteordroid.ts`;
-    Deno.writeFileSync(file, stdout);
-    const { command, env } = meteordroid.launch(setting);
-    return { command: command.map((word) => word === PRODUCT ? file : word), env };
-  },
 };

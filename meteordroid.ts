@@ -2132,6 +2132,8 @@ interface PageState {
   // Guard:
   guard?: Guard;
   baseline?: Baseline;
+  /** The first frame after the agent's click, and `changeCount` as that began. */
+  frameAfterClick?: Promise<number>;
   /** What the guard has stopped, and what waits behind that, in the order in which the page began it. */
   queue: Queued[];
   /** The requests that were held and then dropped, so that the page's own retry does not send them after all. */
@@ -6299,24 +6301,27 @@ function nextTask(): Promise<unknown> {
 }
 
 /** Waits for a frame and the tasks queued behind it. True if the page was still changing meanwhile. */
-async function redraw(): Promise<boolean> {
+async function redraw(onlyInput: boolean): Promise<boolean> {
   observeChanges();
-  const { changeCount } = page;
-  await nextFrame();
+  // Chrome draws at once after a click. Where nothing else has happened, that frame is the one to wait for.
+  const afterClick = onlyInput ? page.frameAfterClick : undefined;
+  const before = page.changeCount;
+  page.frameAfterClick = undefined;
+  const count = await (afterClick ?? nextFrame().then(() => before));
   await nextTask();
   const animations = revealingAnimations();
   if (animations.length) await atMost(700, Promise.allSettled(animations.map((animation) => animation.finished)));
-  return page.changeCount !== changeCount || animations.length > 0;
+  return page.changeCount !== count || animations.length > 0;
 }
 
 /**
  * Waits for the redraw, or if `quick` for the tasks that are due. Of the page's timers the spy knows, and says so when
  * it has none.
  */
-async function comeToRest(quick: boolean, isSpied: boolean): Promise<"timers" | "change" | "rest"> {
+async function comeToRest(quick: boolean, isSpied: boolean, onlyInput: boolean): Promise<"timers" | "change" | "rest"> {
   const hasTimers = (): boolean => isSpied && dispatchEvent(new Event("meteordroid-idle", { cancelable: true }));
   const hadTimers = hasTimers();
-  const hasChanged = quick ? void await nextTask() : await redraw();
+  const hasChanged = quick ? void await nextTask() : await redraw(onlyInput);
   if (hadTimers || hasTimers()) return "timers";
   return hasChanged ? "change" : "rest";
 }
@@ -6676,7 +6681,9 @@ function guardPress(event: MouseEvent, guard: Guard): void {
     return cancel(event);
   }
   if (!isUnchanged && hit && control) judgeEvent(event, guard, effectOf(hit), hit);
-  if (isHit && /click|contextmenu/.test(event.type)) guard.press = "clicked";
+  if (!isHit || !/click|contextmenu/.test(event.type)) return;
+  guard.press = "clicked";
+  page.frameAfterClick = nextFrame().then(() => page.changeCount);
 }
 
 function guardSubmission(event: Event, guard: Guard, form: HTMLFormElement): void {
@@ -6941,6 +6948,7 @@ function arm(orders: GuardOrders): boolean {
   listen();
   if (rules.trustedOrigins.includes(origin)) page.dropped.clear();
   page.guard = { ...orders, aimed: orders.isAimedHere ? page.aimed : undefined };
+  page.frameAfterClick = undefined;
   const pressed = page.guard.aimed?.control;
   if (passes === "all") page.beforeApproval = new WeakSet(page.view.controls.filter(isShown).map((box) => box.el));
   // A confirmation is covered once.
@@ -11074,10 +11082,10 @@ function unfinished(action: Action): string | undefined {
 }
 
 /** Waits for the action's timers and, unless `quick`, for a frame. True if the page was still at work. */
-async function awaitRedraw({ call, tab, spies }: Action, ms: number, quick: boolean): Promise<boolean> {
+async function awaitRedraw({ call, tab, spies, activity }: Action, ms: number, quick: boolean): Promise<boolean> {
   const worlds = [...new Set([...quick ? [] : [worldOf(tab)], ...spies.keys()])].filter(isCurrent);
   const isAtWork = async (world: World): Promise<boolean> => {
-    const state = await tellPage(world, comeToRest, quick, Boolean(await spies.get(world)));
+    const state = await tellPage(world, comeToRest, quick, Boolean(await spies.get(world)), !activity);
     if (state === "timers") await callSpy(world, spies.get(world), `wait(${ms})`);
     return state !== "rest";
   };

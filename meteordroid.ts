@@ -108,6 +108,7 @@ const LIMITS = {
   resultChars: 4_000,
   readChars: 20_000,
   logEntries: 200,
+  socketMessages: 10,
   imageSide: 2_000,
   parallelReads: 6,
   /** Hosts cut or drop a longer result, so a read of the default length stays below it. */
@@ -227,6 +228,17 @@ function attempt<T>(run: () => T): T | undefined {
   }
 }
 
+/** The first of so many places at which the test holds, as it then does at all later ones; or else the count. */
+function firstWhere(count: number, test: (n: number) => boolean): number {
+  let low = 0;
+  for (let high = count; low < high;) {
+    const middle = (low + high) >> 1;
+    if (test(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
 /** By its byte order mark, else as declared, else as UTF-8. A byte that does not fit becomes U+FFFD. */
 function decodeText(bytes: Uint8Array, declared = "utf-8"): string {
   const marked = { "255,254": "utf-16le", "254,255": "utf-16be", "239,187": "utf-8" }[String(bytes.subarray(0, 2))];
@@ -237,7 +249,7 @@ function decodeText(bytes: Uint8Array, declared = "utf-8"): string {
 
 const MODES = ["ephemeral", "persistent", "cdp", "extension"] as const;
 
-const LEVELS = ["basic", "careful", "writes"] as const;
+const LEVELS = ["basic", "careful", "changes", "writes"] as const;
 type Level = typeof LEVELS[number];
 
 /** A host with its subdomains; without a port, on any. */
@@ -255,10 +267,9 @@ export interface Settings {
   downloadDir: string;
   cdpUrl: string;
   marker: string;
-  /** Only the overlay's buttons approve and resume. */
-  humanConfirms: boolean;
-  /** How much the gate holds. */
-  ask: Level;
+  /** Whose word approves a step, and how much the gate holds. Where they are not set, they follow the login. */
+  confirm?: "agent" | "human";
+  ask?: Level;
   trustedOrigins: string[];
   phrases: string[];
   chromeArgs: string[];
@@ -331,7 +342,8 @@ function parseOrigin(entry: string): string {
 
 function parseSite(name: string, entry: string): Site {
   const bare = entry.replace(/^\w+:\/\//, "").replace(/^\*?\./, "").replace(/\/\*?$/, "");
-  const url = /^[^\s/*@?#]+$/.test(bare) ? URL.parse(`http://${bare}`) : null;
+  // An address may have far more in its host than any real one does, and such an entry would match nothing.
+  const url = /^([\p{L}\p{M}\d_.-]+|\[[\da-f:]+\])(:\d+)?$/iu.test(bare) ? URL.parse(`http://${bare}`) : null;
   if (!url) wrongSetting(name, entry, "hosts such as example.com or localhost:3000, without a path");
   return { host: url.hostname.replace(/\.$/, ""), port: bare.match(/:(\d+)$/)?.[1] };
 }
@@ -355,10 +367,10 @@ function parseChromeArgs(line: string): string[] {
 
 /** Entries between commas, semicolons or lines, each perhaps in quotes, and all perhaps in brackets or quotes. */
 function parseList(value: string): string[] {
-  const inner = value.trim().replace(/^\[(?![\da-f:]+\])(.*)\]$/is, "$1").replace(/^(["'])([^"']*)\1$/, "$2");
-  return inner.split(/[,;，；\n]|(?<=["'”])\s+(?=["'“])/).map((entry) =>
-    entry.trim().replace(/^["'“](.*)["'”]$/, "$1").trim()
-  ).filter(Boolean);
+  const typed = value.replace(/[“”„«»「」`]/g, '"').replace(/(?<!\p{L})[‘’‚]|[‘’](?!\p{L})/gu, "'");
+  const inner = typed.trim().replace(/^\[(?![\da-f:]+\])(.*)\]$/is, "$1").replace(/^(["'])([^"']*)\1$/, "$2");
+  return inner.split(/[,;，；、\n]|(?<=["'])\s+(?=["'])/)
+    .map((entry) => entry.trim().replace(/^["'](.*)["']$/, "$1").trim()).filter(Boolean);
 }
 
 const VARIABLES = ("MODE HEADLESS PROFILE_DIR CDP_URL TAB_MARKER CONFIRM ASK TRUSTED_ORIGINS SENSITIVE ALLOWED_SITES " +
@@ -371,8 +383,8 @@ export function parseSettings(env: Env): Settings {
     parseBoolean(get(name, fallback)) ?? wrongSetting(`MINI_COMET_${name}`, get(name), "1 or 0");
   const sites = (name: string): Site[] =>
     entries(name).flatMap((entry) => entry.split(/\s+/)).map((entry) => parseSite(`MINI_COMET_${name}`, entry));
-  const among = <T extends string>(name: string, values: readonly T[], fallback = values[0]): T =>
-    values.find((value) => value === get(name, fallback).toLowerCase()) ??
+  const among = <T extends string>(name: string, values: readonly T[]): T =>
+    values.find((value) => value === get(name, values[0]).toLowerCase()) ??
       wrongSetting(`MINI_COMET_${name}`, get(name), values.join(", "));
   const dataDir = join(homeDir(env), ".minicomet");
   const settings: Settings = {
@@ -383,8 +395,8 @@ export function parseSettings(env: Env): Settings {
     downloadDir: absolutePath(get("DOWNLOAD_DIR", `${dataDir}/downloads`), env),
     cdpUrl: parseCdpUrl(get("CDP_URL", "http://localhost:9222")),
     marker: get("TAB_MARKER", "[mc]"),
-    humanConfirms: among("CONFIRM", ["agent", "human"]) === "human",
-    ask: among("ASK", LEVELS, among("MODE", MODES) === "ephemeral" ? "basic" : "careful"),
+    confirm: get("CONFIRM") ? among("CONFIRM", ["agent", "human"] as const) : undefined,
+    ask: get("ASK") ? among("ASK", LEVELS) : undefined,
     trustedOrigins: entries("TRUSTED_ORIGINS").map(parseOrigin),
     phrases: entries("SENSITIVE"),
     chromeArgs: parseChromeArgs(env("MINI_COMET_CHROME_ARGS") ?? ""),
@@ -394,12 +406,6 @@ export function parseSettings(env: Env): Settings {
     keepsJournal: flag("JOURNAL", "1"),
   };
   settings.headless ||= settings.chromeArgs.some((flag) => /^--headless\b/.test(flag));
-  if (settings.humanConfirms && settings.headless && launchesBrowser(settings)) {
-    throw new Failure(
-      "MINI_COMET_CONFIRM=human needs a window in which the person can press the overlay's buttons.",
-      "Unset MINI_COMET_HEADLESS, or use MINI_COMET_CONFIRM=agent.",
-    );
-  }
   return settings;
 }
 
@@ -422,13 +428,35 @@ function readTextFile(path: string, fix: string): string {
 }
 
 /** A JSON file as people save it. The parser's own message would quote the file, which may hold secrets. */
-function readJsonFile(path: string, fix: string): unknown {
+function readJsonFile(path: string, fix: string, revive?: Parameters<typeof JSON.parse>[1]): unknown {
   const text = readTextFile(path, fix);
+  const parsed = attempt(() => JSON.parse(text, revive));
+  if (parsed !== undefined) return parsed;
+  if (!text.trim()) throw new Failure(`${path} is not valid JSON: it is empty.`, fix);
+  // The parser names no place for most faults. It is where a start of the text first has more wrong than its end.
+  const isFaulty = (length: number): boolean => {
+    try {
+      return JSON.parse(text.slice(0, length)), false;
+    } catch (error) {
+      return !new RegExp(`^Unexpected end|at position ${length}\\b`).test(messageOf(error));
+    }
+  };
+  const lines = text.slice(0, firstWhere(text.length, (n) => isFaulty(n + 1))).split("\n");
+  const cause = /,\s*$/.test(lines.join("")) ? ", after a comma" : "";
+  throw new Failure(
+    `${path} is not valid JSON at line ${lines.length} column ${lines.at(-1)!.length + 1}${cause}.`,
+    fix,
+  );
+}
+
+/** Replaces a file whole or not at all. */
+function replaceFile(path: string, text: string): void {
+  const draft = `${path}.${Deno.pid}.tmp`;
   try {
-    return JSON.parse(text);
-  } catch (error) {
-    const place = messageOf(error).match(/\((line \d+ column \d+)\)$/)?.[1];
-    throw new Failure(`${path} is not valid JSON${place ? ` at ${place}` : text.trim() ? "" : ": it is empty"}.`, fix);
+    Deno.writeTextFileSync(draft, text, { mode: 0o600 });
+    Deno.renameSync(draft, path);
+  } finally {
+    attempt(() => Deno.removeSync(draft));
   }
 }
 
@@ -857,6 +885,7 @@ export interface Rules {
 }
 
 interface Outgoing {
+  /** "WS" for a message on a WebSocket. */
   method: string;
   url: string;
   /** The first 8 KB of urlencoded or JSON text, or a FormData's text fields, urlencoded. */
@@ -883,6 +912,10 @@ export interface Effect {
   holdsCredentials?: boolean;
   /** The options that a button may apply, or the one being chosen in a field. */
   choices?: string[];
+  /** The boxes that were ticked in its form. */
+  ticked?: string[];
+  /** It is worked to get something done, as a button is, and not to look around, as a tab or a link to a view is. */
+  commits?: boolean;
   /** What stands around it. Fields are "label: value", and never secret ones. */
   context?: { kind: "dialog" | "form" | "row"; text: string; fields: string[] };
   /** What it sends: a form as known beforehand, or a request caught as it leaves. */
@@ -893,13 +926,14 @@ export interface Effect {
 const STAKES = {
   money: { from: "basic", does: "spends or moves money" },
   login: { from: "basic", does: "signs in, signs up or grants access" },
-  ruin: { from: "basic", does: "destroys something large or for good" },
+  ruin: { from: "basic", does: "destroys a lot, or for good" },
   phrase: { from: "basic", does: "is on your list of sensitive phrases" },
-  submit: { from: "basic", does: "submits something" },
+  submit: { from: "basic", does: "submits a form" },
   billing: { from: "careful", does: "may cost money" },
   account: { from: "careful", does: "changes an account or who has access" },
-  deletion: { from: "careful", does: "deletes something" },
-  sending: { from: "careful", does: "sends or publishes something in your name" },
+  deletion: { from: "careful", does: "deletes stored data" },
+  sending: { from: "careful", does: "sends or publishes in your name" },
+  change: { from: "changes", does: "changes something on this site" },
   write: { from: "writes", does: "may change something" },
 };
 
@@ -1514,6 +1548,19 @@ const COMMANDS: [Weighed, Meaning[], Meaning[]][] = [
 const REQUEST_WORDS = {
   actionKey: /^_?(action2?|bulk_?action|do|op|operation|cmd|command|task|act|intent|method)$/i,
   nonceKey: /nonce|token|csrf|xsrf|sesskey|^sig(nature)?$/i,
+  forgeryKey: /nonce|csrf|xsrf|sesskey|authenticity|verification_?token|^_token$|^form_?key$/i,
+  /** On a socket, these keys name the command too; and these names only say that it is one. */
+  messageKey: /^(type|event|msg|action|method|op|cmd|command|target)$/i,
+  messageKind: /^(click|submit|form|event|method|call|message|request|rpc)$/,
+  heartbeat: /^(ping|pong|heartbeat|keep ?alive|ka)$/,
+  subscription: /^(un)?sub(scribe)?\b/,
+  /** The next three are all that a request is known to be harmless by. */
+  lookup:
+    /\b(get|fetch|find|search|lookup)\b|^(list|count|describe|validate|preview)\b|\b(query|filter|list|count|paginate|history|autocomplete|suggest\w*|preview|validate|estimate|calculate|stats|markup|markdown)$/,
+  slight:
+    /\b(carts?|basket|wishlists?|(un)?stars?|starred|favou?rites?|bookmarks?|drafts?|autosaves?|cookies?|typing|heartbeat|(log|sign) ?out|telemetry|analytics|metrics|beacon|rum)$|^(drafts?|cart) |^(mark .*)?(read|seen)$|^(collect|track|envelope|ping)$/,
+  telemetryHost:
+    /(^|[.-])(analytics|telemetry|sentry|segment|mixpanel|amplitude|posthog|datadoghq|hotjar|doubleclick|clarity)\.(com|io|net|ms)$|^(analytics|telemetry|metrics|stats|rum)\./,
   deletion: /\b((delete|remove|trash)(?!e?d\b|r\b|s\b)\w*|del|destroy|erase|purge|wipe|expunge|terminate|truncate)\b/,
   ruin:
     /\b(wipe|permanent(ly)?|forever)\b|(?<!from )\b(account|repo|repository|project|workspace|organization|database)s?$/,
@@ -1533,6 +1580,9 @@ const REQUEST_WORDS = {
 const WORDING_AIDS = {
   unspaced: /[\u3040-\u9fff\uac00-\ud7af]/,
   cookies: /cookie|куки|クッキー|쿠키/i,
+  /** The whole of a label that pages, refreshes or marks as read, as plain words. */
+  onlyLooks:
+    /^((go to )?(next|previous|prev|first|last) page|(go to )?page \d+|\d+|(load|show|view|see) (more|less|all|older|newer)( \S+)?|previous|prev|older|newer|refresh|reload|(rows|items|results|entries) per page|mark (\S+ )?(as )?(un)?read|mehr (laden|anzeigen)|(voir|afficher|charger) plus|(ver|cargar|mostrar|carregar) (mas|mais)|(mostra|carica) altr[oi]|meer (laden|tonen)|(показать|загрузить) еще|加载更多|もっと見る|더 ?보기)$/,
   maskedCard: /[•*·●x]{2,}[ -]?\d{4}\b|\b(visa|mastercard|amex)\b[^\n\d]{0,20}\d{4}\b/i,
   iban: /\b[A-Z]{2}\d{2}( ?[A-Z\d]{4}){3,7}/,
   captcha:
@@ -1635,8 +1685,9 @@ function mentions(terms: Term[], ...meanings: Meaning[]): boolean {
 
 /** "Agree and pay" has two clauses, and "New here? Sign up" too. The whole comes first. */
 function clausesOf(label: string): Term[][] {
-  // A quoted name says nothing of the command: Delete "Cart redesign".
-  const text = fold(label).replace(/(?<=\S ?)["“„«「][^"”“»」]{1,80}["”“»」]/g, " ");
+  // A name says nothing of the command, in quotes or in one piece: Delete "Cart redesign", Retry invoices-may.
+  const named = label.replace(/(?<=\S )[a-z\d]+([-_/][a-z\d]+)+\b/g, (name) => termsOf(name).length > 1 ? "it" : name);
+  const text = fold(named).replace(/(?<=\S ?)["“„«「][^"”“»」]{1,80}["”“»」]/g, " ");
   const parts = text.split(
     /[,.](?!\d)|[;:!?|/()&+·•–—→›»。、\n并並]| - | (?:and|or|then|und|et|y|e(?! ?mail)|en|и|및) /,
   );
@@ -1744,21 +1795,43 @@ function wordsOfName(name: string): string {
     .replace(/[^a-z\d]+/g, " ").trim();
 }
 
+/** The names and values in a body. It may be cut short, so it is scanned and not parsed. */
+function pairsIn(body: string): string[][] {
+  if (!/^\s*[[{]/.test(body)) return [...new URLSearchParams(body)];
+  return [...body.matchAll(/"(\w+)"\s*:\s*"((?:[^"\\]|\\.)*)/g)]
+    .map(([, key, value]) => [key, value.replace(/\\[nr]/g, "\n").replace(/\\t/g, " ")]);
+}
+
+/** Whether it is a socket's message. socket.io sends the same ones by POST until its socket is open. */
+function isMessage({ method, url }: Outgoing): boolean {
+  return method === "WS" || (method === "POST" && /[?&]EIO=\d/.test(url));
+}
+
+/** A message as JSON with its command under a key, whatever socket.io, SockJS or Phoenix have put around that. */
+function unwrapMessage(body: string): string {
+  return body.replace(/^\d+(\/[^,]*,\d*)?(?=[[{])/, "").replace(/^\["\{.*/s, (inner) => inner.replaceAll('\\"', '"'))
+    .replace(/^\[(?:(?:null|"\d+"),(?:null|"\d+"),"[^"]*",)?("[^"{]*")/, '[{"event":$1}');
+}
+
+/** What a socket sends to stay open. Held, it would be closed, and what is allowed later would be lost. */
+function isHeartbeat(request: Outgoing): boolean {
+  const { body = "" } = request;
+  // Those of socket.io, and SignalR's as text and as bytes. Blazor acknowledges each drawing.
+  // deno-lint-ignore no-control-regex
+  const bare = /^\s*([2356]|[23]probe|40.*|\{\}|\{"type":6\}.|\x02.\x06|)\s*$|^.{0,12}OnRenderCompleted/s;
+  const names = body.length > 200 ? [] : [wordsOfName(body), ...readRequest(request).actions];
+  return isMessage(request) && (bare.test(body) || names.some((name) => REQUEST_WORDS.heartbeat.test(name)));
+}
+
 /** What a request is called: by its path without ids, and by its action parameters or GraphQL operations. */
-function readRequest({ method, url, body = "" }: Outgoing) {
+function readRequest(request: Outgoing) {
+  const { method, url } = request, onSocket = isMessage(request), words = REQUEST_WORDS;
+  const body = onSocket ? unwrapMessage(request.body ?? "") : request.body ?? "";
   const address = attempt(() => new URL(url, "http://page.invalid"));
-  const isJson = /^\s*[[{]/.test(body);
-  // The body may be cut short, so it is scanned and not parsed.
-  const sent = isJson
-    ? [...body.matchAll(/"(\w+)"\s*:\s*"((?:[^"\\]|\\.)*)/g)].map(([, key, value]) => [
-      key,
-      value.replace(/\\[nr]/g, "\n").replace(/\\t/g, " "),
-    ])
-    : [...new URLSearchParams(body)];
-  const pairs = [...address?.searchParams ?? [], ...sent];
+  const pairs = [...(!onSocket && address?.searchParams) || [], ...pairsIn(body)];
   const valuesOf = (key: RegExp): string[] => pairs.filter(([name]) => key.test(name)).map(([, value]) => value);
   const path = address?.pathname ?? "";
-  const segments = path.split("/").filter((part) => !/^(\d*|[\da-f-]{8,})$/i.test(part)).map(wordsOfName);
+  const parts = onSocket ? [] : path.split("/");
   const documents = valuesOf(/^query$/).map((text) => text.replace(/#.*/g, ""))
     .filter((text) => /^\s*((query|mutation|subscription|fragment)\b[^{]*)?\{/.test(text));
   const mutations = documents.flatMap((text) =>
@@ -1768,20 +1841,25 @@ function readRequest({ method, url, body = "" }: Outgoing) {
   );
   const operations = valuesOf(/^operationName$/).map(wordsOfName);
   const isGraph = /graphql|gql/i.test(path) || /^[\s[]*\{\s*"(query|operationName|variables)"/.test(body);
+  const actions = valuesOf(onSocket ? words.messageKey : words.actionKey)
+    .filter((value) => /^[\w./:-]{2,60}$/.test(value)).map(wordsOfName)
+    .filter((name) => !onSocket || !words.messageKind.test(name));
   // A stored query has only its name, and a batch that was cut short may go on with a mutation.
-  const isQuery = isGraph && !mutations.length && !(body[0] === "[" && body.length >= 8_000) &&
+  const isQuery = isGraph && !(body[0] === "[" && body.length >= 8_000) &&
     (documents.length > 0 ||
       (operations.length > 0 && operations.every((name) => /^(get|list|fetch|search) | query$/.test(name))));
-  const actions = valuesOf(REQUEST_WORDS.actionKey).filter((value) => /^[\w./:-]{2,60}$/.test(value));
   const override = valuesOf(/^(_method|x-http-method-override)$/i).find((value) => /^(delete|put|patch)$/i.test(value));
   const own = method.toUpperCase();
   return {
     method: own === "POST" && override ? override.toUpperCase() : own,
+    host: address?.hostname ?? "",
     path,
-    segments,
-    actions: [...[...actions, ...mutations].map(wordsOfName), ...operations].filter(Boolean),
-    isQuery: isQuery && own === "POST",
-    hasNonce: valuesOf(REQUEST_WORDS.nonceKey).length > 0,
+    segments: parts.filter((part) => !/^(\d*|[\da-f-]{8,})$/i.test(part)).map(wordsOfName),
+    actions: [...actions, ...mutations.map(wordsOfName), ...operations].filter(Boolean),
+    isQuery: !mutations.length && /POST|WS/.test(own) && (isQuery || (onSocket && words.subscription.test(actions[0]))),
+    isMutation: mutations.length > 0,
+    hasNonce: valuesOf(words.nonceKey).length > 0,
+    guardsAgainstForgery: valuesOf(words.forgeryKey).length > 0,
   };
 }
 
@@ -1796,7 +1874,7 @@ function stakeOfRequest(request: Outgoing): Weighed | undefined {
     const acts = method === "GET" && says(words.deletion, hasNonce ? [last, ...actions] : actions);
     return !acts ? undefined : isHarmless ? "write" : "deletion";
   }
-  if (isQuery) return undefined;
+  if (isQuery || isHeartbeat(request)) return undefined;
   const deletes = method === "DELETE" || says(words.deletion) ||
     /^(delete|destroy|remove)$/.test(segments.at(-2) ?? "");
   if (deletes) return isHarmless ? "write" : says(words.ruin) ? "ruin" : "deletion";
@@ -1809,20 +1887,67 @@ function stakeOfRequest(request: Outgoing): Weighed | undefined {
   if (says(words.sending)) return "sending";
   if (isHarmless) return "write";
   const grants = says(words.account) || /^(members|collaborators|roles|permissions)$/.test(segments.at(-2) ?? "");
-  return grants ? "account" : method === "POST" && says(words.posted) ? "sending" : "write";
+  return grants ? "account" : /POST|WS/.test(method) && says(words.posted) ? "sending" : "write";
 }
 
 function mayChange(request: Outgoing): boolean {
   return stakeOfRequest(request) !== undefined;
 }
 
+/** Whether it may change something by its method; or, as a GET, by having a token against forgery. */
+function mayCommit(request: Outgoing): boolean {
+  return mayChange(request) || (request.method === "GET" && readRequest(request).guardsAgainstForgery);
+}
+
+/** Whether a request is known only to look something up, or to do what nobody wants to be asked about. */
+function isHarmlessRequest(request: Outgoing): boolean {
+  const { method, host, segments, actions, isMutation } = readRequest(request), words = REQUEST_WORDS;
+  const names = nonEmpty(actions) ?? segments.slice(-1);
+  const looksUp = /POST|GET|WS/.test(method) && !isMutation && names.some((name) => words.lookup.test(name));
+  // What is done to a draft or a cart is slight if it is only kept, added to or changed.
+  const owner = /^(add|update|save|items?|lines?|change|remove)$/.test(segments.at(-1)!) ? segments.slice(-2, -1) : [];
+  return looksUp || [...names, ...owner].some((name) => words.slight.test(name)) || words.telemetryHost.test(host);
+}
+
+/** The same by a control's words: searching, paging, carts, stars, closing a dialog, a choice of cookies. */
+function isHarmlessControl({ labels, context }: Effect): boolean {
+  const isOfCookies = context && context.text.length < 800 && WORDING_AIDS.cookies.test(context.text);
+  return labels.some((label) => {
+    const terms = termsOf(head(label, 100));
+    if (isOfCookies && means(terms[0], "assent", "allow", "dismiss")) return true;
+    if (context?.kind === "dialog" && isDismissal(label)) return true;
+    // A command may name a cart or a draft and do anything with it, so it must have no verb that is unknown.
+    const isKnown = terms.every((term) => term.length) || means(terms[0], "harmless");
+    return (isKnown && mentions(terms, "harmless")) || WORDING_AIDS.onlyLooks.test(plainWords(label));
+  });
+}
+
+/** The same for requests that do the same to different things: method, path without ids, and the action's name. */
+function routeOf(request: Outgoing): string {
+  const { method, host, path, actions } = readRequest(request);
+  const route = path.split("/").map((part) => /\d/.test(part) || /^[\w-]{20,}$/.test(part) ? "*" : part).join("/");
+  return head([method, host + route, ...new Set(actions)].join(" "), 300);
+}
+
+/** A request in a few words, with nothing of its query or body but a command's name. */
+function nameOfRequest(request: Outgoing): string {
+  const { path, actions } = readRequest(request);
+  return `${request.method} ${cut(request.method === "WS" ? actions[0] ?? path : path, 80)}`;
+}
+
+/** A page's words inside a sentence of ours, which they must not turn around. */
+function isolated(text: string): string {
+  const plain = text.replace(/[\u202a-\u202e\u2066-\u2069]/g, "");
+  return /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]/.test(plain) ? `\u2068${plain}\u2069` : plain;
+}
+
 function inQuotes(text: string | undefined): string {
-  return text ? `"${cut(squeeze(text), 80)}"` : "This control";
+  return text ? `"${isolated(cut(squeeze(text), 80))}"` : "This control";
 }
 
 /** What a dialog, a form or a row adds to a control's words. `own` is what those put at stake by themselves. */
 function weighContext(effect: Effect, phrases: string[], own: Weighed | undefined, sends: boolean): Verdict[] {
-  const { labels, context, choices = [], questions = [] } = effect;
+  const { labels, context, choices = [], ticked = [], questions = [] } = effect;
   const found: Verdict[] = [];
   const add = (stake: Weighed | undefined, why: string): unknown =>
     stake && found.push({ stake, reason: `${inQuotes(labels[0])} ${why}.` });
@@ -1834,8 +1959,10 @@ function weighContext(effect: Effect, phrases: string[], own: Weighed | undefine
   // An icon, or words that tell nothing, are an answer once they send something. In a dialog an icon always is.
   const isOpen = !mentions(said.flat(), "harmless") && (sends || (!said.length && context?.kind === "dialog"));
   if (!isBland && !isOpen && !own) return found;
-  for (const choice of isBland || !said.length ? choices : []) {
+  for (const choice of isBland || isOpen || !said.length ? [...choices, ...ticked] : []) {
     const stake = stakeOfWords(choice, "button", phrases);
+    // A box that says "Keep me signed in" signs nobody in.
+    if (stake === "login" && ticked.includes(choice)) continue;
     add(stake, `applies ${inQuotes(choice)}, which ${stake && STAKES[stake].does}`);
   }
   const text = head(context?.text ?? "", 1_500), fields = context?.fields ?? [];
@@ -1922,6 +2049,10 @@ function weighEvidence(effect: Effect, phrases: string[]): Verdict[] {
     }
   }
   if (target) add(stakeOfRequest(target), `Opening ${cut(readRequest(target).path, 80)}`);
+  const outgoing = request ?? target;
+  if (effect.commits && outgoing && mayCommit(outgoing) && !isHarmlessRequest(outgoing) && !isHarmlessControl(effect)) {
+    add("change", labels[0] ? inQuotes(labels[0]) : "This step");
+  }
   if (sent) {
     const { method, path } = readRequest(request);
     // Emptying a cart is a DELETE too, and a dialog's Cancel may share the form of its OK.
@@ -1931,7 +2062,9 @@ function weighEvidence(effect: Effect, phrases: string[]): Verdict[] {
     const why = stake === "write" || method === "DELETE" ? "" : `, which ${STAKES[stake].does}`;
     found.push({
       stake,
-      reason: `${labels[0] ? inQuotes(labels[0]) : "This"} sends ${method} ${cut(path, 80)}${why}.`,
+      reason: `${labels[0] ? inQuotes(labels[0]) : "This"} sends ${
+        method === "WS" ? nameOfRequest(request) : `${method} ${cut(path, 80)}`
+      }${why}.`,
     });
   }
   return found;
@@ -1956,11 +2089,11 @@ function verdictOf(effect: Effect, rules: Rules): Verdict | undefined {
   }
   if (kind === "resend") return { stake: "submit", reason: "Reloading sends the page's form again." };
   if (kind === "script") {
-    return { stake: "script", reason: "This script may change the page, or read its cookies or storage." };
+    return { stake: "script", reason: "This script may change the page, or read its cookies, storage or secrets." };
   }
   if (kind === "enter") {
     const pays = labels.some((label) => stakeOfWords(label, "button", []) === "money");
-    const reason = `Enter${labels[0] ? ` on ${inQuotes(labels[0])}` : ""} may submit or send something.`;
+    const reason = `Enter${labels[0] ? ` on ${inQuotes(labels[0])}` : ""} may submit a form or send a message.`;
     return { stake: pays ? "money" : "submit", reason };
   }
   const levels: readonly string[] = LEVELS;
@@ -1972,6 +2105,11 @@ function verdictOf(effect: Effect, rules: Rules): Verdict | undefined {
 
 export function judge(effect: Effect, rules: Rules): string | undefined {
   return verdictOf(effect, rules)?.reason;
+}
+
+/** Whether the person may allow every step of its kind at once, for good. */
+function mayLast(stake: Stake): boolean {
+  return /^(phrase|submit|deletion|sending|change|write)$/.test(stake);
 }
 
 /** A pattern for the addresses on a site. The extension's rules use it too, so it is plain enough for RE2. */
@@ -2069,12 +2207,16 @@ interface Item extends Result {
 /** What the overlay shows of a pause. */
 interface Card {
   heading: string;
+  /** One sentence that names the step and the thing. */
+  question?: string;
   message: string;
   /** What the agent has added in its own words. */
   note?: string;
   facts: [string, string][];
   /** The buttons beside Resume. */
   offers: string[];
+  /** How many rows Allow all is for. */
+  rows?: number;
 }
 
 interface Overlay {
@@ -2429,17 +2571,6 @@ function hasOwnWords(box: Box): boolean {
 
 function textOf(box: Box): string {
   return squeeze(page.view.text.slice(box.start, box.end).replaceAll(DOM_TABLES.frameMark, ""));
-}
-
-/** The first of so many places at which the test holds, as it then does at all later ones; or else the count. */
-function firstWhere(count: number, test: (n: number) => boolean): number {
-  let low = 0;
-  for (let high = count; low < high;) {
-    const middle = (low + high) >> 1;
-    if (test(middle)) high = middle;
-    else low = middle + 1;
-  }
-  return low;
 }
 
 function tally(counts: Map<string, number>, key: string, by = 1): number {
@@ -5053,6 +5184,36 @@ function choicesBeside(button: Element): string[] {
   });
 }
 
+/** What the ticked boxes of a form say: each by its name, or else by its column. One that came ticked is only a setting. */
+function tickedIn(form: Element): string[] {
+  const boxes = (fieldsOfForm(form) as HTMLInputElement[]).filter((el) => el.type === "checkbox" && el.checked);
+  return [...new Set(boxes)].slice(0, 50).flatMap((el) => {
+    if (REQUEST_WORDS.deletion.test(wordsOfName(el.name).split(" ").at(-1)!)) return "Delete";
+    const column = el.closest("table")?.rows[0]?.cells[el.closest("td")?.cellIndex ?? -1];
+    return el.defaultChecked ? [] : cut(nameOfElement(el) || squeeze(column?.textContent ?? ""), 100) || [];
+  });
+}
+
+/** Whether a click there is meant to get something done. A tab, a link to a view and a text field are for looking. */
+function isCommitting(hit: Element, control?: Element): boolean {
+  const el = control ?? hit;
+  const looks =
+    "[role=tablist], thead, [role=columnheader], search, [role=search], [class*=paginat i], [class*=pager i]";
+  if (el.closest(looks) || el.matches("summary, [type=file]")) return false;
+  if (el instanceof HTMLAnchorElement && el.hasAttribute("href")) {
+    const href = el.getAttribute("href")!;
+    const leadsNowhere = /^(#[\w-]*|#!|javascript:.*|)$/s.test(href) && !document.getElementById(href.slice(1));
+    return leadsNowhere || el.matches("[data-method], [data-turbo-method], [hx-post], [hx-put], [hx-patch]") ||
+      readRequest({ method: "GET", url: el.href }).guardsAgainstForgery;
+  }
+  const role = control ? roleOf(control) : "";
+  // What only a script makes a control is a button if it is small, and else a row or a card that opens.
+  if (!role || !DOM_TABLES.controlRoles.includes(role)) {
+    return el.textContent!.trim().length < 40 && !el.matches("tr, td");
+  }
+  return /^(button|menuitem\w*|switch|checkbox|radio|option|slider)$/.test(role) || el.localName === "select";
+}
+
 function contextAround(el: Element): Effect["context"] {
   const around = surroundingsOf(el);
   if (!around) return undefined;
@@ -5152,7 +5313,8 @@ function effectOf(hit: Element): Effect {
   const control = activatedBy(hit);
   const role = control ? roleOf(control) : "";
   const url = documentUrl();
-  if (takesValue(control)) return { kind: "field", url, ...settingOf(control!) };
+  const commits = isCommitting(hit, control);
+  if (takesValue(control)) return { kind: "field", url, commits, ...settingOf(control!) };
   const chain = lineage(control ?? hit);
   const surroundings = chain.find((el) => el.localName === "form") ??
     chain.slice(0, 4).findLast((el, n) => n < 2 || !el.matches("html, body, main"))!;
@@ -5168,6 +5330,8 @@ function effectOf(hit: Element): Effect {
     nearSecret: Boolean(control) && holdsSecret(surroundings),
     context: control && contextAround(control),
     choices: role === "button" ? choicesBeside(control!) : undefined,
+    ticked: form && tickedIn(form),
+    commits,
     request: form instanceof HTMLFormElement ? requestOfForm(form, chain.find(submittedForm)) : undefined,
     questions: dialog && questionsOf(dialog as HTMLElement),
     href: chain.find((el) => el instanceof HTMLAnchorElement)?.href,
@@ -5954,6 +6118,11 @@ interface Facts {
   control?: string;
   /** The kind of thing that the control belongs to, and its words. */
   within?: [Surroundings["kind"], string];
+  /** What it acts on: its row's name, its dialog's question, or the heading over its form. */
+  thing?: string;
+  /** The names of its form's fields, and whether one of them is a password, a card number or a code. */
+  fields?: string[];
+  hasSecret?: boolean;
   amount?: string;
   text?: string;
 }
@@ -5997,8 +6166,42 @@ function fieldsAround(el: Element, around = surroundingsOf(el)): Element[] {
 function describeFields(fields: Element[]): string[] {
   return boxesFor(fields).filter((box) => isField(box) && isShown(box) && !isSecret(box.el)).flatMap((box) => {
     const value = checkedState(box.el) ? "yes" : valueOf(box.el).trim();
-    return value ? `${cut(nameOf(box) || box.el.getAttribute("name") || "Field", 60)}: ${value}` : [];
+    const row = box.role === "checkbox" && !nameOf(box) && rowOf(box);
+    const name = (row && linesAround(row, box)[0]) || nameOf(box) || box.el.getAttribute("name") || "Field";
+    return value ? `${cut(name.replace(/[\s:*]+$/, ""), 60)}: ${value}` : [];
   });
+}
+
+/** The lines of a box near a control that say what it is about: not those of menus, paging, buttons and fields. */
+function linesAround(box: Box, control: Box): string[] {
+  const { runs, text } = page.view;
+  const [from, to] = [Math.max(box.start, control.start - 1_200), Math.min(box.end, control.end + 300)];
+  const aside = `${DOM_TABLES.siteMenu}, aside, [role=menu], [role=toolbar], [class*=paginat i], [class*=pager i], ` +
+    "[class*=sidebar i], [id*=sidebar i], button, [role=button], select, input, label";
+  const isAside = ({ el }: Box): boolean => !(el.closest(aside)?.contains(box.el) ?? true);
+  const at = (place: number): number => firstWhere(runs.length, (n) => runs[n].start >= place);
+  const kept = runs.slice(at(from), at(to)).filter((run) => !contains(control, run.box) && !isAside(run.box));
+  return kept.map((run) => (/\s/.test(text[run.start - 1]) ? text[run.start - 1] : "") + run.text.trim()).join("")
+    .replaceAll(DOM_TABLES.frameMark, "").split(/[\n\t]+/).map(squeeze).filter((line) => /[\p{L}\d]/u.test(line));
+}
+
+/** The name of what a control acts on. */
+function thingOf({ kind, box }: Surroundings, lines: string[]): string | undefined {
+  if (kind === "dialog") return lines.find((line) => /[?？]/.test(line)) ?? lines[0];
+  if (kind === "row") return lines.find((line) => /\p{L}{2}/u.test(line)) ?? lines[0];
+  const headings = boxesFor(queryAll(DOM_TABLES.heading))
+    .filter(({ el, start, end }) => end > start && !el.closest(`${DOM_TABLES.siteMenu}, aside`));
+  const first = headings.find((heading) => contains(box, heading) && heading.start - box.start < 3);
+  const heading = first ?? headings.findLast(({ last }) => last < box.index);
+  return heading && textOf(heading);
+}
+
+function amountNear({ kind, box, text }: Surroundings): string | undefined {
+  if (kind !== "form") return totalIn(text) ?? pricesIn(text).at(-1);
+  // A form's price often stands just outside it, in the panel that holds both.
+  const panels = boxesFor(lineage(box.el).slice(0, 3)).filter(({ start, end }) => end - start < 600);
+  const prices = panels.map((panel) => pricesIn(textOf(panel))).find(nonEmpty) ?? pricesIn(text);
+  return totalIn(text) ?? totalIn(page.view.text) ?? (prices.length === 1 ? prices[0] : undefined);
 }
 
 function factsOf(hit: Element): Facts {
@@ -6009,24 +6212,21 @@ function factsOf(hit: Element): Facts {
   // Enter in a field works its form's first button.
   const control = cut(nameOfElement(isTextField && fields.find(submittedForm) || el), 80);
   const captions = boxesFor(fields).map(nameOf);
-  const lines = (around?.text ?? "").split(/[\n\t]+/).map(squeeze).filter((line) => line && !captions.includes(line));
-  const entered = describeFields(
-    around?.kind === "row" || isTextField && !(el as HTMLInputElement).form ? [el] : fields,
+  const lines = around
+    ? linesAround(around.box, boxesFor(lineage(el))[0]).filter((line) => !captions.includes(line))
+    : [];
+  const isAlone = around?.kind === "row" || (isTextField && !(el as HTMLInputElement).form);
+  const names = boxesFor(isAlone ? [] : fields).filter(isField).map((box) =>
+    box.el.getAttribute("name") || nameOf(box)
   );
-  const near = around?.text ?? "";
-  const isForm = around?.kind === "form";
-  // A form's price often stands just outside it, in the panel that holds both.
-  const panel = isForm &&
-    boxesFor(lineage(around.box.el).slice(0, 3)).map((box) => box.end - box.start < 600 ? pricesIn(textOf(box)) : [])
-      .find(nonEmpty);
-  const prices = panel || pricesIn(near);
-  const amount = pricesIn(control)[0] ?? totalIn(near) ?? (isForm ? totalIn(page.view.text) : undefined) ??
-    (!isForm || prices.length === 1 ? prices.at(-1) : undefined);
   return {
     control: control || undefined,
     within: lines.length ? [around!.kind, cut(lines.join(" · "), around!.kind === "form" ? 140 : 300)] : undefined,
-    amount,
-    text: cut(entered.join("\n"), 4_000) || undefined,
+    thing: cut((around && thingOf(around, lines)) ?? "", 100) || undefined,
+    fields: [...new Set(names.map((name) => head(name, 60).replace(/\d+/g, "*")))].sort().slice(0, 100),
+    hasSecret: fields.some(isCredential),
+    amount: pricesIn(control)[0] ?? (around && amountNear(around)),
+    text: cut(describeFields(isAlone ? [el] : fields).join("\n"), 4_000) || undefined,
   };
 }
 
@@ -6439,12 +6639,29 @@ function inspect(id: number): Inspection {
 
 // ─── Judging and holding ───
 
+/** A kind of step that the person has allowed for good. Keys may be added, but none changed. */
+interface Allowance {
+  origin: string;
+  words: string;
+  stake: Stake;
+  fields: string[];
+  /** The routes of what it sends. */
+  requests: string[];
+}
+
 /** What the server tells a frame's guard before a step. */
 interface GuardOrders {
   frameId: string;
   rules: Rules;
-  /** The step was approved, so its consequences pass too. Approved only as a confirmation, all but a payment. */
-  passes?: "all" | "allButMoney";
+  /**
+   * The step was approved, so its consequences pass too. Approved as a confirmation or for all rows, all but a payment.
+   * Approved by a lasting allowance, only the requests that this lists.
+   */
+  passes?: "all" | "allButMoney" | "listed";
+  /** It was approved as a payment, which may then also come after the action. */
+  pays?: boolean;
+  /** The lasting allowances for its control. */
+  allowances?: Allowance[];
   /** With "pointer", a press that misses the aimed element is cancelled. In other frames every press is a miss. */
   input: "pointer" | "drag" | "keys" | "script" | "none";
   /** The number of the action, for a frame that is drawn and so has a baseline. */
@@ -6479,6 +6696,7 @@ interface Stopped {
   id: number;
   /** Its method and path, if it is a request. */
   request?: string;
+  route?: string;
   /** It could not be put off, and has failed. Once approved, the step is made afresh. */
   hasFailed?: boolean;
 }
@@ -6495,7 +6713,10 @@ interface Stop {
 
 /** What the page tells the server. Only this world has the binding. */
 type Notice =
-  | { type: Answer | "stop" | "download" | "steps" | "print" }
+  | { type: Answer | "stop" | "download" | "steps" | "print" | "login" }
+  /** A request has passed on an approval, or by this lasting allowance. */
+  | { type: "passed"; route: string; allowance?: Allowance }
+  | { type: "worker"; ticket: string; goes: boolean }
   | { type: "input"; by: "key" | "pointer" }
   | { type: "lapsed"; by: "page" | "person" }
   | { type: "secret" | "invalid" | "copied" | "prompt"; value: string }
@@ -6516,6 +6737,8 @@ interface Deferred {
   signature?: string;
   /** It takes the tab to another page. */
   leaves?: boolean;
+  /** It is a socket's message, and so keeps its place behind the others for however long they wait. */
+  isMessage?: boolean;
 }
 
 interface Queued extends Deferred {
@@ -6535,15 +6758,26 @@ function cancel(event: Event): void {
   event.stopImmediatePropagation();
 }
 
-/** Requests that come after the action are held only where they tell of a consequence, whatever the level. */
-function guardsVerdict(
-  { passes, rules, isOver, lingers }: GuardOrders & { isOver?: boolean },
-  effect: Effect,
-): Verdict | undefined {
-  const verdict = passes === "all" ? undefined : verdictOf(effect, rules);
+/** Why something that a step has set off needs the person, unless the step's approval or a lasting allowance covers it. */
+function guardsVerdict(guard: Guard, effect: Effect): Verdict | undefined {
+  const { passes, pays, allowances = [], rules, isOver, lingers } = guard;
+  const request = effect.request ?? (effect.kind === "address" ? { method: "GET", url: effect.href! } : undefined);
+  const route = request && mayCommit(request) ? routeOf(request) : undefined;
+  const verdict = verdictOf(passes === "listed" ? { ...effect, commits: true } : effect, rules);
+  if (route && passes && passes !== "listed" && (verdict || !isOver)) notify({ type: "passed", route });
+  if (!verdict) return undefined;
+  // Requests that come after the action are held only where they tell of a consequence, whatever the level.
   const isLate = isOver && !lingers && effect.request && !effect.labels.length && !effect.submitsSecret;
-  if (isLate && /^(write|login)$/.test(verdict?.stake ?? "")) return undefined;
-  return passes && verdict?.stake !== "money" ? undefined : verdict;
+  if (isLate && /^(write|change|login)$/.test(verdict.stake)) return undefined;
+  if (verdict.stake === "money") return passes === "all" && (pays || !isOver) ? undefined : verdict;
+  if (passes && passes !== "listed") return undefined;
+  const allowance = allowances.find(({ stake, requests }) =>
+    requests.includes(route!) && (passes || stake === verdict.stake)
+  );
+  if (allowance && !passes) notify({ type: "passed", route: route!, allowance });
+  return allowance || (passes && mayLast(verdict.stake) && (!route || isHarmlessRequest(request!)))
+    ? undefined
+    : verdict;
 }
 
 /** Puts something off until the server answers for it, and tells the server. */
@@ -6567,7 +6801,9 @@ function withhold(verdict: Verdict, el: Element | undefined, entry: Deferred, ab
 
 /** Has what follows right after a stopped thing wait behind it. False if there is none to wait for. */
 function queueBehind(entry: Deferred): boolean {
-  const follows = page.queue.some(({ id, since }) => id && Date.now() - since < LIMITS.settleMs);
+  const follows = page.queue.some(({ id, since, isMessage }) =>
+    id && (Date.now() - since < LIMITS.settleMs || (isMessage && entry.isMessage))
+  );
   if (follows) page.queue.push({ ...entry, since: Date.now() });
   return follows;
 }
@@ -6603,6 +6839,8 @@ function dropGuardAndSend(ids: number[]): void {
 /** Stops an event that needs the person. Once they allow it, it is sent as a click. */
 function judgeEvent(event: Event, guard: Guard, effect: Effect, hit: Element): void {
   const verdict = guardsVerdict(guard, effect);
+  // What a script or a key has clicked answers for the requests that follow.
+  if (effect.commits && guard.input !== "pointer" && !guard.effect?.commits) guard.effect = effect;
   if (!verdict) return;
   cancel(event);
   const send = (): unknown =>
@@ -6699,7 +6937,8 @@ function guardSubmission(event: Event, guard: Guard, form: HTMLFormElement): voi
   const verdict = guardsVerdict(guard, secret ? { ...whole, kind: "button" } : whole);
   if (!verdict && !page.queue.length) return;
   const send = event.type === "submit" ? copySubmitEvent(form, submitter) : copySubmission(form);
-  if (verdict) withhold(verdict, button ?? elementOf(guard.subject ?? 0) ?? fieldsOfForm(form)[0] ?? form, { send });
+  const el = button ?? elementOf(guard.subject ?? 0) ?? fieldsOfForm(form)[0] ?? form;
+  if (verdict) withhold(verdict, el, { send }, { route: request && routeOf(request) });
   if (verdict || queueBehind({ send, leaves: true })) cancel(event);
 }
 
@@ -6760,7 +6999,11 @@ function onGuardedEvent(event: Event): void {
 
 /** The control whose doing it is that the page now sends something. After the action, there is none. */
 function effectBehind({ effect, isOver }: Guard): Effect {
-  return (!isOver && effect) || { kind: "field", labels: [] };
+  if (!effect || isOver) return { kind: "field", labels: [] };
+  // What is no button, and has changed the address, has led to a view.
+  const hasLed = effect.kind === "link" &&
+    effect.url?.replace(/#[\w-]*$/, "") !== documentUrl().replace(/#[\w-]*$/, "");
+  return hasLed ? { ...effect, commits: false } : effect;
 }
 
 /** Whether a request has to wait: for the person, or behind something that does. The first rule that fits decides. */
@@ -6769,7 +7012,7 @@ function stopsRequest(request: Outgoing, entry: Deferred, canWait: boolean): boo
   const [kind, signature] = [kindOfRequest(request), JSON.stringify(request)];
   // Polling is no step's doing, unless it is grave in itself.
   const isPoll = unprompted.get(kind)! >= 2;
-  const isJudged = guard && (!isPoll || stakeOfRequest(request) !== "write") && mayChange(request);
+  const isJudged = guard && (!isPoll || (stakeOfRequest(request) ?? "write") !== "write") && mayCommit(request);
   const verdict = isJudged && guardsVerdict(guard, { ...effectBehind(guard), url: documentUrl(), request });
   const isPersons = !guard && Date.now() - page.personAt < PERSON_MS;
   if (isPersons || (runningGuard()?.passes && !verdict)) {
@@ -6787,7 +7030,7 @@ function stopsRequest(request: Outgoing, entry: Deferred, canWait: boolean): boo
     return true;
   }
   if (verdict) {
-    const about = { request: `${request.method} ${cut(new URL(request.url).pathname, 80)}`, hasFailed: !canWait };
+    const about = { request: nameOfRequest(request), route: routeOf(request), hasFailed: !canWait };
     withhold(verdict, elementOf(guard.subject ?? 0), { ...entry, signature }, about);
     return true;
   }
@@ -6806,14 +7049,20 @@ function kindOfRequest({ method, url, body = "" }: Outgoing): string {
   return `${method} ${head(url, 300)} ${head(body, 300)}`.replace(/[\da-f-]{16,}|\d+/gi, "");
 }
 
-/** The tap asks here before each fetch and XHR. Cancelling its event holds the request, until it is answered. */
+/** The tap asks here before each fetch, XHR and socket message. Cancelling its event holds that, until it is answered. */
 function onTappedRequest(event: Event): void {
   const [id, canWait, method, url, ...lines] = String((event as CustomEvent).detail).split("\n");
-  if (!/^https?:/.test(url) || !URL.canParse(url)) return;
-  const entry = { send: () => tellTap(`send ${id}`), fail: () => tellTap(`fail ${id}`) };
-  if (stopsRequest({ method: method.toUpperCase(), url, body: lines.join("\n") }, entry, canWait === "true")) {
-    event.preventDefault();
-  }
+  if (!/^(http|ws)s?:/.test(url) || !URL.canParse(url)) return;
+  const request = { method: method.toUpperCase(), url, body: lines.join("\n") };
+  const entry = { send: () => tellTap(`send ${id}`), fail: () => tellTap(`fail ${id}`), isMessage: isMessage(request) };
+  if (!isHeartbeat(request) && stopsRequest(request, entry, canWait === "true")) event.preventDefault();
+}
+
+/** A worker's tap asks through the server, which gets the answer as a notice. */
+function onWorkerRequest(ticket: string, request: Outgoing, onlyInAction: boolean): void {
+  const answer = (goes: boolean) => (): void => notify({ type: "worker", ticket, goes });
+  const entry = { send: answer(true), fail: answer(false) };
+  if ((onlyInAction && !runningGuard()) || !stopsRequest(request, entry, true)) entry.send();
 }
 
 /** True if there is a tap that has heard it. A document that was there before the server has none. */
@@ -6824,6 +7073,7 @@ function tellTap(detail: string): boolean {
 function onFieldChange(event: Event): void {
   const el = event.composedPath()[0];
   if (!(el instanceof HTMLInputElement || el instanceof HTMLTextAreaElement)) return;
+  if (event.type === "input" && event.isTrusted && !runningGuard() && isSecret(el)) notify({ type: "login" });
   if (isSecret(el) && event.type === "change") notify({ type: "secret", value: el.value });
   if (event.type === "change" && event.isTrusted && page.filled?.el === el && page.filled.value === el.value) {
     page.filled = undefined;
@@ -6854,9 +7104,12 @@ function onInvalid(event: Event): void {
   else setTimeout(() => focusedElement() === el && notify({ type: "invalid", value }));
 }
 
-/** The tap tells of what the page asks of the browser itself. Cancelling the event keeps the print dialog shut. */
+/** The tap tells of a socket that has closed, and of what the page asks of the browser itself. Cancelling the event keeps the print dialog shut. */
 function onBrowserUse(event: Event): void {
   const [, what, value] = String((event as CustomEvent).detail).match(/^(\S*) ?(.*)$/s)!;
+  if (what === "hangup") {
+    return void (page.queue.some((entry) => entry.isMessage) && notify({ type: "lapsed", by: "page" }));
+  }
   if (Date.now() - page.personAt < 3_000 && !runningGuard()) return;
   if (what === "print") {
     event.preventDefault();
@@ -6896,10 +7149,13 @@ function onNavigate(event: Event): void {
   const { guard } = page;
   if (!guard || !event.cancelable || formData || destination.sameDocument || navigationType === "traverse") return;
   const [reloads, href] = [navigationType === "reload", destination.url];
+  const { labels, commits } = effectBehind(guard);
   const verdict = (!reloads || guard.wasPosted) &&
-    guardsVerdict(guard, { kind: reloads ? "resend" : "address", labels: [], url: documentUrl(), href });
+    guardsVerdict(guard, { kind: reloads ? "resend" : "address", labels, commits, url: documentUrl(), href });
   const send = (): void => reloads ? location.reload() : location.assign(href);
-  if (verdict) withhold(verdict, elementOf(guard.subject ?? 0), { send });
+  if (verdict) {
+    withhold(verdict, elementOf(guard.subject ?? 0), { send }, { route: routeOf({ method: "GET", url: href }) });
+  }
   // What waits would be lost with the document.
   if (verdict || (typeof downloadRequest !== "string" && queueBehind({ send, leaves: true }))) event.preventDefault();
 }
@@ -7088,7 +7344,7 @@ type IsHeld = (describe: () => unknown[] | undefined, answer: (goes: boolean) =>
 
 /** The start of a body as text, for the guard to read. */
 function newBodyReader(): (body: unknown) => string {
-  const { ArrayBuffer, FormData, String, TextDecoder, Uint8Array, URLSearchParams } = globalThis;
+  const { ArrayBuffer, Blob, FormData, String, TextDecoder, Uint8Array, URLSearchParams } = globalThis;
   return (body) => {
     if (body instanceof FormData) {
       const texts = [...body].slice(0, 300).map((
@@ -7096,7 +7352,9 @@ function newBodyReader(): (body: unknown) => string {
       ) => [key, typeof value === "string" ? value.slice(0, 2_000) : ""]);
       body = new URLSearchParams(texts);
     }
+    if (body instanceof Blob) return "(bytes)";
     if (body instanceof ArrayBuffer) body = new Uint8Array(body);
+    if (ArrayBuffer.isView(body)) body = new Uint8Array(body.buffer, body.byteOffset, body.byteLength);
     if (body instanceof Uint8Array) return new TextDecoder().decode(body.slice(0, 8_192));
     return typeof body === "string" || body instanceof URLSearchParams ? String(body).slice(0, 8_192) : "";
   };
@@ -7109,14 +7367,20 @@ function tapFetch(patch: Patch, isHeld: IsHeld, textOfBody: (body: unknown) => s
   const bodies = new WeakMap<object, string | undefined>();
   const bodyOf = ([input, init]: [object, RequestInit?]): string | undefined =>
     init?.body ? textOfBody(init.body) : bodies.get(input);
-  const noted = (request: Request, body?: string): Request => (bodies.set(request, body), request);
-  patch(globalThis, "Request", (run, _, args) => noted(run(...args), bodyOf(args as [object])));
-  patch(Request.prototype, "clone", (run, request) => noted(run(), bodies.get(request)));
+  // What a service worker only passes on was judged in its page.
+  const isPassedOn = (input: unknown): boolean =>
+    "clients" in globalThis && !globalThis.document && input instanceof Request && !bodies.has(input);
+  const noted = (request: Request, args: unknown[]): Request => {
+    if (!isPassedOn(args[0])) bodies.set(request, bodyOf(args as [object]));
+    return request;
+  };
+  patch(globalThis, "Request", (run, _, args) => noted(run(...args), args));
+  patch(Request.prototype, "clone", (run, request) => noted(run(), [request]));
   patch(globalThis, "fetch", (run, _, args) => {
     const [input, init] = args;
     const describe = (): unknown[] | undefined => {
       const given = input instanceof Request ? input : undefined;
-      if ((init?.signal ?? given?.signal)?.aborted) return undefined;
+      if ((init?.signal ?? given?.signal)?.aborted || isPassedOn(input)) return undefined;
       const url = new URL(given?.url ?? input, globalThis.document?.baseURI ?? location.href);
       return [true, init?.method ?? given?.method ?? "GET", url, bodyOf([input, init])];
     };
@@ -7165,6 +7429,57 @@ function tapXhr(patch: Patch, isHeld: IsHeld, textOfBody: (body: unknown) => str
   });
 }
 
+/** A held message is copied at `send`. A socket that has closed would take it without a word, so `onClose` is told. */
+function tapSocket(patch: Patch, isHeld: IsHeld, textOfBody: (body: unknown) => string, onClose: () => void): void {
+  const { ArrayBuffer, structuredClone } = globalThis;
+  patch(globalThis.WebSocket?.prototype, "send", (run, socket, args) => {
+    const describe = (): unknown[] | undefined =>
+      socket.readyState === 1 ? [true, "WS", socket.url, textOfBody(args[0])] : undefined;
+    if (!isHeld(describe, (goes) => goes && run(copy))) return run(...args);
+    const copy = args[0] instanceof ArrayBuffer || ArrayBuffer.isView(args[0]) ? structuredClone(args[0]) : args[0];
+    socket.addEventListener("close", onClose);
+  });
+}
+
+/**
+ * The same in a worker. It cannot ask the guard at once, so whatever may change something waits for the server's answer,
+ * and the rest behind that. A server that does not even acknowledge the question has gone: the tap is then taken out.
+ */
+function tapWorker(binding: string): void {
+  const scope = globalThis as unknown as Result, ask = scope[binding] as (json: string) => void;
+  // A worker that has not begun has no timers yet.
+  const { JSON: { stringify }, String } = globalThis;
+  const undo: (() => unknown)[] = [];
+  const waiting = new Map<number, { answer(goes: boolean): void; isHeard?: boolean }>();
+  let count = 0;
+  const settle = (id: number, goes?: boolean): void => {
+    const entry = waiting.get(id);
+    if (entry) entry.isHeard = true;
+    if (goes !== undefined && waiting.delete(id)) entry!.answer(goes);
+  };
+  Object.defineProperty(scope, binding, { value: settle, enumerable: false });
+  const isHeld: IsHeld = (describe, answer) => {
+    try {
+      const [canWait, method, url, body] = (describe() ?? []).map((part) => String(part ?? ""));
+      if (canWait !== "true" || !/^https?:/.test(url) || (/^(GET|HEAD)$/i.test(method) && !waiting.size)) return false;
+      const id = ++count;
+
+      setTimeout(() => {
+        if (waiting.get(id)?.isHeard ?? !waiting.has(id)) return;
+        undo.splice(0).forEach((revert) => revert());
+        settle(id, true);
+      }, 5_000);
+      ask(stringify([id, { method: method.toUpperCase(), url, body }]));
+      waiting.set(id, { answer });
+      return true;
+    } catch {
+      // The call itself is at fault, and fails in its own way.
+      return false;
+    }
+  };
+  for (const tap of [tapFetch, tapXhr]) tap(newPatcher(undo), isHeld, newBodyReader());
+}
+
 /** Tells the guard of printing, copying and permissions. `tell` is true if the guard has stopped it. */
 function tapBrowserUse(patch: Patch, tell: (what: string) => boolean, keepPrint: (print: () => void) => void): void {
   patch(globalThis, "print", (run) => tell("print") ? keepPrint(run) : run());
@@ -7191,7 +7506,7 @@ function tapBrowserUse(patch: Patch, tell: (what: string) => boolean, keepPrint:
 }
 
 /**
- * Makes each fetch, XHR and `form.submit()` ask the guard, through an event. It is set before any script of the page,
+ * Makes each fetch, XHR, socket message and `form.submit()` ask the guard, through an event. It is set before any script of the page,
  * as libraries keep their own reference to `fetch`. DevTools' own interception would not do: it sends what it holds
  * when the server dies, copies every upload, and blocks the page, and so the card, on a held form.
  */
@@ -7234,6 +7549,7 @@ function tapPage(captchaAddress: RegExp): void {
     (run, form) => void (isStopped(form, "meteordroid-submit", () => []) || run()),
   );
   const tell = (what: string): boolean => isStopped(window, "meteordroid-browser", () => [what]);
+  tapSocket(patch, isHeld, newBodyReader(), () => tell("hangup"));
   tapBrowserUse(patch, tell, (print) => waiting.set("print", () => print()));
   patch(Element.prototype, "attachShadow", (run, _, args) => {
     const root = run(...args);
@@ -7249,8 +7565,12 @@ function withHelpers(helpers: unknown[], call: string): string {
 }
 
 function tapSource(): string {
-  const helpers = [newPatcher, newBodyReader, tapFetch, tapXhr, tapBrowserUse];
+  const helpers = [newPatcher, newBodyReader, tapFetch, tapXhr, tapSocket, tapBrowserUse];
   return withHelpers(helpers, `(${tapPage})(${WORDING_AIDS.captcha})`);
+}
+
+function workerTapSource(binding: string): string {
+  return withHelpers([newPatcher, newBodyReader, tapFetch, tapXhr], `(${tapWorker})("${binding}")`);
 }
 
 /** V8 counts a write as a side effect, so a script that may only look stops at cookies and storage. */
@@ -7531,45 +7851,47 @@ const PAGE_TABLES = {
 const PAGE_FUNCTIONS = [
   ignore, head, cut, squeeze, escapeRegExp, nonEmpty, delay, atMost, attempt, parseBoolean, fold, plainWords,
   sensesFrom, termsOf, means, mentions, clausesOf, stakeOfVerb, stakesOfClause, gravest, stakeOfWords, isDismissal,
-  isCaptcha, wordsOfName, readRequest, stakeOfRequest, mayChange, inQuotes, weighContext, weighEvidence, verdictOf,
-  aliasProperties, newView, newPageState, shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll,
-  idOf, elementOf, boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes,
-  boxFor, boxOfId, boxesFor, controlAround, hasOwnWords, textOf, firstWhere, tally, countKeys, boxAt, nextFrame,
-  twoFrames, widenSpace, addText, isFaded, isShrunk, isParked, veilOf, layoutOf, shownValue, inDrawnOrder, nearScreen,
-  mayLeaveOut, visitChildren, visitLongList, visitNode, isLineNumber, isIllegible, takesClicks, visit, visitContent,
-  floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal,
-  isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, noteChange, noteStale,
-  onStateEvent, onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost, roleOf, isCardNumber,
-  secretByName, isSecret, isCredential, markSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf,
-  isDisabled, submittedForm, isField, fieldsIn, checkedState, editableText, valueOf, onListener, contextOf, isRowOf,
-  rowOf, identityOf, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, typedMarks,
-  loosely, typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore,
-  fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches, layerOf, isShutOut, bestOf, isRepeatedUnit,
-  scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors, walkRowsFor, locate,
-  nearMatches, cssPathOf, namesForElement, wordingOf, isInRegions, regionAround, findRegions, isCodeEditor, editorBox,
-  clipboardEvent, copyFromEditor, pointOut, linesOf, protect, tidy, codeMarkdown, listMarkdown, tableMarkdown,
-  linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf, renderMarkdown, countText, weigh,
-  namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing, leadsElsewhere, tellingNames, isSureFurniture,
-  furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse, findOpening, withoutArticle,
-  findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle, sourceText, drawsOnlySome, findGaps,
-  listControls, fallbackText, readSheet, findWall, describeDocument, domReady, attention, windowSize, isUndrawn,
-  readAlone, nameOfElement, activatedBy, fieldsOfForm, holdsSecret, submitsSecret, requestOfForm, choicesBeside,
-  contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl, settingOf, takesValue, labelsOfEffect,
-  effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, moverOf, isMoving, describeCover,
-  frameOrigin, approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt, liftPoint,
-  rectOf, originOfFrame, reveal, listDropPoint, placeOf, selectsText, gripOf, scrolls, visibleArea, findScroller,
-  scrollOnce, scrollThrough, hiddenInPane, findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion,
-  shownInstead, planChoice, planFill, enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption,
-  commitField, insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop, ownFileInput, planUpload,
-  hiddenFileInput, surroundingsOf, totalIn, fieldsAround, describeFields, factsOf, confirmationOf, controlKey,
-  diffLines, newControls, stateOfField, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked, rankOfNewLine,
-  isInAlert, changedLines, changedControls, topOfPage, changesSince, findChanges, finish, revealingAnimations, nextTask,
-  redraw, comeToRest, printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify, cancel,
-  guardsVerdict, withhold, queueBehind, answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission,
-  copySubmitEvent, guardPress, guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest,
-  untimed, kindOfRequest, onTappedRequest, tellTap, onFieldChange, onTextInput, onInvalid, onBrowserUse, printAfterAll,
-  onCopy, onNavigate, listen, noteHoverCursors, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState,
-  announce, concealOverlay, textOfView, maskSecrets, showSteps,
+  isCaptcha, wordsOfName, firstWhere, pairsIn, isMessage, unwrapMessage, isHeartbeat, mayCommit, isHarmlessRequest,
+  isHarmlessControl, routeOf, nameOfRequest, isolated, mayLast, readRequest, stakeOfRequest, mayChange, inQuotes,
+  weighContext, weighEvidence, verdictOf, firstWhere, aliasProperties, newView, newPageState, shadowOf, childrenOf,
+  slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, boxOf, hasArea, centreOf, reaches, isOnTop,
+  isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxOfId, boxesFor, controlAround, hasOwnWords, textOf,
+  tally, countKeys, boxAt, nextFrame, twoFrames, widenSpace, addText, isFaded, isShrunk, isParked, veilOf, layoutOf,
+  shownValue, inDrawnOrder, nearScreen, mayLeaveOut, visitChildren, visitLongList, visitNode, isLineNumber, isIllegible,
+  takesClicks, visit, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop,
+  findUndeclaredModal, findModal, isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot,
+  adoptClosedRoot, noteChange, noteStale, onStateEvent, onMutations, observeChanges, walkDocument, refreshView, look,
+  isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, labelsOf, spokenText,
+  nativeName, labelOf, placeholderOf, nameOf, isDisabled, submittedForm, isField, fieldsIn, checkedState, editableText,
+  valueOf, onListener, contextOf, isRowOf, rowOf, identityOf, driftOf, marksOf, itemOf, headingOver, twinItems,
+  usableControls, onScreenFirst, typedMarks, loosely, typesetPattern, wordTests, boxesWithText, passesText,
+  isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches,
+  layerOf, isShutOut, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover,
+  hiddenMatches, findAnchors, walkRowsFor, locate, nearMatches, cssPathOf, namesForElement, wordingOf, isInRegions,
+  regionAround, findRegions, isCodeEditor, editorBox, clipboardEvent, copyFromEditor, pointOut, linesOf, protect, tidy,
+  codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown,
+  markdownOf, renderMarkdown, countText, weigh, namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing,
+  leadsElsewhere, tellingNames, isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark,
+  findProse, findOpening, withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle,
+  sourceText, drawsOnlySome, findGaps, listControls, fallbackText, readSheet, findWall, describeDocument, domReady,
+  attention, windowSize, isUndrawn, readAlone, nameOfElement, activatedBy, fieldsOfForm, holdsSecret, submitsSecret,
+  requestOfForm, choicesBeside, tickedIn, isCommitting, contextAround, isEnterFree, liveLabels, speakersFor,
+  questionsOf, documentUrl, settingOf, takesValue, labelsOfEffect, effectOf, effectOfId, pointsOn, rangeOfWords,
+  pointsOnWords, standsIn, findPoint, moverOf, isMoving, describeCover, frameOrigin, approachTo, isStillAimed, takeAim,
+  aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt, liftPoint, rectOf, originOfFrame, reveal, listDropPoint,
+  placeOf, selectsText, gripOf, scrolls, visibleArea, findScroller, scrollOnce, scrollThrough, hiddenInPane,
+  findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead, planChoice, planFill,
+  enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, insertSecret, readBack, checkedOf,
+  describeFocus, prepare, acceptsDrop, ownFileInput, planUpload, hiddenFileInput, surroundingsOf, totalIn, fieldsAround,
+  describeFields, linesAround, thingOf, amountNear, factsOf, confirmationOf, controlKey, diffLines, newControls,
+  stateOfField, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines,
+  changedControls, topOfPage, changesSince, findChanges, finish, revealingAnimations, nextTask, redraw, comeToRest,
+  printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict,
+  withhold, queueBehind, answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission, copySubmitEvent,
+  guardPress, guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest, untimed,
+  kindOfRequest, onTappedRequest, onWorkerRequest, tellTap, onFieldChange, onTextInput, onInvalid, onBrowserUse,
+  printAfterAll, onCopy, onNavigate, listen, noteHoverCursors, arm, endOfAction, endPress, areasInUse, takeOver,
+  handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -7607,10 +7929,11 @@ export function pageLibrary(): string {
 //   approved   It has been let through. Its confirmation, such as "Really delete?", needs no second question.
 //
 //   any       → held       a step has a verdict and no approval; or the guard stops what a step has set off
-//   held      → allowed    the person presses Allow once or Trust this site
+//   held      → allowed    the person presses Allow once, Always allow, Allow all rows or Trust this site
 //   allowed   → held       the guard stops one more thing, which the card did not show
 //   allowed   → approved   the same step is repeated
 //   held      → approved   the same step is repeated with `confirm`, where the agent's word counts
+//   any       → approved   the step is of a kind that is always allowed, or in a run that is allowed for all rows
 //   approved  → as before  the page got no input after all, so the approval is not used up
 //   held, allowed → lapsed   the page changes or goes, or the person does the step by hand
 //   any       → idle       Don't allow, any other write, or a pause for another cause
@@ -7618,11 +7941,13 @@ export function pageLibrary(): string {
 // The invariants, which `test/decide_test.ts` checks over random sequences of events:
 //
 // 1. During a pause no step passes, and a CAPTCHA never does.
-// 2. A step with a verdict passes only by the person's answer to that very step, by the agent's word where that counts
-//    and the person has not refused, or as the confirmation of an approved step, which never covers money or a file.
-// 3. One answer lets one step through.
+// 2. A step with a verdict passes only by the person's answer to that very step; by their answer for its kind or its
+//    rows; by the agent's word, where that counts; or as the confirmation of an approved step. Only the first is good
+//    after a Don't allow, and only it and the agent's word cover money or a file.
+// 3. Allow once lets one step through.
 // 4. Whatever the guard has stopped is released or dropped, never both and never twice. It is released only with the
 //    approval of its step, or where the person themselves set it off.
+// 5. A pause that the person began keeps that cause until it ends.
 
 /** One input, as data. The gate, the card and the allowance are views of it, so it never holds a secret. */
 export interface Step {
@@ -7638,6 +7963,17 @@ export interface Step {
   detail?: string;
   effects: Effect[];
   input: GuardOrders["input"];
+}
+
+/** Where a step stands in a run with rows. */
+interface Turn {
+  /** A digest of the run's steps and rows. */
+  run: string;
+  step: number;
+  row: number;
+  /** How many rows are left, this one included, and what the card lists of them. */
+  left: number;
+  listed: string;
 }
 
 /** One try at a step, with all that is known of it. */
@@ -7661,6 +7997,7 @@ export interface Proposal {
   /** What its verb has to add to the result, if what was stopped is released by a later call. */
   finish?(call: Call): Promise<Result>;
   placeholder?: string;
+  turn?: Turn;
 }
 
 export type Hold = Proposal & { verdict: Verdict };
@@ -7678,6 +8015,8 @@ interface Approved {
   /** It has sent something, so it may be done already. */
   hasSent?: boolean;
   hasNavigated?: boolean;
+  /** It went by these lasting allowances, which are all that its confirmation has. */
+  allowances?: Allowance[];
   /** The stage to go back to, until the input is delivered. */
   unspent?: Stage;
 }
@@ -7687,11 +8026,14 @@ export type Pause =
   | { cause: "hold"; note?: string }
   | { cause: "stop" | "input" | "agent" | "captcha"; reason: string; message: string };
 
-/** On what grounds a step goes ahead: it needs no approval; the person's; the agent's word; that of the step before. */
-type Pass = "free" | "person" | "agent" | "earlier";
+/**
+ * On what grounds a step goes ahead: it needs no approval; the person's, for this step, for its kind or for all rows; the
+ * agent's word; that of the step before.
+ */
+type Pass = "free" | "person" | "always" | "rows" | "agent" | "earlier";
 
 /** The buttons of the card. */
-type Answer = "allow" | "refuse" | "resume" | "trust";
+type Answer = "allow" | "always" | "all" | "refuse" | "resume" | "trust";
 
 export interface Approval {
   stage: Stage;
@@ -7704,6 +8046,10 @@ export interface Approval {
   refused: Record<string, string>;
   /** The origins that they have trusted on a card. */
   trusted: string[];
+  /** The steps of the present run that they have allowed for all rows, each from that row on. */
+  forRows: Turn[];
+  /** They have acted in the page during this pause. */
+  hasActed?: boolean;
 }
 
 /** What the gate has found out about a step. */
@@ -7715,6 +8061,8 @@ interface Evidence {
   confirm: boolean;
   /** It is the confirmation of the approved step, or on the way to that. */
   continues: boolean;
+  /** The lasting allowances for its control, whatever their stakes. */
+  allowances?: Allowance[];
 }
 
 export type ApprovalEvent =
@@ -7727,8 +8075,10 @@ export type ApprovalEvent =
   | { type: "answer"; button?: Answer }
   /** The end of a tab, a browser or the server is a lapse too. */
   | { type: "lapse"; by: "page" | "person" }
-  /** A write begins; the page sends something; it navigates; the person acts in it. */
-  | { type: "write" | "sent" | "navigated" | "input" };
+  /** A write begins, perhaps as a part of a run with rows. */
+  | { type: "write"; turn?: Turn }
+  /** The page sends something; it navigates; the person acts in it. */
+  | { type: "sent" | "navigated" | "input" };
 
 export interface Decision {
   approval: Approval;
@@ -7744,7 +8094,7 @@ type Transition = Pick<Decision, "approval"> & Partial<Decision>;
 
 const IDLE: Stage = { is: "idle" };
 
-export const NO_APPROVAL: Approval = { stage: IDLE, refused: {}, trusted: [] };
+export const NO_APPROVAL: Approval = { stage: IDLE, refused: {}, trusted: [], forRows: [] };
 
 export function decide(approval: Approval, event: ApprovalEvent): Decision {
   const { release = [], ...next } = transition(approval, event);
@@ -7762,11 +8112,21 @@ function transition(approval: Approval, event: ApprovalEvent): Transition {
     case "stopped":
       return onStopped(approval, event.hold, event.isPersons);
     case "pause":
+      if (isPersonsPause(approval.pause)) return { approval };
       return { approval: pausedFor(approval, event.pause, event.pause.cause === "hold" ? stage : IDLE) };
     case "answer":
       return { approval: answered(approval, event.button) };
-    case "write":
-      return { approval: { ...approval, answer: undefined } };
+    case "write": {
+      const { run, row = 0 } = event.turn ?? {};
+      // No row is done twice on one answer.
+      const forRows = approval.forRows.filter((turn) => turn.run === run && turn.row <= row).map((turn) => ({
+        ...turn,
+        row,
+      }));
+      return { approval: { ...approval, answer: undefined, forRows } };
+    }
+    case "input":
+      return { approval: { ...approval, hasActed: true, stage: stage.is === "approved" ? IDLE : stage } };
     case "lapse": {
       const hold = waitingHold(stage);
       if (stage.is === "approved") return at({ ...stage, unspent: undefined });
@@ -7783,13 +8143,16 @@ function transition(approval: Approval, event: ApprovalEvent): Transition {
       return at({ ...stage, hasSent: true });
     case "navigated":
       return at({ ...stage, hasNavigated: true });
-    case "input":
-      return at(IDLE);
   }
 }
 
 function pausedFor(approval: Approval, pause: Pause, stage: Stage): Approval {
-  return { ...approval, stage, pause, answer: undefined };
+  return { ...approval, stage, pause, answer: undefined, hasActed: false };
+}
+
+/** Whether the person began it, and so only they may end it where their word alone counts. */
+function isPersonsPause(pause?: Pause): boolean {
+  return pause?.cause === "stop" || pause?.cause === "input";
 }
 
 function holding(approval: Approval, hold: Hold): Approval {
@@ -7799,7 +8162,7 @@ function holding(approval: Approval, hold: Hold): Approval {
 }
 
 /** The one place where a step is let through or held. */
-function onStep(approval: Approval, { proposal, mayBeHeld, confirm, continues }: Evidence): Transition {
+function onStep(approval: Approval, { proposal, mayBeHeld, confirm, continues, allowances }: Evidence): Transition {
   const { stage } = approval;
   const { id, step: { verb }, verdict } = proposal;
   const go = (pass: Pass, next: Stage, release?: Stopped[]): Transition => ({
@@ -7827,13 +8190,22 @@ function onStep(approval: Approval, { proposal, mayBeHeld, confirm, continues }:
 
   // It answers the question that the approved step has opened, or is on the way to that.
   const mayContinue = !isConfirmed && !/money|file/.test(stake ?? "") && !(verdict && wasRefused);
-  if (stage.is === "approved" && stage.stake && continues && mayContinue) {
-    if (worksControl || verb === "answer") return go("earlier", { is: "approved", stake: stage.stake, unspent: stage });
+  if (
+    stage.is === "approved" && stage.stake && continues && mayContinue &&
+    (!stage.allowances || mayLast(stake ?? "write"))
+  ) {
+    const next: Approved = { is: "approved", stake: stage.stake, allowances: stage.allowances, unspent: stage };
+    if (worksControl || verb === "answer") return go(stage.allowances ? "always" : "earlier", next);
     if (!verdict) return go("free", stage);
   }
 
-  // It is held.
+  // What the guard has stopped stays held. Else the person may have answered for this step's rows, or for its kind.
   if (repeated && canRelease(repeated)) return { approval: holding(approval, repeated) };
+  const approved: Approved = { is: "approved", stake: worksControl ? stake : undefined };
+  const isForRows = approval.forRows.some(({ run, step }) => run === proposal.turn?.run && step === proposal.turn.step);
+  if (isForRows && mayRepeat(proposal) && !(verdict && wasRefused)) return go("rows", approved);
+  const lasting = allowances?.filter((allowance) => allowance.stake === verdict?.stake && mayLast(allowance.stake));
+  if (lasting?.length && !wasRefused) return go("always", { ...approved, allowances: lasting });
   if (verdict) return { approval: holding(approval, { ...proposal, verdict }) };
 
   // Nothing is seen to be at stake. A step of the call that was held, such as a hover, leaves the hold standing.
@@ -7846,8 +8218,8 @@ function onStep(approval: Approval, { proposal, mayBeHeld, confirm, continues }:
 function onStopped(approval: Approval, hold: Hold, isPersons: boolean): Transition {
   const { stage, last, pause } = approval;
   // A dialog blocks the page, so when one is answered, the guard is still that of the step which opened it.
-  const pass = last?.id === hold.id && !pause ? last.pass : "free";
-  const isCovered = pass !== "free" && !(pass === "earlier" && hold.verdict.stake === "money");
+  const pass = last?.id === hold.id && hold.step.verb === "answer" && !pause ? last.pass : "free";
+  const isCovered = /person|agent/.test(pass) || (/earlier|rows/.test(pass) && hold.verdict.stake !== "money");
   if (isPersons || (isCovered && hold.verdict.stake !== "captcha")) return { approval, release: hold.stopped };
   if ((stage.is === "held" || stage.is === "allowed") && stage.hold.id === hold.id) {
     const verdict = firmestVerdict([stage.hold.verdict, hold.verdict])!;
@@ -7856,6 +8228,20 @@ function onStopped(approval: Approval, hold: Hold, isPersons: boolean): Transiti
     };
   }
   return { approval: pause ? approval : holding(approval, hold) };
+}
+
+/** The buttons that a held step's card has beside Resume. */
+function offersFor(hold: Hold): Answer[] {
+  const { verdict: { stake }, facts, place, turn } = hold;
+  const isOfKind = mayLast(stake) && !facts.hasSecret && isTrustable(hold) &&
+    Boolean(place?.marking || hold.step.verb === "press");
+  const wider: Answer[] = turn ? (mayRepeat(hold) && turn.left > 1 ? ["all"] : []) : isOfKind ? ["always"] : [];
+  return ["allow", ...wider, "refuse", ...isTrustable(hold) ? ["trust" as const] : []];
+}
+
+/** Whether one answer may stand for all the rows of a run. */
+function mayRepeat({ verdict, facts }: Proposal): boolean {
+  return !/money|billing|login|file|captcha/.test(verdict?.stake ?? "") && !(verdict && facts.hasSecret);
 }
 
 function answered(approval: Approval, button?: Answer): Approval {
@@ -7870,7 +8256,10 @@ function answered(approval: Approval, button?: Answer): Approval {
     return { ...resumed, stage: IDLE, answer: "refused", refused: { ...refused, [hold.refusalKey]: origin } };
   }
   const trusted = button === "trust" && isTrustable(hold) ? [...approval.trusted, origin] : approval.trusted;
-  return { ...resumed, stage: { is: "allowed", hold }, answer: "allowed", refused, trusted };
+  const forRows = button === "all" && offersFor(hold).includes("all")
+    ? [...approval.forRows, hold.turn!]
+    : approval.forRows;
+  return { ...resumed, stage: { is: "allowed", hold }, answer: "allowed", refused, trusted, forRows };
 }
 
 /** The step that is held or allowed, also while its input is on the way. */
@@ -7976,6 +8365,8 @@ interface Call {
   steps: string[];
   /** What stands in a flow for the secret that the present intent has typed. */
   placeholder?: string;
+  /** Where the present intent stands in a run with rows. */
+  turn?: Turn;
   /** The values of secret fields that it has come across. */
   secrets: Set<string>;
 }
@@ -8016,6 +8407,8 @@ interface NetworkEntry {
   /** The start of a failed one's answer. */
   body?: string;
   mocked?: boolean;
+  /** A socket's last messages, each after an arrow for its direction. */
+  messages?: string[];
   /** What the log gives only on request: the start of what was sent, and where to ask for the answer. */
   source?: { requestId: string; cdp: CDPSession; sent?: string };
 }
@@ -8094,6 +8487,10 @@ interface Tab {
   /** The number of its latest action, under which each document notes what was there before. */
   serial: number;
   requests: Map<string, OpenRequest>;
+  /** By request id. */
+  sockets: Map<string, NetworkEntry>;
+  /** The sessions of its workers, by the name of each one's binding. */
+  workers: Map<string, CDPSession>;
   /** How often each request signature was seen with no input to explain it. Twice makes it polling. */
   unprompted: Map<string, number>;
   consoleLog: { level: string; text: string }[];
@@ -8130,6 +8527,8 @@ interface Action {
   errors: string[];
   /** Its requests that may have changed something. */
   sent: NetworkEntry[];
+  /** Its step has sent a command over a socket, and nothing has come back. */
+  awaitsMessage?: boolean;
   pending?: string;
   /** Its last click was on words that are no control. */
   hitPlainText?: boolean;
@@ -8152,7 +8551,7 @@ interface Browser {
   /** Only for a browser that the server launched. */
   launched?: { profile: string; exited: Promise<number | null>; kill(): void };
   /** Other servers may be using it too. Only the first of them gets the tab that it starts with. */
-  shared?: { firstTab?: string; own(tabId: string): void };
+  shared?: { firstTab?: string; own(tabId: string): void; keepCookies(): void };
 }
 
 interface Download {
@@ -8181,11 +8580,17 @@ const session = {
   /** The secrets file by origin and name, as it was at that time of change. */
   vault: { changed: "", origins: new Map<string, Map<string, string>>(), problem: undefined as Failure | undefined },
 
-  // Journal and sites:
-  /** This run's journal, once it is open; null where there is none to be had. */
-  journal: undefined as { file: Deno.FsFile; bytes: number } | null | undefined,
+  // Journal:
+  /** This run's journal, once it is open, and how many entries could not be written since the last that could. */
+  journal: { path: "", bytes: 0, missed: 0 },
   /** The last steps, for the overlay. */
   recent: [] as string[],
+
+  // Limits and pauses:
+  /** In a browser that began with none: the person has typed into a secret field, or a secret of theirs was typed. */
+  hasLogin: false,
+  /** The kind of step that was just allowed for good, until it has shown what it sends. */
+  learning: undefined as Allowance | undefined,
 
   // Tabs and frames, Lifecycle:
   /** Written only by `advance`. */
@@ -8210,8 +8615,6 @@ const session = {
   downloads: new Map<string, Download>(),
   /** The agent's tabs in the person's Chrome that a lost connection has left behind. */
   orphans: [] as string[],
-  /** The persistent profile's cookies. Chrome writes them out only twice a minute, and a crash would lose the rest. */
-  cookies: undefined as Protocol.Network.Cookie[] | undefined,
 
   // Pipeline:
   /** Counts the steps that have come to the gate. */
@@ -8287,6 +8690,31 @@ function digest(...values: unknown[]): string {
   return hash("sha256", JSON.stringify(values));
 }
 
+/** Whether the browser holds a login of the person's. The defaults follow that. */
+function holdsLogin(): boolean {
+  return session.hasLogin || session.settings.mode !== "ephemeral";
+}
+
+function currentLevel(): Level {
+  return session.settings.ask ?? (holdsLogin() ? "changes" : "basic");
+}
+
+/** Whether only the person approves a step and ends a pause. */
+function humanConfirms(): boolean {
+  return (session.settings.confirm ?? (holdsLogin() ? "human" : "agent")) === "human";
+}
+
+function noteLogin(): void {
+  const [level, wasHuman] = [currentLevel(), humanConfirms()];
+  session.hasLogin = true;
+  if (level === currentLevel() && wasHuman === humanConfirms()) return;
+  session.news.warning.add(
+    `The browser now holds a login of the user's, so the gate's level is ${currentLevel()}${
+      humanConfirms() ? ", and only the human approves: confirm no longer counts" : ""
+    }.`,
+  );
+}
+
 // ═══ Secrets ═════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
 // What must reach no result, overlay, journal or flow: how it is known, remembered and taken out of a text.
@@ -8333,14 +8761,31 @@ export function redact(text: string, secrets: Iterable<string>): string {
   return text;
 }
 
+/** Whether a value looks drawn at random, as a slug, a date or a word does not. */
+function isRandom(value: string): boolean {
+  const runs = value.replace(/(?<=\b[\da-f]{4,8})-(?=[\da-f]{4,12}\b)/gi, "").match(/[a-z\d]{12,}/gi) ?? [];
+  const turns = (run: string, turn: RegExp): number => run.match(turn)?.length ?? 0;
+  return runs.some((run) => turns(run, /[a-z]\d|\d[a-z]/gi) > 1 || turns(run, /[a-z][A-Z]/g) > 3);
+}
+
+/** A long value under a name that suggests a credential: in an address; or also in a form, JSON or a logged object. */
+function tokenPattern(inData: boolean): RegExp {
+  const name = "[\\w.-]{0,40}?(?:token|code|session|sid|jwt|signature|sig|key|secret|auth|ticket)(?:[_-]?id)?";
+  const before = inData
+    ? `(?<![\\w.-])${name}(?:%5D|\\]|\\\\?["'])?(?:=|%3D|\\s{0,3}:\\s{0,3}\\\\?["']?)`
+    : `(?<=[?&#;]|%3F|%26)${name}(?:%5D|\\])?(?:=|%3D)`;
+  return new RegExp(`(${before})([\\w.~+/=%-]{16,})`, "gi");
+}
+
 /** Masks the values of the usual secret parameters in addresses and forms; `inData`, also in JSON and logged objects. */
 function maskTokens(text: string, inData = false): string {
   const names = "(?:access|id|refresh)[_-]?token|client[_-]?secret|api[_-]?key|password";
   const lead = inData ? "(?<![a-z])" : "(?<=[?&#;]|%3F|%26)";
-  const masked = text.replace(/(?<=:\/\/)[^\s/:@]+:[^\s/@]+(?=@)/g, "[redacted]").replace(
-    new RegExp(`${lead}(${names})((?:%5D|\\])?(?:=|%3D))[^\\s&#"'<>)]+`, "gi"),
-    "$1$2[redacted]",
-  );
+  const masked = text.replace(tokenPattern(inData), (all, name, value) => isRandom(value) ? `${name}[redacted]` : all)
+    .replace(/(?<=:\/\/)[^\s/:@]+:[^\s/@]+(?=@)/g, "[redacted]").replace(
+      new RegExp(`${lead}(${names})((?:%5D|\\])?(?:=|%3D))[^\\s&#"'<>)]+`, "gi"),
+      "$1$2[redacted]",
+    );
   if (!inData) return masked;
   return masked.replace(
     new RegExp(`((?:${names})\\\\?["']?\\s*:\\s*)(\\\\?"(?:[^"\\\\]|\\\\[^"])*(?:\\\\?")?|[^\\s,}]+)`, "gi"),
@@ -8389,7 +8834,10 @@ const PLACEHOLDER = /\{\{\s*secret:\s*([^{}]*?)\s*\}\}/gi;
 
 function parseVault(path: string): typeof session.vault.origins {
   const fix = 'Write it as {"https://example.com": {"password": "…"}}.';
-  const stored = readJsonFile(path, fix);
+  // A long number would be rounded, so it is taken as it is written.
+  const asWritten = (key: string, value: unknown, context?: { source?: string }): unknown =>
+    typeof value === "number" && key !== "version" ? context?.source : value;
+  const stored = readJsonFile(path, fix, asWritten);
   if (!isRecord(stored)) throw new Failure(`${path} is not an object of origins.`, fix);
   const origins: typeof session.vault.origins = new Map();
   for (const [n, [key, named]] of Object.entries(stored).entries()) {
@@ -8452,7 +8900,7 @@ function placeholderFor(value: string, origin: string | undefined, fieldName: st
 // ═══ Journal ═════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
 // One file for each run, and one JSON object a line. The first has `version`. Each of the others has `time` and `event`:
-// "call", "pass" (a held step was let through), "pause", "answer" or "full". Keys may be added, but none changed.
+// "call", "pass" (a held step was let through), "pause", "answer", "gap" or "full". Keys may be added, but none changed.
 
 const JOURNAL_VERSION = 1;
 
@@ -8460,8 +8908,9 @@ function journalDir(): string {
   return `${session.settings.dataDir}/journal`;
 }
 
-function openJournal(): NonNullable<typeof session.journal> {
-  const { dataDir, mode, ask } = session.settings;
+/** Begins this run's file, and removes old ones. */
+function openJournal(): void {
+  const { settings: { dataDir, mode }, journal } = session;
   [dataDir, journalDir()].forEach(makePrivateDir);
   for (const { name } of Deno.readDirSync(journalDir())) {
     const path = `${journalDir()}/${name}`;
@@ -8470,33 +8919,41 @@ function openJournal(): NonNullable<typeof session.journal> {
   }
   const started = new Date().toISOString();
   const path = `${journalDir()}/${started.replace(/[:.]/g, "-")}-${Deno.pid}.jsonl`;
-  const file = Deno.openSync(path, { append: true, createNew: true, mode: 0o600 });
-  const first = { version: JOURNAL_VERSION, meteordroid: VERSION, started, mode, ask, folder: attempt(Deno.cwd) };
-  return { file, bytes: file.writeSync(new TextEncoder().encode(`${JSON.stringify(first)}\n`)) };
+  const first = {
+    version: JOURNAL_VERSION,
+    meteordroid: VERSION,
+    started,
+    mode,
+    ask: currentLevel(),
+    folder: attempt(Deno.cwd),
+  };
+  replaceFile(path, `${JSON.stringify(first)}\n`);
+  journal.path = path;
 }
 
-/** Written at once, so that it survives a kill. It never fails a call. */
+/** Written at once, so that it survives a kill. It never fails a call: one that cannot be written is counted and said. */
 function writeJournal(event: string, entry: Result, call?: Call): void {
-  if (!session.settings?.keepsJournal || session.journal === null) return;
+  const { journal } = session;
+  if (!session.settings?.keepsJournal || journal.bytes > LIMITS.journalBytes) return;
+  const secrets = secretsOf(call), time = new Date().toISOString();
+  const clean = (key: string, value: unknown): unknown => {
+    if (typeof value !== "string") return value;
+    return cut(key === "url" ? publicAddress(value, call) : maskTokens(redact(value, secrets)), 300);
+  };
+  // The last write may have broken off in the middle of its line.
+  const gap = journal.missed ? `\n${JSON.stringify({ time, event: "gap", missed: journal.missed })}\n` : "";
+  const isFull = journal.bytes > LIMITS.journalBytes - 100_000;
+  const line = JSON.stringify(isFull ? { time, event: "full" } : { time, event, ...entry }, clean);
+  const bytes = new TextEncoder().encode(`${gap}${line}\n`);
   try {
-    const journal = session.journal ??= openJournal();
-    const secrets = secretsOf(call);
-    const clean = (key: string, value: unknown): unknown =>
-      typeof value !== "string"
-        ? value
-        : key === "url"
-        ? cut(publicAddress(value, call), 300)
-        : cut(maskTokens(redact(value, secrets)), 300);
-    const isFull = journal.bytes > LIMITS.journalBytes - 100_000;
-    const time = new Date().toISOString();
-    const line = JSON.stringify(isFull ? { time, event: "full" } : { time, event, ...entry }, clean);
-    journal.bytes += journal.file.writeSync(new TextEncoder().encode(`${line}\n`));
-    if (!isFull) return;
-    session.news.warning.add("This run's journal has reached 20 MB, and takes no more.");
-    session.journal = null;
+    if (!exists(journal.path)) openJournal();
+    Deno.writeFileSync(journal.path, bytes, { append: true });
+    Object.assign(journal, { bytes: isFull ? Infinity : journal.bytes + bytes.length, missed: 0 });
+    if (isFull) session.news.warning.add("This run's journal has reached 20 MB, and takes no more.");
   } catch (error) {
-    session.journal = null;
-    log(`the journal has stopped: ${messageOf(error)}`);
+    journal.missed++;
+    const cause = messageOf(error).replace(/ \(os error.*/s, "");
+    session.news.warning.add(`The journal cannot be written, so steps go unrecorded. Tell the user: ${cause}.`);
   }
 }
 
@@ -8528,20 +8985,115 @@ function checkSite(url: string, subject?: string): void {
   if (failure) throw failure;
 }
 
+// ─── Lasting allowances ───
+//
+// `allowed.json` is `{version, allowed: Allowance[]}`. It is read for each step, so that servers share it at once.
+
+const ALLOWED_VERSION = 1;
+
+function allowedPath(): string {
+  return join(session.settings.dataDir, "allowed.json");
+}
+
+function readAllowances(): Allowance[] {
+  const path = allowedPath(), fix = "Until it is corrected or removed, it allows nothing and is not written to.";
+  if (!exists(path)) return [];
+  const stored = readJsonFile(path, fix);
+  const { version, allowed } = isRecord(stored) ? stored : {} as Result;
+  if (Number(version) > ALLOWED_VERSION) {
+    throw new Failure(`${path} is from a newer MeteorDroid.`, "Update meteordroid.ts.");
+  }
+  if (version !== ALLOWED_VERSION || !Array.isArray(allowed)) {
+    throw new Failure(`${path} needs "version": ${ALLOWED_VERSION} and a list "allowed".`, fix);
+  }
+  const isTexts = (list: unknown): boolean => Array.isArray(list) && list.every((text) => typeof text === "string");
+  const faulty = allowed.findIndex((entry) =>
+    !isRecord(entry) || ![[entry.origin, entry.words, entry.stake], entry.fields, entry.requests].every(isTexts)
+  );
+  if (faulty < 0) return allowed;
+  throw new Failure(`Entry ${faulty + 1} of ${path} lacks its origin, words, stake, fields or requests.`, fix);
+}
+
+/** Changes the list under a lock, since several servers may do so at once. */
+function changeAllowances(change: (allowed: Allowance[]) => unknown): void {
+  makePrivateDir(session.settings.dataDir);
+  const lock = Deno.openSync(`${allowedPath()}.lock`, { create: true, write: true, mode: 0o600 });
+  try {
+    lock.lockSync(true);
+    const allowed = readAllowances();
+    change(allowed);
+    replaceFile(allowedPath(), `${JSON.stringify({ version: ALLOWED_VERSION, allowed }, null, 2)}\n`);
+  } finally {
+    lock.close();
+  }
+}
+
+/** What the file cannot give or take is said in the next result. */
+function orWarn<T>(use: () => T): T | undefined {
+  try {
+    return use();
+  } catch (error) {
+    session.news.warning.add(`Always allow does not work: ${messageOf(error)} ${(error as Failure).hint ?? ""}`.trim());
+  }
+}
+
+/** What makes a step's kind, besides its stake and its requests. */
+function kindOf(
+  { url, step: { verb, label }, facts: { control = "", fields = [] } }: Proposal,
+): Omit<Allowance, "stake" | "requests"> {
+  const words = verb === "press" ? `${label} ${control && "at "}${control}` : control;
+  return { origin: originOf(url), words: redact(squeeze(words), secretsOf()).replace(/\d+/g, "*"), fields };
+}
+
+function isSameControl(a: ReturnType<typeof kindOf>, b: ReturnType<typeof kindOf>): boolean {
+  return a.origin === b.origin && a.words === b.words && String(a.fields) === String(b.fields);
+}
+
+/** Adds routes to a kind of step. Only the person's own press may add the kind itself. */
+function keepAllowance(kind: Allowance, routes: string[], isPressed: boolean): void {
+  orWarn(() =>
+    changeAllowances((allowed) => {
+      const known = allowed.find((other) => isSameControl(other, kind) && other.stake === kind.stake);
+      if (known) known.requests = [...new Set([...known.requests, ...routes])];
+      else if (isPressed) allowed.push({ ...kind, requests: [...new Set(routes)] });
+    })
+  );
+}
+
+function describeAllowance({ words, stake, origin }: Allowance): string {
+  return `${words ? `"${words}"` : "A control with no name"} on ${origin}, which ${
+    STAKES[stake as Weighed]?.does ?? stake
+  }`;
+}
+
 // ─── The pause ───
 
 function currentRules(): Rules {
-  const { trustedOrigins, phrases, ask } = session.settings;
-  return { trustedOrigins: [...trustedOrigins, ...session.approval.trusted], phrases, ask };
+  const { trustedOrigins, phrases } = session.settings;
+  return { trustedOrigins: [...trustedOrigins, ...session.approval.trusted], phrases, ask: currentLevel() };
 }
 
 function announcePause(): void {
   session.pauseWatchers.forEach((watcher) => watcher());
 }
 
+/** A held step as one question that names the thing: "Delete Hemp rope, 30 m?" */
+function questionOf({ step: { verb, label }, facts: { control = "", thing, within, amount } }: Hold): string {
+  const deed = verb === "click" && control
+    ? control.replace(/[.…!?:\s]+$/, "")
+    : label.replace(/^Click $/, "Click the icon");
+  const [what, name] = [isolated(cut(deed, 100)), thing && !fold(deed).includes(fold(thing)) && isolated(thing)];
+  if (name && within?.[0] === "dialog" && /[?？]/.test(name)) return `${name} Answer: ${what}`;
+  if (amount && !deed.includes(amount) && within?.[0] !== "row") return `${what}, for ${isolated(amount)}?`;
+  if (!name) return `${what}?`;
+  // A verb alone takes the thing as its object, unless that says the verb again.
+  const isVerb = verb === "click" && !deed.includes(" ") && !fold(name).includes(fold(deed));
+  return isVerb ? `${what} ${name}?` : `${what}: ${name}?`;
+}
+
 /** What the card and the reason both say of a held step. */
 function factLines(
-  { step: data, url, facts: { control, within, amount, text }, place, stopped }: Hold,
+  { step: data, url, facts: { control, within, amount, text }, place, stopped, turn }: Hold,
 ): [string, string][] {
   const siteOf = (address: string): string => URL.parse(address)?.host || cut(address, 80);
   const outer = siteOf(session.tabs.get(place?.tabId ?? "")?.url ?? url);
@@ -8554,6 +9106,7 @@ function factLines(
     [{ row: "Row", dialog: "Asks", form: "In" }[within?.[0] ?? "dialog"], within?.[1] ?? question],
     ["Sends", firstFive(stopped.flatMap(({ request }) => request ?? []))?.join("\n")],
     [data.verb === "script" ? "Script" : "Text", text],
+    ["Rows", turn && turn.left > 1 ? turn.listed : undefined],
   ];
   return lines.flatMap(([name, value]) => value ? [[name!, value]] : []);
 }
@@ -8571,16 +9124,21 @@ function pauseMessage(approval: Approval): string {
 
 /** The same for the agent, with all that the card shows. */
 function pauseReason(approval = session.approval): string {
-  const { pause } = approval;
+  const { pause } = approval, hold = pausedAt(approval)!;
   if (pause?.cause !== "hold") return pause?.reason ?? "";
-  const facts = factLines(pausedAt(approval)!).map(([name, value]) => `${name}: ${cut(value, LIMITS.resultChars)}`);
-  return [pause.note ?? [], pauseMessage(approval), facts.join("; ")].flat().join(" ");
+  const facts = factLines(hold).map(([name, value]) => `${name}: ${cut(value, LIMITS.resultChars)}`);
+  return [pause.note ?? [], questionOf(hold), pauseMessage(approval), facts.join("; ")].flat().join(" ");
+}
+
+/** Whether the person has no window with the card in it. */
+function isWindowless(): boolean {
+  return session.settings.headless && launchesBrowser(session.settings);
 }
 
 function cardOf(approval: Approval): Card {
   const { stage, pause } = approval;
   const clean = (text: string): string => redact(text, secretsOf()).toWellFormed();
-  const note = pause?.cause === "hold" && pause.note ? clean(pause.note) : undefined;
+  const note = pause?.cause === "hold" && pause.note ? clean(isolated(pause.note)) : undefined;
   const card = { heading: "Your turn", message: clean(pauseMessage(approval)), note, facts: [], offers: [] };
   if (stage.is === "lapsed") {
     const since = stage.by === "person" ? "You have taken this step over" : "The page has changed since";
@@ -8590,38 +9148,45 @@ function cardOf(approval: Approval): Card {
   return !hold ? card : {
     ...card,
     heading: "Allow this step?",
-    facts: factLines(hold).map(([name, value]) => [name, clean(value)]),
-    offers: ["allow", "refuse", ...isTrustable(hold) ? ["trust"] : []],
+    question: clean(questionOf(hold)),
+    facts: factLines(hold).map(([name, value]) => [name, clean(isolated(value))]),
+    offers: offersFor(hold),
+    rows: hold.turn?.left,
   };
 }
 
-/** A call of the page library as source text, and the type of its answer. */
-type PageCall<R> = string & { answer?: R };
-
-function pauseHint(): string {
+/** What the agent is to do about a pause. `hasForm`: the host can put a question to the person. */
+function pauseHint(hasForm: boolean): string {
   const { approval } = session;
-  const hold = offeredHold(approval);
-  const wait = "wait with browser_status {wait_ms}";
-  const mayConfirm = !session.settings.humanConfirms && !(hold && isRefused(approval, hold));
+  const hold = offeredHold(approval), wait = "wait with browser_status {wait_ms}";
+  const wasRefused = hold && isRefused(approval, hold), mayConfirm = !humanConfirms() && !wasRefused;
   const inChat = mayConfirm ? " If they approve in chat: browser_resume, then repeat it with confirm:true." : "";
+  const trusting = "MINI_COMET_TRUSTED_ORIGINS";
+  if (humanConfirms() && isWindowless()) {
+    return hasForm
+      ? "There is no window, so browser_resume asks the user in the host."
+      : "Only the user may approve, and they have no window: browser_resume goes on without the step. Tell them that " +
+        `MINI_COMET_CONFIRM=agent, or this site in ${trusting}, would let it through.`;
+  }
   if ([...session.tabs.values()].some((tab) => tab.dialog)) {
     return `Ask the user. A dialog blocks the page, so they answer that dialog themselves in the browser; ${wait}.${inChat}`;
   }
   if (!hold) {
+    const mayResume = !humanConfirms() || !isPersonsPause(approval.pause);
     return `Tell the user, then ${wait}. They press Resume in the browser${
-      mayConfirm ? ", or ask you to call browser_resume" : ""
+      mayResume ? ", or ask you to call browser_resume" : ""
     }.`;
   }
-  const before = isRefused(approval, hold)
-    ? "The user has refused this step before, and only they can lift that. "
-    : "";
-  const unsent = hold.stopped.some(({ request }) => request)
-    ? "The request has not been sent, whatever the page shows. "
-    : "";
-  const buttons = session.holds > 1
-    ? ""
-    : " They may do it themselves, or press Allow once for you to repeat the step.";
-  return `${before}${unsent}Ask the user, then ${wait}.${buttons}${inChat}`;
+  const isOwnSite = isTrustable(hold) &&
+    /^https?:\/\/(127\.[\d.]+|\[::1\]|([\w.-]+\.)?localhost)(:\d+)?$/.test(originOf(hold.url));
+  return [
+    wasRefused && "The user has refused this step before, and only they can lift that.",
+    hold.stopped.some(({ request }) => request) && "The request has not been sent, whatever the page shows.",
+    `Ask the user, then ${wait}.`,
+    session.holds < 2 && "They may do it themselves, or press Allow once for you to repeat the step.",
+    inChat.trim(),
+    isOwnSite && `Their own app can go into ${trusting}.`,
+  ].filter(Boolean).join(" ");
 }
 
 /** What is known of a local file without handing it to the page. Links are resolved. */
@@ -8769,6 +9334,9 @@ function forget(world: World): void {
   if (isCurrent(world)) world.tab.worlds.delete(world.frameId);
 }
 
+/** A call of the page library as source text, and the type of its answer. */
+type PageCall<R> = string & { answer?: R };
+
 function libraryCall<A extends unknown[], R>(fn: (...args: A) => R, ...args: A): PageCall<R> {
   return `${LIBRARY}.${fn.name}(${args.map((arg) => JSON.stringify(arg) ?? "undefined")})`;
 }
@@ -8854,6 +9422,8 @@ interface Frame {
   origin?: string;
   /** Its view is from an earlier look. */
   reused?: boolean;
+  /** A secret stands in one of its fields. */
+  hasSecret?: boolean;
   parent?: Frame;
   children: Frame[];
   /** The parent's number for the frame element. */
@@ -8885,7 +9455,7 @@ async function openClosedRoots(call: Call, world: World): Promise<boolean> {
 
 /** Whether a document is a credential file that a link or a script, and not the gate, has opened. */
 function isOffLimits(url: string): boolean {
-  return addressEffects(url).some((file) => judge(file, session.settings) && !session.openedFiles.has(file.labels[1]));
+  return addressEffects(url).some((file) => judge(file, currentRules()) && !session.openedFiles.has(file.labels[1]));
 }
 
 const SILENT_FRAME = "A frame is too busy to answer, and was left out.";
@@ -8913,6 +9483,7 @@ async function framesFrom(call: Call, frame: Frame, seen: Look, purpose: Purpose
   frame.url = seen.url;
   frame.origin = seen.origin;
   frame.reused = seen.reused;
+  frame.hasSecret = seen.secrets.some(Boolean);
   seen.secrets.filter(Boolean).forEach((secret) =>
     isHunted(secret) ? rememberSecret(secret) : call.secrets.add(secret)
   );
@@ -9074,10 +9645,12 @@ function advance(event: ApprovalEvent, except?: Call): Decision {
       );
     }
   }
+  if (after.pause || !/allowed|approved/.test(after.stage.is)) session.learning = undefined;
   if (was?.place !== is?.place) moveMark(was?.place, is?.place);
   if (after.pause && after.pause !== before.pause) beginPause(after.pause, except);
   if (before.pause && !after.pause && event.type === "answer") {
-    const answer = event.button === "trust" ? "trusted the site" : after.answer ?? "resumed";
+    const wider: Result = { trust: "trusted the site", always: "always allowed", all: "allowed for all rows" };
+    const answer = (is && wider[event.button ?? ""]) ?? after.answer ?? "resumed";
     writeJournal("answer", { by: event.button ? "person" : "agent", answer });
   }
   if (before.pause !== after.pause || (after.pause && before.stage !== after.stage)) {
@@ -9109,7 +9682,28 @@ function beginPause(pause: Pause, except?: Call): void {
 }
 
 function pauseByPerson(reason: string, message: string): void {
-  if (!session.approval.pause) advance({ type: "pause", pause: { cause: "stop", reason, message } });
+  advance({ type: "pause", pause: { cause: "stop", reason, message } });
+}
+
+/** The person has pressed a button of the card. */
+function onAnswer(tab: Tab, button: Answer): void {
+  const hold = offeredHold(session.approval);
+  // Whatever they did in the page before, a retry of what they have refused is not theirs.
+  if (button === "refuse") tab.isInTheirHands = false;
+  advance({ type: "answer", button });
+  if (button !== "always" || !hold || !offersFor(hold).includes(button)) return;
+  session.learning = { ...kindOf(hold), stake: hold.verdict.stake, requests: [] };
+  keepAllowance(session.learning, hold.stopped.flatMap(({ route }) => route ?? []), true);
+}
+
+/** A step that was held by its words shows only afterwards what it sends, which is a part of its kind. */
+function onPassed(tab: Tab, route: string, allowance?: Allowance): void {
+  const { label, url } = tab.lastStep?.step ?? {};
+  if (allowance) {
+    writeJournal("pass", { by: "always", step: label, url, allowance: describeAllowance(allowance) }, tab.action?.call);
+  } else if (session.learning && /person|earlier/.test(session.approval.last?.pass ?? "")) {
+    keepAllowance(session.learning, [route], false);
+  }
 }
 
 /** Ends a hold whose control or requests are in this tab; with `frameId`, in that document. */
@@ -9197,6 +9791,14 @@ function onPrint(tab: Tab): void {
   );
 }
 
+/** A ticket is a binding's name and the number of a request. Without `goes`, this only says that it was heard. */
+function answerWorker({ workers }: Tab, ticket: string, goes?: boolean): void {
+  const [binding, id] = ticket.split(" ");
+  workers.get(binding)?.send("Runtime.evaluate", { expression: `${binding}(${id}, ${goes})`, silent: true }).catch(
+    ignore,
+  );
+}
+
 function onNotice(tab: Tab, notice: Notice): void {
   switch (notice.type) {
     case "stop":
@@ -9225,10 +9827,14 @@ function onNotice(tab: Tab, notice: Notice): void {
       return void tab.action?.errors.push(notice.value);
     case "download":
       return expect(tab, "download");
+    case "login":
+      return noteLogin();
+    case "passed":
+      return onPassed(tab, notice.route, notice.allowance);
+    case "worker":
+      return answerWorker(tab, notice.ticket, notice.goes);
     default:
-      // Whatever they did in the page before, a retry of what they have refused is not theirs.
-      if (notice.type === "refuse") tab.isInTheirHands = false;
-      advance({ type: "answer", button: notice.type });
+      return onAnswer(tab, notice.type);
   }
 }
 
@@ -9445,6 +10051,68 @@ function followNetwork(tab: Tab, cdp: CDPSession): void {
   });
 }
 
+function onMessageSent(tab: Tab, { url }: NetworkEntry, body: string): void {
+  const { action, unprompted } = tab, request = { method: "WS", url, body: head(body, LIMITS.bodyChars) };
+  if (!mayChange(request)) return;
+  if (!action || action.loadsPage) return void tally(unprompted, kindOfRequest(request));
+  if (unprompted.get(kindOfRequest(request))! >= 2) return;
+  action.sent.push({ method: "WS", url: nameOfRequest(request).slice(3), type: "WebSocket" });
+  action.awaitsMessage = tab.lastStep?.step.effects.some(({ commits, kind }) => commits || kind === "enter");
+  action.activity++;
+  advance({ type: "sent" });
+}
+
+function followSockets(tab: Tab, cdp: CDPSession): void {
+  cdp.on("Network.webSocketCreated", ({ requestId, url }) => {
+    const entry = { method: "GET", url: excerpt(url, LIMITS.logChars), type: "WebSocket", messages: [] };
+    tab.sockets.set(requestId, entry);
+    if (!offSite(tab.url)) remember(tab.networkLog, entry);
+  });
+  cdp.on("Network.webSocketHandshakeResponseReceived", ({ requestId, response: { status } }) => {
+    Object.assign(tab.sockets.get(requestId) ?? {}, { status });
+  });
+  cdp.on("Network.webSocketFrameError", ({ requestId, errorMessage: error }) => {
+    Object.assign(tab.sockets.get(requestId) ?? {}, { error });
+  });
+  cdp.on("Network.webSocketClosed", ({ requestId }) => tab.sockets.delete(requestId));
+  for (const [event, arrow] of [["Sent", "→"], ["Received", "←"]] as const) {
+    cdp.on(`Network.webSocketFrame${event}`, ({ requestId, response: { opcode, payloadData } }) => {
+      const entry = tab.sockets.get(requestId);
+      const body = opcode === 1 ? payloadData : decodeText(Uint8Array.fromBase64(payloadData.slice(0, 400)));
+      if (!entry || isHeartbeat({ method: "WS", url: entry.url, body: head(body, 300) })) return;
+      const shown = opcode === 1 ? excerpt(body, 1_000) : `(${Math.floor(payloadData.length * 0.75)} bytes)`;
+      if (entry.messages!.push(`${arrow} ${shown}`) > LIMITS.socketMessages) entry.messages!.shift();
+      if (event === "Sent") return onMessageSent(tab, entry, body);
+      if (tab.action?.awaitsMessage) Object.assign(tab.action, { awaitsMessage: false }).wake();
+    });
+  }
+}
+
+/** Puts the tap into a worker, and has the top page's guard judge what it asks. */
+function followWorker(tab: Tab, cdp: CDPSession, isService: boolean): void {
+  // A service worker has one tap for each tab that it serves.
+  const name = `meteordroid${crypto.randomUUID().slice(0, 8)}`;
+  tab.workers.set(name, cdp);
+  cdp.on("Runtime.bindingCalled", async ({ name: called, payload }) => {
+    const [id, request] = (called === name && attempt(() => JSON.parse(payload))) || [];
+    if (!Number.isInteger(id)) return;
+    const ticket = `${name} ${id}`;
+    answerWorker(tab, ticket);
+    // It also works for the person's own tabs, so only what it sends during an action is taken for the agent's.
+    if (!tab.action && (isService || tab.isInTheirHands) && !waitingHold(session.approval.stage)) {
+      return answerWorker(tab, ticket, true);
+    }
+    if (tab.action) tab.action.activity++;
+    const asking = evaluateIn(worldOf(tab), libraryCall(onWorkerRequest, ticket, request, isService));
+    await asking.catch(() => answerWorker(tab, ticket, true));
+  });
+  // None of these is answered before the worker runs.
+  cdp.send("Runtime.enable").catch(ignore);
+  cdp.send("Runtime.addBinding", { name }).catch(ignore);
+  cdp.send("Runtime.evaluate", { expression: workerTapSource(name), silent: true }).catch(ignore);
+  if (tab.emulation.network) applyNetwork(tab, cdp).catch(ignore);
+}
+
 function describeLogged({ value, description, preview, subtype, type }: Protocol.Runtime.RemoteObject): string {
   if (subtype === "error") return withFrames(description ?? "", 5);
   if (!preview || subtype === "node") {
@@ -9511,6 +10179,7 @@ function followDialogs(tab: Tab): void {
     if (!tab.dialog) return;
     tab.dialog = undefined;
     tab.isInTheirHands = true;
+    advance({ type: "input" });
     endInPages(tab);
     if (waitingHold(session.approval.stage)?.step.verb === "answer") advance({ type: "lapse", by: "person" });
   });
@@ -9586,8 +10255,18 @@ function applySize({ cdp, emulation: { device, size } }: Tab, taller?: Emulation
     : cdp.send("Emulation.clearDeviceMetricsOverride");
 }
 
+function applyNetwork({ emulation: { network } }: Tab, cdp: CDPSession): Promise<unknown> {
+  const speed = network === "slow" ? 50_000 : -1;
+  const conditions = { offline: network === "offline", latency: network === "slow" ? 400 : 0 };
+  return cdp.send("Network.emulateNetworkConditions", {
+    ...conditions,
+    downloadThroughput: speed,
+    uploadThroughput: speed,
+  });
+}
+
 async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
-  const { device, color_scheme = "", locale, timezone = "", location: place, network } = tab.emulation;
+  const { device, color_scheme = "", locale, timezone = "", location: place } = tab.emulation;
   const platform = device && DEVICES[device][3];
   // A new frame is about to run, so nothing is waited for before its overrides are sent.
   const { userAgent: own, product } = tab.version ??= await cdp.connection()!.send("Browser.getVersion");
@@ -9608,7 +10287,7 @@ async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
   const refused = (name: string, value?: string) => (): unknown =>
     value && cdp === tab.cdp &&
     tab.action?.call.report.hints.add(`The ${name} was not set, as another tab of this site has its own.`);
-  const speed = network === "slow" ? 50_000 : -1;
+
   const [source, identifier] = [`(${pretendLocation})(${JSON.stringify(place) ?? ""})`, tab.pretences.get(cdp)];
   if (identifier) cdp.send("Page.removeScriptToEvaluateOnNewDocument", { identifier }).catch(ignore);
   for (const each of tab.pretences.keys()) if (each === cdp || each.detached) tab.pretences.delete(each);
@@ -9631,12 +10310,11 @@ async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
     }),
     cdp.send("Emulation.setLocaleOverride", { locale }).catch(refused("locale", locale)),
     cdp.send("Emulation.setTimezoneOverride", { timezoneId: timezone }).catch(refused("timezone", timezone)),
-    cdp.send("Network.emulateNetworkConditions", {
-      offline: network === "offline",
-      latency: network === "slow" ? 400 : 0,
-      downloadThroughput: speed,
-      uploadThroughput: speed,
-    }),
+    applyNetwork(tab, cdp),
+    // What is set on a page misses its service worker.
+    ...[...cdp === tab.cdp ? tab.workers.values() : []].map((worker) =>
+      atMost(500, applyNetwork(tab, worker)).catch(ignore)
+    ),
   ]);
 }
 
@@ -9652,19 +10330,25 @@ function instrument(tab: Tab, cdp: CDPSession): Promise<unknown> {
       tab.sessions.set(targetId, child);
       children.push(instrument(tab, child).catch(ignore));
     }
+    const isWorker = isDriven && /^(service_)?worker$/.test(type);
+    if (isWorker) followWorker(tab, child, type === "service_worker");
     // A service worker whose session ends before this is answered never starts.
     child.send("Runtime.runIfWaitingForDebugger").catch(ignore)
-      .then(() => type === "iframe" ? undefined : cdp.send("Target.detachFromTarget", { sessionId })).catch(ignore);
+      .then(() => type === "iframe" || isWorker ? undefined : cdp.send("Target.detachFromTarget", { sessionId })).catch(
+        ignore,
+      );
   });
   cdp.on("Target.detachedFromTarget", () => {
-    for (const [frameId, child] of tab.sessions) if (child.detached) tab.sessions.delete(frameId);
+    for (const children of [tab.sessions, tab.workers]) {
+      for (const [key, child] of children) if (child.detached) children.delete(key);
+    }
   });
   const attaching = { autoAttach: true, waitForDebuggerOnStart: isDriven, flatten: true };
   const findsFrames = cdp.send("Target.setAutoAttach", attaching).then(() =>
     atMost(500, Promise.all(children.splice(0)))
   );
   if (!isDriven) return findsFrames;
-  [followNavigation, followNetwork, followConsole, followMocks].forEach((follow) => follow(tab, cdp));
+  [followNavigation, followNetwork, followSockets, followConsole, followMocks].forEach((follow) => follow(tab, cdp));
   cdp.on(
     "Runtime.bindingCalled",
     ({ name, payload }) => name === "meteordroidNotify" && onNotice(tab, JSON.parse(payload)),
@@ -9715,6 +10399,8 @@ async function attach({ connection }: Browser, id: string, owner: Tab["owner"], 
     owed: { key: 0, pointer: 0, at: 0 },
     serial: 0,
     requests: new Map(),
+    sockets: new Map(),
+    workers: new Map(),
     unprompted: new Map(),
     consoleLog: [],
     networkLog: [],
@@ -9758,7 +10444,7 @@ function onTabGone(id: string): void {
       ? "The person closed the agent's tab."
       : "The agent's tab was closed.";
   }
-  if (byPerson && session.settings.humanConfirms) {
+  if (byPerson && humanConfirms()) {
     pauseByPerson("The person closed the agent's tab.", "You closed the agent's tab, which stopped it.");
   }
   interrupt(tab);
@@ -9856,6 +10542,8 @@ async function onNewPage(browser: Browser, info: Protocol.Target.TargetInfo): Pr
   const { targetId, type, subtype, openerId } = info;
   const opener = session.tabs.get(openerId!) ??
     [...session.tabs.values()].find((tab) => !openerId && tab.action?.expected.has("popup"));
+  // What the person types into a tab of their own cannot be seen, and may be a login.
+  if (/^chrome:\/\/new-?tab/.test(info.url) && !opener) noteLogin();
   if (type !== "page" || subtype || !opener || (opener.owner === "borrowed" && !opener.action)) return;
   if (opener.owner === "reader") return void await browser.connection.send("Target.closeTarget", { targetId });
   const front = opener.action?.front;
@@ -10038,14 +10726,16 @@ const DISABLED_FEATURES = [
 ];
 
 /**
- * A profile that is thrown away need remember nothing. Chrome then makes no offer to save a password or an address over
- * the page, and spends less processor time on each form and visit.
+ * A profile saves no password, address or card. They would be under Chromium's public key, and its offers cover the page.
+ * One that is thrown away needs no history either.
  */
-const EPHEMERAL_PREFERENCES = {
-  autofill: { profile_enabled: false, credit_card_enabled: false },
-  credentials_enable_service: false,
-  history: { saving_disabled: true },
-};
+function preferencesFor({ mode }: Settings): Record<string, boolean | Record<string, boolean>> {
+  return {
+    autofill: { profile_enabled: false, credit_card_enabled: false },
+    credentials_enable_service: false,
+    ...mode === "ephemeral" && { history: { saving_disabled: true } },
+  };
+}
 
 const TEMP_PREFIX = "meteordroid-profile-";
 
@@ -10293,7 +10983,7 @@ async function launch(
     chromePath,
     chromeFlags,
     userDataDir: profile,
-    prefs: settings.mode === "ephemeral" ? EPHEMERAL_PREFERENCES : {},
+    prefs: preferencesFor(settings),
     ignoreDefaultFlags: true,
     handleSIGINT: false,
   });
@@ -10330,7 +11020,7 @@ async function cleanUpAfter(
   { profile, exited, kill }: Launched,
   { mode }: Settings,
 ): Promise<void> {
-  if (await atMost(4_000, exited) === 0) session.cookies = undefined;
+  await atMost(4_000, exited);
   kill();
   await atMost(1_000, exited);
   if (mode !== "persistent") await removeProfile(profile);
@@ -10368,15 +11058,43 @@ function firstTabIn(list: () => Promise<{ targetId: string }[]>): Promise<string
   return poll(5_000, 10, async () => (await list())[0]?.targetId);
 }
 
+/** A question of the keeper's own to Chrome. */
+type Ask = (method: string, params?: Result) => Promise<Result>;
+
+/**
+ * Chrome writes its cookies out only twice a minute, so a crash would lose a new login and bring back one that was left.
+ * The keeper, which all servers share, notes them as they are, leaves them in a file after a crash, and puts them back once.
+ */
+function cookieKeeper({ profileDir }: Settings, ask: Ask): { restore(): Promise<void>; note(): void; leave(): void } {
+  const path = `${profileDir}/meteordroid-cookies.json`;
+  let cookies: Protocol.Network.Cookie[] | undefined;
+  return {
+    async restore() {
+      cookies = attempt(() => JSON.parse(Deno.readTextFileSync(path)));
+      attempt(() => Deno.removeSync(path));
+      if (!cookies) return;
+      await ask("Storage.clearCookies");
+      await ask("Storage.setCookies", {
+        cookies: cookies.map((one) => one.session ? { ...one, expires: undefined } : one),
+      });
+    },
+    note: () => ask("Storage.getCookies").then((answer) => cookies = answer.cookies as typeof cookies ?? cookies),
+    leave: () => cookies && attempt(() => replaceFile(path, JSON.stringify(cookies))),
+  };
+}
+
 /** Passes messages between Chrome and its guests by their sessions. Ids need no change, as each session has its own. */
-function relay(pipe: ConnectionTransport, onEmpty: () => void): (transport: ConnectionTransport) => Promise<void> {
+function relay(
+  pipe: ConnectionTransport,
+  on: { empty(): void; action(): void },
+): { ask: Ask; admit(transport: ConnectionTransport): Promise<void> } {
   const [guests, bySession, replies] = [
     new Set<Guest>(),
     new Map<string, Guest>(),
     new Map<number, (result: Result) => void>(),
   ];
   let [count, admitted] = [0, 0];
-  const ask = (method: string, params?: Result): Promise<Result> =>
+  const ask: Ask = (method, params) =>
     new Promise((resolve) => (replies.set(++count, resolve), pipe.send(JSON.stringify({ id: count, method, params }))));
   pipe.onmessage = (message) => {
     const [tail, sessionId] = message.slice(-80).match(/,"sessionId":"(\w+)"\}$/) ?? [];
@@ -10397,14 +11115,14 @@ function relay(pipe: ConnectionTransport, onEmpty: () => void): (transport: Conn
     );
   const leave = async (guest: Guest): Promise<void> => {
     if (!guests.delete(guest)) return;
-    if (!guests.size) return onEmpty();
+    if (!guests.size) return on.empty();
     await Promise.all([...guest.tabs].map((targetId) => ask("Target.closeTarget", { targetId })));
     await ask("Target.detachFromTarget", { sessionId: guest.sessionId });
     for (const [sessionId, owner] of bySession) if (owner === guest) bySession.delete(sessionId);
     guest.transport.send('{"exited":0}');
     guest.transport.close();
   };
-  return async (transport) => {
+  const admit = async (transport: ConnectionTransport): Promise<void> => {
     const guest: Guest = { transport, sessionId: "", tabs: new Set() };
     const isFirst = !admitted++;
     // Found before anyone else is let in, whose own tab it could be taken for.
@@ -10415,19 +11133,32 @@ function relay(pipe: ConnectionTransport, onEmpty: () => void): (transport: Conn
       const message = attempt(() => JSON.parse(text)) ?? {};
       if (message.method === "Browser.close") leave(guest);
       else if (message.own) guest.tabs.add(message.own);
+      else if (message.acted) on.action();
       else pipe.send(JSON.stringify({ ...message, sessionId: message.sessionId ?? guest.sessionId }));
     };
     guest.sessionId = String((await ask("Target.attachToBrowserTarget")).sessionId);
     bySession.set(guest.sessionId, guest);
     transport.send(JSON.stringify({ firstTab: await finding.then((id) => isFirst ? id : undefined) }));
   };
+  return { ask, admit };
+}
+
+async function dialKeeper(settings: Settings): Promise<{ link: KeeperLink; socket: Socket } | undefined> {
+  const link: KeeperLink | undefined = attempt(() => JSON.parse(Deno.readTextFileSync(linkPath(settings))));
+  const socket = link && await dial(link.address);
+  return socket && { link, socket };
 }
 
 /** The keeper's life. It waits its turn on the profile's lock, and tells the server that started it only of a failure. */
 async function keepProfile(settings: Settings): Promise<void> {
   const { createServer } = await import("node:net");
   const lock = Deno.openSync(`${settings.profileDir}/meteordroid.lock`, { create: true, write: true });
-  await lock.lock(true);
+  const locked = lock.lock(true).then(() => true);
+  while (!await atMost(100, locked)) {
+    // Another server's keeper was first.
+    const other = await dialKeeper(settings);
+    if (other) return void other.socket.destroy();
+  }
   const { launched, transport: pipe } = await launch(settings);
   const key = crypto.randomUUID();
   const isWindows = Deno.build.os === "windows";
@@ -10438,7 +11169,11 @@ async function keepProfile(settings: Settings): Promise<void> {
   });
   const address = isWindows ? `\\\\.\\pipe\\meteordroid-${crypto.randomUUID()}` : `${folder}/socket`;
   const { promise: ended, resolve: end } = Promise.withResolvers<unknown>();
-  const admit = relay(pipe, () => end(0));
+  const { ask, admit } = relay(pipe, { empty: () => end(0), action: () => cookies.note() });
+  const cookies = cookieKeeper(settings, ask);
+  await atMost(LIMITS.targetMs, cookies.restore());
+  // The person logs in and out with no action.
+  setInterval(cookies.note, 2_000);
   const unused = setTimeout(end, LIMITS.callMs);
   const sockets = new Set<Socket>();
   const server = createServer((socket) => {
@@ -10457,15 +11192,15 @@ async function keepProfile(settings: Settings): Promise<void> {
   for (const path of [linkPath(settings), folder]) attempt(() => Deno.removeSync(path, { recursive: true }));
   pipe.send('{"id":0,"method":"Browser.close"}');
   await cleanUpAfter(launched, settings);
+  if (await launched.exited !== 0) cookies.leave();
   const farewell = `${JSON.stringify({ exited: await launched.exited })}\0`;
   await atMost(500, Promise.all([...sockets].map((socket) => new Promise<void>((done) => socket.end(farewell, done)))));
 }
 
 /** The browser of the profile's keeper, if one is running and takes the key. */
-async function joinKeeper(settings: Settings): Promise<(Browser & { link: KeeperLink }) | undefined> {
-  const link: KeeperLink | undefined = attempt(() => JSON.parse(Deno.readTextFileSync(linkPath(settings))));
-  const socket = link && await dial(link.address);
-  if (!socket) return undefined;
+async function joinKeeper(settings: Settings): Promise<Browser | undefined> {
+  const { link, socket } = await dialKeeper(settings) ?? {};
+  if (!link || !socket) return undefined;
   const pipe = pipeTransport({ incoming: socket, outgoing: socket });
   const greeting = new Promise<string | void>((resolve) =>
     Object.assign(pipe, { onmessage: resolve, onclose: resolve })
@@ -10473,16 +11208,10 @@ async function joinKeeper(settings: Settings): Promise<(Browser & { link: Keeper
   pipe.send(link.key);
   const text = await atMost(LIMITS.callMs, greeting);
   if (!text || text.startsWith('{"exited"')) return void socket.destroy();
-  if (link.headless && settings.humanConfirms) {
-    socket.destroy();
-    throw new Failure(
-      "Another server has opened this profile without a window, and MINI_COMET_CONFIRM=human needs one.",
-      "End that server, or set another MINI_COMET_PROFILE_DIR.",
-    );
-  }
   if (link.headless && !settings.headless) {
     session.news.warning.add("Another server has opened this profile headless, so there is no window.");
   }
+  settings.headless = link.headless;
   const transport: ConnectionTransport = { send: pipe.send, close: pipe.close };
   // An end without a word is a crash.
   let code: number | null = null;
@@ -10490,10 +11219,13 @@ async function joinKeeper(settings: Settings): Promise<(Browser & { link: Keeper
   pipe.onmessage = (message) =>
     message.startsWith('{"exited"') ? code = JSON.parse(message).exited : transport.onmessage?.(message);
   return {
-    link,
     connection: await connectOver(transport),
     launched: { profile: settings.profileDir, exited, kill: () => socket.destroy() },
-    shared: { firstTab: JSON.parse(text).firstTab, own: (tabId) => pipe.send(JSON.stringify({ own: tabId })) },
+    shared: {
+      firstTab: JSON.parse(text).firstTab,
+      own: (tabId) => pipe.send(JSON.stringify({ own: tabId })),
+      keepCookies: () => pipe.send('{"acted":true}'),
+    },
   };
 }
 
@@ -10501,25 +11233,21 @@ async function launchShared(settings: Settings): Promise<Browser> {
   checkProfileDir(settings);
   const running = await joinKeeper(settings);
   if (running) return running;
-  let browser = undefined as Awaited<ReturnType<typeof joinKeeper>>;
   const { spawn } = await import("node:child_process");
   const [program, ...args] = ownCommand();
-  const keeper = spawn(program, [...args, "keeper"], {
-    detached: true,
-    windowsHide: true,
-    stdio: ["ignore", "pipe", "ignore"],
-  });
+  const starter = spawn(program, [...args, "keeper"], { windowsHide: true, stdio: ["ignore", "pipe", "ignore"] });
+  // The keeper has the starter's output, and so that closes when the keeper has ended.
   let [output, hasEnded] = ["", false];
-  keeper.stdout.on("data", (chunk) => output += chunk);
-  for (const event of ["close", "error"]) keeper.on(event, () => hasEnded = true);
+  starter.on("error", () => hasEnded = true).stdout.on("data", (chunk) => output += chunk).on(
+    "close",
+    () => hasEnded = true,
+  );
   loadPackage(PACKAGES.puppeteer).catch(ignore);
-  try {
-    await poll(1.5 * LIMITS.navigationMs, 15, async () => hasEnded || (browser = await joinKeeper(settings)));
-    if (browser) return browser;
-  } finally {
-    // Another server's keeper was first.
-    if (browser?.link.pid !== keeper.pid) keeper.kill();
-  }
+  const joined = await poll(1.5 * LIMITS.navigationMs, 15, async () => {
+    const isLastTry = hasEnded;
+    return await joinKeeper(settings) ?? isLastTry;
+  });
+  if (isRecord(joined)) return joined as Browser;
   const [message, hint] = attempt(() => JSON.parse(output)) ??
     ["The browser did not start.", "The doctor command tests the set-up."];
   throw new Failure(message, hint);
@@ -10663,16 +11391,11 @@ async function startBrowser(): Promise<Browser> {
   connection.on("Target.detachedFromTarget", ({ targetId }) => {
     if (session.tabs.get(targetId!)?.cdp.detached) onTabGone(targetId!);
   });
-  const cookies = session.cookies?.map((cookie) => ({
-    ...cookie,
-    expires: cookie.session ? undefined : cookie.expires,
-  }));
   await Promise.all([
     connection.send("Target.setDiscoverTargets", { discover: true, filter: [{ type: "page" }] }),
     followDownloads(browser),
     keepToSites(browser),
     ...session.orphans.splice(0).map((targetId) => connection.send("Target.closeTarget", { targetId }).catch(ignore)),
-    browser.shared?.firstTab && cookies && connection.send("Storage.setCookies", { cookies }).catch(ignore),
     browser.launched && claimFirstTab(browser),
   ]).catch((error) => {
     // A browser that is half set up might not keep to the sites.
@@ -10695,11 +11418,6 @@ async function needBrowser(call: Call): Promise<Browser> {
     session.loss = undefined;
   }
   return browser;
-}
-
-function keepCookies(): void {
-  if (session.settings?.mode !== "persistent") return;
-  session.browser?.connection.send("Storage.getCookies").then(({ cookies }) => session.cookies = cookies, ignore);
 }
 
 /** Closes the agent's tabs, and a launched browser: by asking it, since a killed one loses its newest cookies. */
@@ -11077,6 +11795,7 @@ function unfinished(action: Action): string | undefined {
   const download = session.downloads.values().find((download) => download.action === action);
   if (download) return `the download of ${download.name}, which a later result reports`;
   if ([...session.arriving.values()].includes(action)) return "a new tab is loading";
+  if (action.awaitsMessage) return "an answer over the WebSocket";
   if (loading.size) return "a frame is loading";
   return [...expected.values()].some((until) => until > Date.now()) ? "a navigation" : undefined;
 }
@@ -11089,6 +11808,12 @@ async function awaitRedraw({ call, tab, spies, activity }: Action, ms: number, q
     if (state === "timers") await callSpy(world, spies.get(world), `wait(${ms})`);
     return state !== "rest";
   };
+  // A worker that was told to send something has asked by the time that it answers.
+  const nextTurn = { expression: "new Promise((go) => setTimeout(go))", awaitPromise: true, silent: true };
+  const workers = [...quick ? [] : tab.workers.values()].slice(0, 8).map((cdp) =>
+    cdp.send("Runtime.evaluate", nextTurn)
+  );
+  if (workers.length) await command(call, tab, () => atMost(100, Promise.allSettled(workers)));
   const states = await command(call, tab, () => atMost(Math.min(ms, REST_MS), Promise.all(worlds.map(isAtWork))));
   return states?.includes(true) ?? false;
 }
@@ -11183,7 +11908,8 @@ async function gatherEvidence(call: Call, data: Step, reach: Reach): Promise<Evi
   const { frame, id, text } = reach;
   await checkHeld(call);
   const [verdict, { stage }] = [verdictOn(data), session.approval];
-  const seen = frame && id && (verdict || stage.is !== "idle")
+  const lasting = orWarn(readAllowances)?.filter(({ origin }) => origin === originOf(url)) ?? [];
+  const seen = frame && id && (verdict || stage.is !== "idle" || lasting.length)
     ? await inPage(call, frame.world, inspect, id)
     : undefined;
   const facts = { ...seen?.facts, text: text ?? (verdict && seen?.facts.text) };
@@ -11199,13 +11925,16 @@ async function gatherEvidence(call: Call, data: Step, reach: Reach): Promise<Evi
     stopped: [],
     place: placeOfStep(call, reach, seen?.facts),
     placeholder: call.placeholder,
+    turn: call.turn,
   };
   const place = waitingHold(stage)?.place;
   const isElsewhere = seen && place?.marking?.subject && place.frameId !== frame!.world.frameId;
+  const mayLastHere = !facts.hasSecret && (seen || verb === "press");
   return {
     proposal,
+    allowances: mayLastHere ? lasting.filter((allowance) => isSameControl(allowance, kindOf(proposal))) : [],
     mayBeHeld: !isElsewhere && seen?.mayBeHeld !== false,
-    confirm: Boolean(call.confirm) && !session.settings.humanConfirms,
+    confirm: Boolean(call.confirm) && !humanConfirms(),
     continues: stage.is === "approved" && continuesApproved(stage, data, { ...seen, text, rules: currentRules() }),
   };
 }
@@ -11217,6 +11946,7 @@ interface Clearance {
   /** It goes ahead on someone's approval. */
   wasApproved: boolean;
   hold?: Hold;
+  allowances?: Allowance[];
 }
 
 /** Puts a step to `decide`, and throws the pause unless it may go ahead. */
@@ -11224,17 +11954,19 @@ async function gate(call: Call, data: Step, reach: Reach): Promise<Clearance> {
   const evidence = await gatherEvidence(call, data, reach);
   call.abort.signal.throwIfAborted();
   const { proposal } = evidence, hold = waitingHold(session.approval.stage);
-  const { pass, release } = advance({ type: "step", ...evidence }, call);
+  const { pass, release, approval: { stage } } = advance({ type: "step", ...evidence }, call);
   if (!pass) throw new Paused(pauseReason());
   const wasApproved = pass !== "free";
+  const allowances = (stage.is === "approved" && stage.allowances) || evidence.allowances;
   if (wasApproved && call.passed !== proposal.key) {
+    const allowance = pass === "always" ? describeAllowance(allowances![0]) : undefined;
     call.passed = proposal.key;
-    writeJournal("pass", { by: pass, step: data.label, url: data.url }, call);
+    writeJournal("pass", { by: pass, step: data.label, url: data.url, allowance }, call);
   }
   if (wasApproved && data.verb !== "upload") {
     for (const { kind, labels } of data.effects) if (kind === "file") session.openedFiles.add(labels[1]);
   }
-  return { proposal, pass, wasApproved, hold: release.length ? hold : undefined };
+  return { proposal, pass, wasApproved, allowances, hold: release.length ? hold : undefined };
 }
 
 function overlayLabel(action: Action, label: string): string {
@@ -11255,13 +11987,22 @@ function interceptChoosers(action: Action, enabled: boolean): void {
 
 /** What is the same in the orders of all a step's frames. */
 function ordersFor(
-  { proposal: { step: { verb, input, effects } }, pass }: Clearance,
+  { proposal: { step: { verb, input, effects }, verdict }, hold, pass, allowances }: Clearance,
   { text = "" }: Reach,
 ): Omit<GuardOrders, "frameId"> {
   return {
     rules: currentRules(),
     input,
-    passes: ({ free: undefined, earlier: "allButMoney", person: "all", agent: "all" } as const)[pass],
+    passes: ({
+      free: undefined,
+      always: "listed",
+      earlier: "allButMoney",
+      rows: "allButMoney",
+      person: "all",
+      agent: "all",
+    } as const)[pass],
+    pays: (verdict ?? hold?.verdict)?.stake === "money",
+    allowances,
     effect: /^(click|type|choose|press)$/.test(verb)
       ? effects.find(({ kind }) => /^(button|link|field)$/.test(kind))
       : undefined,
@@ -11317,6 +12058,8 @@ async function releaseStopped(call: Call, { stopped, placeholder, finish: additi
 
 const PASS_WORDS: Record<string, string> = {
   person: "allowed by you",
+  always: "always allowed by you",
+  rows: "allowed by you for all rows",
   agent: "on the agent's word that you approved",
   earlier: "as part of the step approved before it",
 };
@@ -11369,7 +12112,7 @@ function beginIntent(call: Call, intent: Intent): void {
   call.intents.push(digest(given.sort(([a], [b]) => a.localeCompare(b))));
   call.delivered = false;
   call.placeholder = call.passed = undefined;
-  advance({ type: "write" });
+  advance({ type: "write", turn: call.turn });
   setDeadline(call, LIMITS.callMs);
 }
 
@@ -11435,7 +12178,7 @@ function endAction(action: Action): void {
     callSpy(world, spy, "stop()").then(() => spy)
       .then((objectId) => objectId ? world.cdp.send("Runtime.releaseObject", { objectId }) : undefined).catch(ignore);
   }
-  keepCookies();
+  session.browser?.shared?.keepCookies();
 }
 
 /**
@@ -11537,6 +12280,7 @@ function describePage(action: Action, frames: Frame[], { title, wall }: NonNulla
 
 function describeSent({ tab, sent }: Action): string[] {
   return sent.map(({ method, url, status, error, mocked }) => {
+    if (method === "WS") return `WS ${url}`;
     const { origin, host, pathname } = URL.parse(url) ?? { origin: "", host: "", pathname: url };
     const outcome = status ?? (error ? "failed" : "pending");
     return `${method} ${origin === originOf(tab.url) ? "" : host}${cut(pathname, 100)} ${outcome}${
@@ -11661,7 +12405,7 @@ function openingStep(url: string): Step {
     verb: "open",
     label,
     url,
-    effects: [...addressEffects(url), { kind: "address", labels: [], href: url }],
+    effects: [...addressEffects(url), { kind: "address", labels: [], href: url, commits: true }],
     input: "none",
   };
 }
@@ -11828,7 +12572,7 @@ async function setMock(
       "This is past a limit: 50 mocks, each with a body of 1,000,000 characters and a url of 500 with six *.",
     );
   }
-  const effects: Effect[] = session.settings.humanConfirms && !remove
+  const effects: Effect[] = humanConfirms() && !remove
     ? [{ kind: "script", labels: [body], url: /^https?:\/\/[^*/]+\//.test(pattern) ? pattern : undefined }]
     : [];
   const label = remove ? `Stop mocking ${pattern}` : `Answer ${pattern} with ${status}`;
@@ -12307,6 +13051,16 @@ async function focusIn(call: Call, frame: Frame): Promise<Focus & { frame: Frame
   return child ? await focusIn(call, child) : { ...focus, item: focus.item && publish(frame, focus.item), frame };
 }
 
+/** Whether a key is a command: a shortcut, or any key that neither types nor moves about. */
+function isCommandKey(key: Key | Chord, { item, effect }: Focus): boolean {
+  const isShortcut = "held" in key && key.held.some((modifier) => modifier.key !== "Shift");
+  const isTyping = /^(textbox|searchbox|combobox)$/.test(String(item?.role)) && item!.tag !== "select";
+  if (isShortcut) return !(isTyping && (Object.hasOwn(EDITING_COMMANDS, key.key) || key.key.length > 1));
+  // In a select, a radio group or a slider, an arrow chooses.
+  if (/^(Arrow|Page|Home|End)/.test(key.key)) return effect?.kind === "field" && Boolean(effect.commits);
+  return !/^(Tab|Escape)$/.test(key.key) && (!isTyping || /^F\d/.test(key.key));
+}
+
 /** Gates and sends keys to whatever has the focus. Where they move it on, the guard judges what they reach. */
 function sendKeys(
   action: Action,
@@ -12332,9 +13086,10 @@ function sendKeys(
     const { frame, id, effect = { kind: "field", labels: [], url: frame.url } } = focus;
     const firstTab = keys.findIndex(({ key }) => key === "Tab");
     const beforeTab = firstTab < 0 ? keys : keys.slice(0, firstTab);
+    const commits = beforeTab.some((key) => isCommandKey(key, focus));
     const effects: Effect[] = beforeTab.some(({ key }) => key === " ")
       ? [effect]
-      : [{ kind: "field", labels: [], url: effect.url }];
+      : [{ kind: "field", labels: [], url: effect.url, commits }];
     const isFree = (key: Key | Chord, n: number): boolean =>
       Boolean(focus.enterIsFree) && n < beforeTab.length && !("held" in key && key.held.length);
     if (keys.some((key, n) => key.key === "Enter" && !isFree(key, n))) effects[0] = { ...effect, kind: "enter" };
@@ -12596,7 +13351,7 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
   const { frames, frame, frame: { world } } = found;
   const { by, id, name, whole = text, passage } = plan;
   const choices = plan.secret ? undefined : plan.choices;
-  if (plan.isStored) await inPage(call, world, markSecret, id, "key");
+  if (plan.isStored) await inPage(call, world, markSecret, id, "key").then(noteLogin);
   else if (plan.secret && text) {
     rememberSecret(text);
     call.placeholder = placeholderFor(text, frame.origin, name);
@@ -12606,7 +13361,7 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
     label: `Type into ${name}`,
     url: frame.url,
     detail: digest(text),
-    effects: [{ kind: "field", labels: choices ? [name] : [], choices, url: frame.url }],
+    effects: [{ kind: "field", labels: choices ? [name] : [], choices, url: frame.url, commits: Boolean(choices) }],
     input: "keys",
   };
   const point = frame.parent ? undefined : plan.point;
@@ -12840,7 +13595,7 @@ function evaluate(action: Action, code: string, file?: string): Promise<Result> 
   const { call, tab } = action;
   return lookAround(call, tab, async (frames) => {
     const effect: Effect = { kind: "script", labels: [code], url: tab.url };
-    const asks = session.settings.humanConfirms && judge(effect, currentRules()) !== undefined;
+    const asks = humanConfirms() && judge(effect, currentRules()) !== undefined;
     const data: Step = {
       verb: "script",
       label: "Run a script",
@@ -12864,6 +13619,9 @@ function evaluate(action: Action, code: string, file?: string): Promise<Result> 
         action.finish = async (last) => resultOf(last, await during(last, running).catch(ifNavigated));
         return during(call, running);
       });
+    // Even one that only looks could return a secret in a form that no redaction knows.
+    const seesSecret = frames.some(({ hasSecret, origin }) => hasSecret && origin === frames[0].origin);
+    if (asks && seesSecret) return resultOf(call, await run({ ...data, effects: [effect] }, false));
     let answer = asks ? await run({ ...data, verb: "look", input: "none" }, true) : await run(data, false);
     if (isObstacle(answer)) answer = await run({ ...data, effects: [effect] }, false);
     return resultOf(call, answer);
@@ -12959,7 +13717,7 @@ async function switchTab(call: Call, index: number): Promise<Result> {
   if (why && !call.confirm && !isAllowed) {
     throw new Failure(`Tab ${index} ${why}.`, "If the user wants you to work in it, repeat with confirm:true.");
   }
-  if (why && session.settings.humanConfirms && !isAllowed) await showOverlay(call);
+  if (why && humanConfirms() && !isAllowed) await showOverlay(call);
   const label = "Switch to this tab";
   const effects: Effect[] = why ? [{ kind: "tab", labels: [withoutMarker(title), String(origins[0])] }] : [];
   await step(
@@ -13022,7 +13780,7 @@ async function requestHuman(call: Call, reason: string, hint?: string): Promise<
     : { cause: "agent", reason: words, message: words };
   advance({ type: "pause", pause });
   const error = new Paused(pauseReason());
-  const tab = session.settings.humanConfirms ? await showOverlay(call).catch(ignore) : session.active;
+  const tab = humanConfirms() ? await showOverlay(call).catch(ignore) : session.active;
   if (tab) await atMost(1_000, Promise.all([summon(tab), syncOverlay(tab)]));
   throw error;
 }
@@ -13031,9 +13789,10 @@ async function requestHuman(call: Call, reason: string, hint?: string): Promise<
 async function askInHost(call: Call): Promise<void> {
   const asked = session.approval;
   const hold = offeredHold(asked);
-  const { message, note, facts } = cardOf(asked);
+  const { question, message, note, facts } = cardOf(asked);
   const lines = [
     hold ? "Allow this step, once?" : "May the agent go on?",
+    question,
     message,
     note,
     ...facts.map((fact) => fact.join(": ")),
@@ -13047,7 +13806,9 @@ async function askInHost(call: Call): Promise<void> {
 async function requestResume(call: Call): Promise<Result> {
   const asked = session.approval;
   if (!asked.pause) return { resumed: false, answer: asked.answer };
-  if (session.settings.humanConfirms) {
+  // Neither way allows anything: a held step would be held again.
+  const wasHandedBack = asked.hasActed && !isPersonsPause(asked.pause);
+  if (humanConfirms() && !wasHandedBack && (call.ask || !isWindowless())) {
     const tab = await showOverlay(call);
     await (call.ask && session.approval.pause ? askInHost(call) : atMost(1_000, summon(tab)));
     if (session.approval.pause) throw new Paused(pauseReason());
@@ -13068,7 +13829,7 @@ async function reportStatus(call: Call, waitMs: number): Promise<Result> {
     session.pauseWatchers.add(watcher);
     await during(call, atMost(waitMs, promise)).finally(() => (resolve(), session.pauseWatchers.delete(watcher)));
   }
-  keepCookies();
+
   const { settings: { mode }, active, approval: { answer, stage, pause } } = session;
   const allowed = stage.is === "allowed"
     ? "Repeat the held step."
@@ -13076,6 +13837,8 @@ async function reportStatus(call: Call, waitMs: number): Promise<Result> {
   const hint = answer && { allowed, refused: "Do not try that step again, by any route.", resumed: undefined }[answer];
   return {
     mode,
+    ask: currentLevel(),
+    confirm: humanConfirms() ? "human" : "agent",
     paused: Boolean(pause),
     pauseReason: pause ? pauseReason() : null,
     activeUrl: active?.url ?? null,
@@ -13517,11 +14280,12 @@ async function readLogs(call: Call, { kind, query = "", bodies, save_as }: LogAr
   const shorten = (text: string | undefined, max: number): string | undefined =>
     text && cut(cleanData(save_as ? text : head(text, max + 1_000), call), save_as ? Infinity : max);
   const shown = (
-    { source: _, ...entry }: NetworkEntry,
+    { source: _, messages, ...entry }: NetworkEntry,
     more: { requestBody?: string; body?: string } = {},
   ): Result => ({
     ...entry,
     url: shorten(entry.url, 200),
+    messages: bodies ? messages?.map((message) => shorten(message, 300)) : undefined,
     requestBody: shorten(more.requestBody, LIMITS.logChars),
     body: shorten(more.body ?? entry.body, more.body ? LIMITS.logChars : 300),
     pending: !(entry.status || entry.error) || undefined,
@@ -13565,11 +14329,18 @@ async function areaOf(call: Call, { frame, id, located }: Found): Promise<Area |
 async function maskFrames(call: Call, frames: Frame[]): Promise<void> {
   const secrets = secretsOf(call);
   await fromFrames(frames, async ({ world, children }) => {
-    const text = secrets.length ? await inPage(call, world, textOfView) : "";
+    const text = await inPage(call, world, textOfView);
+    const tokens = [...text.matchAll(/[?&#;][\w.%[\]-]{1,60}=[^\s&]+/g)].filter(([pair]) => maskTokens(pair) !== pair);
     const places = secrets.flatMap((secret) =>
       text.includes(secret) ? [...text.matchAll(new RegExp(escapeRegExp(secret), "g"))] : []
     );
-    await inPage(call, world, maskSecrets, places.map(({ index }) => index), children.map(({ id }) => id!));
+    await inPage(
+      call,
+      world,
+      maskSecrets,
+      [...places, ...tokens].map(({ index }) => index),
+      children.map(({ id }) => id!),
+    );
   });
 }
 
@@ -13585,7 +14356,7 @@ function capture(call: Call, tab: Tab, take: () => Promise<{ data: string }>): P
       tellPage(worldOf(tab), concealOverlay, false);
       frames.forEach(({ world }) => tellPage(world, maskSecrets));
     }
-  }, secretsOf(call).length ? "read" : "skim");
+  }, "read");
 }
 
 interface ScreenshotArgs {
@@ -14485,7 +15256,8 @@ async function readThroughExtension(call: Call, question: Question, args: ReadAr
     );
     checkSite(tab?.url ?? "", "The tab");
   }
-  const acts = question.ask === "open" && judge({ kind: "address", labels: [], href: question.url }, session.settings);
+  const acts = question.ask === "open" &&
+    judge({ kind: "address", labels: [], href: question.url, commits: true }, currentRules());
   if (acts) {
     throw new Failure(
       `${acts} In extension mode nobody can be asked, so it was not opened.`,
@@ -14868,7 +15640,6 @@ export const TOOLS: Record<string, Tool> = {
   }),
   browser_mock: tool({
     effect: "write",
-    harm: "local",
     description: "Answer the tab's requests that match url (* is any text), in place of the server.",
     args: {
       url: string(),
@@ -15050,7 +15821,9 @@ async function explain(call: Call, error: unknown): Promise<{ body: Result; fail
     // The page may be sending more in the same task, which the reason has to list.
     const world = hold?.stopped.length && !call.tab?.dialog && worldAt(hold.place);
     if (world) await atMost(500, tellPage(world, nextTask));
-    return { body: { paused: true, reason: pauseReason() || error.message, hint: pauseHint(), delivered } };
+    return {
+      body: { paused: true, reason: pauseReason() || error.message, hint: pauseHint(Boolean(call.ask)), delivered },
+    };
   }
   const failure = asFailure(call, error);
   const { message, hint, facts: { code, candidates } } = failure;
@@ -15272,7 +16045,7 @@ async function inTurn(
 // ─── Asking the person through the host ───
 
 function elicitation(message: string): Result {
-  const approve = { type: "boolean", title: "Yes, go ahead" };
+  const approve = { type: "boolean", title: "Yes, go ahead", default: false };
   const requestedSchema = { type: "object", properties: { approve }, required: ["approve"] };
   return { method: "elicitation/create", params: { message, requestedSchema } };
 }
@@ -15505,6 +16278,7 @@ Usage: deno run -A --no-config meteordroid.ts [COMMAND]
   config HOST          Print the entry for ${HOSTS.join(", ")}
   doctor               Check the set-up, and say how to fix it
   log [--runs N]       Print what the agent did in the latest runs
+  allowed [remove N]   List the kinds of step that you have always allowed, or take one back
   replay NAME|FILE     Run a saved flow with no agent: exits with 0, 1 at a failure, or 2 at an unanswered pause
   cdp                  Start Chrome on one of your profiles with a debugging port
                        [--port N] [--user-data-dir DIR] [--profile-directory NAME] [--chrome-path PATH]
@@ -15519,8 +16293,8 @@ Settings, from the environment:
   MINI_COMET_PROFILE_DIR      The persistent profile (~/.minicomet/profile)
   MINI_COMET_CDP_URL          The running Chrome (http://localhost:9222), or auto
   MINI_COMET_TAB_MARKER       Put before the titles of the agent's tabs ([mc])
-  MINI_COMET_CONFIRM          agent (default), or human: only the overlay's buttons approve and resume
-  MINI_COMET_ASK              What pauses: basic (default in ephemeral mode), careful (default with logins) or writes
+  MINI_COMET_CONFIRM          Who approves: agent, or human (default once the browser holds a login)
+  MINI_COMET_ASK              What pauses: basic, careful, changes (default once it holds a login) or writes
   MINI_COMET_TRUSTED_ORIGINS  Origins with no automatic pause, comma-separated
   MINI_COMET_SENSITIVE        More phrases that pause, comma-separated
   MINI_COMET_ALLOWED_SITES    The only hosts that the agent may open, read or act on, comma-separated
@@ -15572,10 +16346,24 @@ async function runServer(): Promise<void> {
   await closeBrowser();
 }
 
-/** Not for people: `launchShared` starts it, and reads a failure from its output. */
-async function runKeeper(): Promise<void> {
+/**
+ * Not for people: `launchShared` starts it, and reads a failure from its output. It starts itself once more and leaves,
+ * since a host may end every descendant of its server, and the keeper serves other servers too.
+ */
+async function runKeeper(isOrphan: boolean): Promise<void> {
   loadSettings();
-  await keepProfile(session.settings).catch((error) => console.log(JSON.stringify([messageOf(error), error.hint])));
+  if (isOrphan) {
+    return await keepProfile(session.settings).catch((error) =>
+      console.log(JSON.stringify([messageOf(error), error.hint]))
+    );
+  }
+  const { spawn } = await import("node:child_process");
+  const [program, ...args] = ownCommand();
+  spawn(program, [...args, "keeper", "orphan"], {
+    detached: true,
+    windowsHide: true,
+    stdio: ["ignore", "inherit", "ignore"],
+  }).unref();
 }
 
 // ─── config ───
@@ -15664,12 +16452,17 @@ function describeEntry(
     step: label,
     amount,
     answer,
+    missed,
+    allowance,
   }: Result,
 ): unknown[] {
   if (event === "full") return ["The journal reached its limit here, and the rest of the run is not in it."];
+  if (event === "gap") return [`GAP: ${missed} entries before this could not be written.`];
   if (event === "pause") return ["PAUSED", label && `at ${label}`, amount && `(${amount})`, reason && `- ${reason}`];
   if (event === "answer") return [by === "person" ? "You answered:" : "The agent went on:", answer];
-  if (event === "pass") return ["LET THROUGH", label, `- ${PASS_WORDS[String(by)] ?? by}`];
+  if (event === "pass") {
+    return ["LET THROUGH", label, `- ${PASS_WORDS[String(by)] ?? by}`, allowance && `(${allowance})`];
+  }
   const what = Array.isArray(steps)
     ? steps.join("; ")
     : [String(name ?? event).replace("browser_", ""), named && `"${named}"`].filter(Boolean).join(" ");
@@ -15713,6 +16506,26 @@ function printLog(args: string[]): void {
     ) ?? [];
   if (!names.length) console.log(`There is no journal in ${journalDir()} yet.`);
   for (const name of names.sort().slice(-runs)) printRun(`${journalDir()}/${name}`);
+}
+
+// ─── allowed ───
+
+function runAllowed([verb, number, ...rest]: string[]): void {
+  if (verb !== undefined && (verb !== "remove" || rest.length)) throw usageError("allowed takes nothing, or remove N.");
+  loadSettings();
+  if (verb) {
+    const n = parseField(integer(1), number, "The number after remove", []);
+    let removed: Allowance | undefined;
+    changeAllowances((allowed) => [removed] = allowed.splice(n - 1, 1));
+    if (!removed) throw new Failure(`There is no allowance ${n}.`, "The command allowed lists them.");
+    return console.log(printable(`Removed: ${describeAllowance(removed)}. Those after it have moved up by one.`));
+  }
+  const allowed = readAllowances();
+  if (!allowed.length) console.log('Nothing is always allowed. "Always allow" on a card adds a kind of step.');
+  for (const [n, allowance] of allowed.entries()) {
+    console.log(printable(`${n + 1}. ${describeAllowance(allowance)}`));
+    for (const route of allowance.requests) console.log(printable(`     sends ${route}`));
+  }
 }
 
 // ─── replay ───
@@ -16015,6 +16828,7 @@ async function doctor(): Promise<boolean> {
   if (!await check("settings", () => (loadSettings(), `mode ${session.settings.mode}`))) return false;
   passed.push(await check("variables", checkVariables));
   passed.push(await check("secrets", checkSecrets));
+  passed.push(await check("allowances", () => String(readAllowances().length || "none")));
   if (launchesBrowser(session.settings)) {
     passed.push(await check("display", () => checkDisplay(session.settings)));
     if (!await check("browser", () => findBrowser())) return false;
@@ -16036,7 +16850,8 @@ async function runCommand([name, ...args]: string[]): Promise<number> {
     else if (name === undefined) await runServer();
     else if (name === "config") printConfig(args[0]);
     else if (name === "doctor") return await doctor() ? 0 : 1;
-    else if (name === "keeper") await runKeeper();
+    else if (name === "keeper") await runKeeper(args[0] === "orphan");
+    else if (name === "allowed") runAllowed(args);
     else if (name === "log") printLog(args);
     else if (name === "replay") return await replay(args);
     else if (name === "cdp") await startDebuggableChrome(args);
@@ -16073,7 +16888,14 @@ function overlaySource(): string {
 /**
  * @typedef {{ x: number, y: number }} Point
  * @typedef {{ left: number, top: number, right: number, bottom: number }} Area
- * @typedef {{ heading: string, message: string, note?: string, facts: [string, string][], offers: string[] }} Card
+ * @typedef {object} Card
+ * @property {string} heading
+ * @property {string} [question]
+ * @property {string} message
+ * @property {string} [note]
+ * @property {[string, string][]} facts
+ * @property {string[]} offers
+ * @property {number} [rows]
  * @typedef {{ card?: Card, mocks?: number }} State A \`card\` means paused.
  * @typedef {ReturnType<typeof buildOverlay>} Parts
  * @typedef {object} Options
@@ -16149,33 +16971,39 @@ const CARD_STYLE = \`
   .heading { flex: 1; color: var(--amber); font-size: 15px; font-weight: 700 }
   .brand { color: var(--soft); font-size: 11px }
   .body { min-height: 0; overflow: auto; overflow-wrap: anywhere; overscroll-behavior: contain; scrollbar-width: thin }
+  .question { margin-bottom: 2px; font-size: 17px; font-weight: 700; line-height: 1.3 }
   .message { font-size: 14px; font-weight: 500 }
+  .held .message { color: var(--soft); font-size: 13px; font-weight: 400 }
   .note { margin-top: 6px; padding-left: 8px; border-left: 3px solid var(--line); color: var(--soft) }
   .facts { display: grid; grid-template-columns: auto minmax(0, 1fr); gap: 4px 12px; margin: 10px 0 0; align-items: baseline }
-  .note:empty, .facts:empty { display: none }
+  .question:empty, .note:empty, .facts:empty { display: none }
   dt { color: var(--soft); font-size: 12px }
-  dd { margin: 0; white-space: pre-wrap }
+  dd { margin: 0; white-space: pre-wrap; unicode-bidi: isolate }
   dd.Site { font-weight: 600 }
   dd.Amount { font-size: 18px; font-weight: 700 }
-  dd.Text, dd.Script { grid-column: 1 / -1; padding: 6px 8px; border-radius: 8px; background: var(--well) }
+  dd.Text, dd.Script, dd.Rows { grid-column: 1 / -1; padding: 6px 8px; border-radius: 8px; background: var(--well) }
   dd.Script, dd.Sends { font: 12px/1.45 ui-monospace, monospace }
   .buttons { display: flex; flex-wrap: wrap; gap: 6px 8px }
   .resume, .onward { background: #2563eb }
   .allow, .unfold { background: #fbbf24; color: #1c1400 }
   .buttons button { flex: 1; padding: 0 10px }
-  .refuse, .held .resume { border: 1px solid var(--line); background: var(--well); color: var(--ink) }
+  .held .buttons button { flex-basis: 40% }
+  .always, .all, .refuse, .held .resume { border: 1px solid var(--line); background: var(--well); color: var(--ink) }
   .buttons .trust, .fold { height: 22px; padding: 0 6px; background: none; color: var(--soft); font-size: 12px; font-weight: 400 }
-  .buttons .trust { flex-basis: 100%; text-decoration: underline }
+  .held .buttons .resume { font-size: 12px; font-weight: 500 }
+  .held .buttons .trust { flex-basis: 100%; text-decoration: underline }
   .fold { border: 1px solid var(--line) }
   .compact .card { gap: 5px; width: min(640px, 100vw - 12px); max-height: max(124px, 33vh); padding: 6px 10px; border-radius: 12px }
-  .compact .heading, .compact .message, .compact dd.Amount { font-size: 13px }
+  .compact .question { order: -2; margin: 0 }
+  .compact .heading, .compact .question, .compact .message, .compact dd.Amount { font-size: 13px }
   .compact .body { display: flex; flex-direction: column }
   .compact .facts { display: block; order: -1; margin: 0; font-size: 12px }
   .compact dt, .compact dd:not(.Script, .Text) { display: inline; margin-right: 5px }
   .compact dd::after { content: " " }
   .compact .buttons { flex-wrap: nowrap; gap: 5px; align-items: center }
-  .compact .buttons button { height: 28px; padding: 0 6px; font-size: 12px }
-  .compact .buttons .trust { flex: 0 1 auto; font-size: 11px; overflow: hidden; text-overflow: ellipsis }
+  .layer.compact .buttons button { flex: 1 1 auto; height: 28px; padding: 0 6px; font-size: 12px }
+  .layer.compact .buttons .resume { min-width: 0; overflow: hidden; text-overflow: ellipsis }
+  .layer.compact .buttons .trust { flex: 0 1 auto; font-size: 11px; overflow: hidden; text-overflow: ellipsis }
   .paused .pill { height: 38px; gap: 6px; padding: 0 4px 0 12px }
   .paused .pill button { height: 28px; padding: 0 12px; font-size: 12px }
   .paused .dot { background: #fbbf24; opacity: 1 !important }
@@ -16218,6 +17046,8 @@ function buildButtons() {
     stop: button("stop", "STOP"),
     steps: button("steps", "MeteorDroid"),
     allow: button("allow", "Allow once"),
+    always: button("always", "Always allow"),
+    all: button("all", ""),
     refuse: button("refuse", "Don't allow"),
     resume: button("resume", "Resume"),
     trust: button("trust", "Trust this site"),
@@ -16232,11 +17062,11 @@ function buildOverlay() {
   const div = (name, ...children) => element("div", { class: name }, ...children);
   const buttons = buildButtons();
   const label = element("div", { class: "label", role: "status" });
-  const texts = { heading: div("heading"), message: div("message"), note: div("note") };
+  const texts = { heading: div("heading"), question: div("question"), message: div("message"), note: div("note") };
   const facts = element("dl", { class: "facts" });
   const head = div("head", texts.heading, div("brand", "MeteorDroid"), buttons.fold);
-  const body = div("body", texts.message, texts.note, facts);
-  const answers = div("buttons", buttons.allow, buttons.refuse, buttons.resume, buttons.trust);
+  const body = div("body", texts.question, texts.message, texts.note, facts);
+  const answers = div("buttons", buttons.allow, buttons.always, buttons.all, buttons.refuse, buttons.resume, buttons.trust);
   const card = element("div", { class: "card", role: "alert" }, head, body, answers);
   const status = buttons.steps;
   status.title = "Show the last steps";
@@ -16445,15 +17275,17 @@ function fillCard({ root, layer, texts, facts, status, buttons, cursor }, card) 
   layer.classList.toggle("paused", Boolean(card));
   layer.classList.toggle("held", Boolean(card?.offers.length));
   status.textContent = card?.heading ?? "MeteorDroid";
-  for (const name of /** @type {const} */ (["heading", "message", "note"])) {
+  for (const name of /** @type {const} */ (["heading", "question", "message", "note"])) {
     texts[name].textContent = card?.[name] ?? "";
   }
   facts.replaceChildren(
     ...(card?.facts ?? []).flatMap(([name, value]) => [element("dt", {}, name), element("dd", { class: name }, value)]),
   );
-  for (const name of /** @type {const} */ (["allow", "refuse", "trust"])) {
+  for (const name of /** @type {const} */ (["allow", "always", "all", "refuse", "trust"])) {
     buttons[name].hidden = !card?.offers.includes(name);
   }
+  buttons.all.textContent = "Allow all " + card?.rows + " rows";
+  buttons.resume.textContent = card?.offers.length ? "Resume (allows nothing)" : "Resume";
   buttons.stop.hidden = Boolean(card);
   if (card) cursor.setAttribute("hidden", "");
 }

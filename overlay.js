@@ -11,7 +11,14 @@
 /**
  * @typedef {{ x: number, y: number }} Point
  * @typedef {{ left: number, top: number, right: number, bottom: number }} Area
- * @typedef {{ heading: string, message: string, note?: string, facts: [string, string][], offers: string[] }} Card
+ * @typedef {object} Card
+ * @property {string} heading
+ * @property {string} [question]
+ * @property {string} message
+ * @property {string} [note]
+ * @property {[string, string][]} facts
+ * @property {string[]} offers
+ * @property {number} [rows]
  * @typedef {{ card?: Card, mocks?: number }} State A `card` means paused.
  * @typedef {ReturnType<typeof buildOverlay>} Parts
  * @typedef {object} Options
@@ -87,33 +94,39 @@ const CARD_STYLE = `
   .heading { flex: 1; color: var(--amber); font-size: 15px; font-weight: 700 }
   .brand { color: var(--soft); font-size: 11px }
   .body { min-height: 0; overflow: auto; overflow-wrap: anywhere; overscroll-behavior: contain; scrollbar-width: thin }
+  .question { margin-bottom: 2px; font-size: 17px; font-weight: 700; line-height: 1.3 }
   .message { font-size: 14px; font-weight: 500 }
+  .held .message { color: var(--soft); font-size: 13px; font-weight: 400 }
   .note { margin-top: 6px; padding-left: 8px; border-left: 3px solid var(--line); color: var(--soft) }
   .facts { display: grid; grid-template-columns: auto minmax(0, 1fr); gap: 4px 12px; margin: 10px 0 0; align-items: baseline }
-  .note:empty, .facts:empty { display: none }
+  .question:empty, .note:empty, .facts:empty { display: none }
   dt { color: var(--soft); font-size: 12px }
-  dd { margin: 0; white-space: pre-wrap }
+  dd { margin: 0; white-space: pre-wrap; unicode-bidi: isolate }
   dd.Site { font-weight: 600 }
   dd.Amount { font-size: 18px; font-weight: 700 }
-  dd.Text, dd.Script { grid-column: 1 / -1; padding: 6px 8px; border-radius: 8px; background: var(--well) }
+  dd.Text, dd.Script, dd.Rows { grid-column: 1 / -1; padding: 6px 8px; border-radius: 8px; background: var(--well) }
   dd.Script, dd.Sends { font: 12px/1.45 ui-monospace, monospace }
   .buttons { display: flex; flex-wrap: wrap; gap: 6px 8px }
   .resume, .onward { background: #2563eb }
   .allow, .unfold { background: #fbbf24; color: #1c1400 }
   .buttons button { flex: 1; padding: 0 10px }
-  .refuse, .held .resume { border: 1px solid var(--line); background: var(--well); color: var(--ink) }
+  .held .buttons button { flex-basis: 40% }
+  .always, .all, .refuse, .held .resume { border: 1px solid var(--line); background: var(--well); color: var(--ink) }
   .buttons .trust, .fold { height: 22px; padding: 0 6px; background: none; color: var(--soft); font-size: 12px; font-weight: 400 }
-  .buttons .trust { flex-basis: 100%; text-decoration: underline }
+  .held .buttons .resume { font-size: 12px; font-weight: 500 }
+  .held .buttons .trust { flex-basis: 100%; text-decoration: underline }
   .fold { border: 1px solid var(--line) }
   .compact .card { gap: 5px; width: min(640px, 100vw - 12px); max-height: max(124px, 33vh); padding: 6px 10px; border-radius: 12px }
-  .compact .heading, .compact .message, .compact dd.Amount { font-size: 13px }
+  .compact .question { order: -2; margin: 0 }
+  .compact .heading, .compact .question, .compact .message, .compact dd.Amount { font-size: 13px }
   .compact .body { display: flex; flex-direction: column }
   .compact .facts { display: block; order: -1; margin: 0; font-size: 12px }
   .compact dt, .compact dd:not(.Script, .Text) { display: inline; margin-right: 5px }
   .compact dd::after { content: " " }
   .compact .buttons { flex-wrap: nowrap; gap: 5px; align-items: center }
-  .compact .buttons button { height: 28px; padding: 0 6px; font-size: 12px }
-  .compact .buttons .trust { flex: 0 1 auto; font-size: 11px; overflow: hidden; text-overflow: ellipsis }
+  .layer.compact .buttons button { flex: 1 1 auto; height: 28px; padding: 0 6px; font-size: 12px }
+  .layer.compact .buttons .resume { min-width: 0; overflow: hidden; text-overflow: ellipsis }
+  .layer.compact .buttons .trust { flex: 0 1 auto; font-size: 11px; overflow: hidden; text-overflow: ellipsis }
   .paused .pill { height: 38px; gap: 6px; padding: 0 4px 0 12px }
   .paused .pill button { height: 28px; padding: 0 12px; font-size: 12px }
   .paused .dot { background: #fbbf24; opacity: 1 !important }
@@ -156,6 +169,8 @@ function buildButtons() {
     stop: button("stop", "STOP"),
     steps: button("steps", "MeteorDroid"),
     allow: button("allow", "Allow once"),
+    always: button("always", "Always allow"),
+    all: button("all", ""),
     refuse: button("refuse", "Don't allow"),
     resume: button("resume", "Resume"),
     trust: button("trust", "Trust this site"),
@@ -170,11 +185,19 @@ function buildOverlay() {
   const div = (name, ...children) => element("div", { class: name }, ...children);
   const buttons = buildButtons();
   const label = element("div", { class: "label", role: "status" });
-  const texts = { heading: div("heading"), message: div("message"), note: div("note") };
+  const texts = { heading: div("heading"), question: div("question"), message: div("message"), note: div("note") };
   const facts = element("dl", { class: "facts" });
   const head = div("head", texts.heading, div("brand", "MeteorDroid"), buttons.fold);
-  const body = div("body", texts.message, texts.note, facts);
-  const answers = div("buttons", buttons.allow, buttons.refuse, buttons.resume, buttons.trust);
+  const body = div("body", texts.question, texts.message, texts.note, facts);
+  const answers = div(
+    "buttons",
+    buttons.allow,
+    buttons.always,
+    buttons.all,
+    buttons.refuse,
+    buttons.resume,
+    buttons.trust,
+  );
   const card = element("div", { class: "card", role: "alert" }, head, body, answers);
   const status = buttons.steps;
   status.title = "Show the last steps";
@@ -383,15 +406,17 @@ function fillCard({ root, layer, texts, facts, status, buttons, cursor }, card) 
   layer.classList.toggle("paused", Boolean(card));
   layer.classList.toggle("held", Boolean(card?.offers.length));
   status.textContent = card?.heading ?? "MeteorDroid";
-  for (const name of /** @type {const} */ (["heading", "message", "note"])) {
+  for (const name of /** @type {const} */ (["heading", "question", "message", "note"])) {
     texts[name].textContent = card?.[name] ?? "";
   }
   facts.replaceChildren(
     ...(card?.facts ?? []).flatMap(([name, value]) => [element("dt", {}, name), element("dd", { class: name }, value)]),
   );
-  for (const name of /** @type {const} */ (["allow", "refuse", "trust"])) {
+  for (const name of /** @type {const} */ (["allow", "always", "all", "refuse", "trust"])) {
     buttons[name].hidden = !card?.offers.includes(name);
   }
+  buttons.all.textContent = "Allow all " + card?.rows + " rows";
+  buttons.resume.textContent = card?.offers.length ? "Resume (allows nothing)" : "Resume";
   buttons.stop.hidden = Boolean(card);
   if (card) cursor.setAttribute("hidden", "");
 }

@@ -46,7 +46,7 @@ scene("persistent: logins survive an exit, a signal and a killed browser; old ta
   await start();
   await logIn(s);
   await s.ok("list_tabs");
-  killAll(offspring(s.host.process.pid));
+  killAll(offspring(s.keeper));
   await eventually(async () => !(await s.call("status")).activeUrl);
   assert.equal(await cookies(s), "brief=1,lasting=1");
   await s.ok("new_tab", { url: s.site.page("<p>Old tab") });

@@ -73,3 +73,11 @@ scene("journal: old files go, and a run stops at 20 MB and says so", async (s) =
   assert.ok(!other && Deno.statSync(path).size <= 20_000_000);
   assert.match(Deno.readTextFileSync(path).slice(-80), /"event":"full"/);
 });
+
+scene("journal: while it cannot be written each result says so, and log shows the gap", async (s) => {
+  const obstacle = s.file("home/.minicomet/journal", "");
+  for (let n = 0; n < 2; n++) assert.match((await s.ok("status")).warning, /journal cannot be written/);
+  Deno.removeSync(obstacle);
+  assert.equal((await s.ok("status")).warning, undefined);
+  assert.match((await s.command(["log"])).all, /GAP: 2 entries/);
+});

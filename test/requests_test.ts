@@ -1,34 +1,16 @@
-// The gate's three levels on live pages: context, held requests, and what results say was sent.
+// The gate's levels on live pages: context, held requests, and what results say was sent.
 import assert from "node:assert/strict";
-import { type Scene, scene } from "./support/scene.ts";
+import { api, heldThenSent } from "./support/api.ts";
+import { scene } from "./support/scene.ts";
 import { html } from "./support/site.ts";
 import { eventually, sleep } from "./support/wait.ts";
 
 const CAREFUL = { MINI_COMET_ASK: "careful" };
 const WRITES = { MINI_COMET_ASK: "writes" };
 
-/** Records each request below `/api/` as a deed. */
-function api(s: Scene): void {
-  s.site.serve(
-    "/api/*",
-    (request) => (s.site.deeds.push(`${request.method} ${new URL(request.url).pathname}`), html("fine")),
-  );
-}
-
-async function heldThenSent(s: Scene, tool: string, args: object, ...deeds: string[]) {
-  const paused = await s.pauses(tool, args);
-  await s.ok("resume");
-  await sleep(100);
-  s.saw();
-  const result = await s.ok(tool, { ...args, confirm: true });
-  await eventually(() => s.site.deeds.length >= deeds.length);
-  s.saw(...deeds);
-  return { paused, result };
-}
-
 const go = { selector_or_text: "#go" };
 
-scene("levels: basic without logins, careful with them, and a wrong value names the three", async (s) => {
+scene("levels: a deletion passes without logins and is held with them, and a wrong value names the four", async (s) => {
   api(s);
   const page = `<li>Notes.txt <button id=go onclick="fetch('/api/notes/1', { method: 'DELETE' })">Delete</button>`;
   await s.open(page);
@@ -38,7 +20,7 @@ scene("levels: basic without logins, careful with them, and a wrong value names 
   await s.open(page);
   await heldThenSent(s, "click", go, "DELETE /api/notes/1");
   await s.start({ MINI_COMET_ASK: "always" });
-  await s.fails("status", {}, /basic, careful, writes/);
+  await s.fails("status", {}, /basic, careful, changes, writes/);
 });
 
 scene("requests: held by whatever means the page sends them, and then sent once", async (s) => {

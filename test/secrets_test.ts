@@ -78,3 +78,30 @@ scene("secrets: a picture does not depend on one, in its field or in the text", 
   }
   assert.ok(pictures[0] === pictures[1]);
 });
+
+scene("secrets: a random value under a credential's name is masked, and a slug or a page number is not", async (s) => {
+  const page = s.site.page("<p>Welcome");
+  const hidden = [
+    "login_token=Zr8kQ2vX9mLp4TnB7w",
+    "code=4f1c9a7e-22b0-4c1d-9e55-0a1b2c3d4e5f",
+    "X-Amz-Signature=9b1e77c0d2a84f35",
+  ];
+  for (const pair of hidden) assert.match((await s.ok("open_url", { url: `${page}?${pair}` })).url, /=\[redacted\]$/);
+  for (
+    const pair of [
+      "code=summer-sale-2026-offer",
+      "key=organizationsettings",
+      "q=Zr8kQ2vX9mLp4TnB7w",
+      "session=20260101120000000",
+    ]
+  ) {
+    assert.equal((await s.ok("open_url", { url: `${page}?${pair}` })).url, `${page}?${pair}`);
+  }
+});
+
+scene("secrets: a long number without quotes is typed as it is written", async (s) => {
+  const { origin } = new URL(await s.open(`<input type=password aria-label=Account oninput="did(value)">`));
+  s.file("home/.minicomet/secrets.json", `{"version": 1, "${origin}": {"account": 90071992547409931}}`);
+  await s.type("Account", "{{secret:account}}");
+  s.saw("90071992547409931");
+});

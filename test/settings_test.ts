@@ -15,8 +15,8 @@ Deno.test("settings: the defaults, also for empty values", () => {
     downloadDir: "/home/u/.minicomet/downloads",
     cdpUrl: "http://localhost:9222/",
     marker: "[mc]",
-    humanConfirms: false,
-    ask: "basic",
+    confirm: undefined,
+    ask: undefined,
     allowedSites: [],
     blockedSites: [],
     secretsFile: "/home/u/.minicomet/secrets.json",
@@ -40,6 +40,9 @@ Deno.test("settings: values as people type and save them", () => {
     assert.equal(settings({ CDP_URL }).cdpUrl, "http://localhost:9333/");
   }
   assert.equal(settings({ CDP_URL: " Auto" }).cdpUrl, "auto");
+  for (const BLOCKED_SITES of ["‘a.test’, ‘b.test’", "`a.test` `b.test`", "a.test、b.test", "«a.test»; „b.test“"]) {
+    assert.deepEqual(settings({ BLOCKED_SITES }).blockedSites.map(({ host }) => host), ["a.test", "b.test"]);
+  }
   assert.deepEqual(
     settings({ TRUSTED_ORIGINS: "localhost:3000, HTTPS://App.Example/path/,example.org," }).trustedOrigins,
     ["http://localhost:3000", "https://app.example", "https://example.org"],
@@ -58,9 +61,9 @@ Deno.test("settings: a wrong value is named, with what it takes", () => {
   assert.throws(() => settings({ CDP_URL: "ftp://x" }), /MINI_COMET_CDP_URL/);
   assert.throws(() => settings({ TRUSTED_ORIGINS: "*.example.com" }), /wildcards/);
   assert.throws(() => settings({ CHROME_ARGS: "lang=de" }), /MINI_COMET_CHROME_ARGS/);
-  assert.throws(() => settings({ CONFIRM: "human", HEADLESS: "1" }), /needs a window/);
-  assert.throws(() => settings({ CONFIRM: "human", CHROME_ARGS: "--headless=new" }), /needs a window/);
-  assert.equal(settings({ CONFIRM: "human", HEADLESS: "1", MODE: "cdp" }).humanConfirms, true);
+  for (const BLOCKED_SITES of ["bank.example|shop.example", "<bank.example>", "bank.example’s", "(bank.example)"]) {
+    assert.throws(() => settings({ BLOCKED_SITES }), /MINI_COMET_BLOCKED_SITES/);
+  }
 });
 
 scene("settings: a wrong value or a missing permission is the answer to every call", async (s) => {

@@ -1,6 +1,6 @@
 // Several servers on one persistent profile.
 import assert from "node:assert/strict";
-import { offspring, stillRunning } from "./support/processes.ts";
+import { killAll, offspring, stillRunning } from "./support/processes.ts";
 import { scene } from "./support/scene.ts";
 import { html } from "./support/site.ts";
 import { eventually } from "./support/wait.ts";
@@ -15,7 +15,8 @@ scene("sharing: three that start at once get one Chrome, which outlives any one 
   );
   const opened = await Promise.all(hosts.map((host, n) => host.call("browser_open_url", { url: `${url}?${n}` })));
   assert.deepEqual(opened.filter(({ isError }) => isError), []);
-  const family = hosts.flatMap(({ process }) => offspring(process.pid));
+  const family = [s.keeper, ...offspring(s.keeper)];
+  await eventually(() => hosts.every(({ process }) => !offspring(process.pid).length), "no server to have descendants");
   const { address } = JSON.parse(Deno.readTextFileSync(`${s.dir}/home/.minicomet/profile/meteordroid.json`));
   assert.deepEqual([address, `${address.replace(/\/socket$/, "")}`].map((path) => Deno.statSync(path).mode! & 0o077), [
     0,
@@ -63,4 +64,26 @@ scene("sharing: the socket gives nothing without the key", async (s) => {
   using socket = await Deno.connect({ transport: "unix", path: address });
   await socket.write(new TextEncoder().encode('{"id":1,"method":"Target.getTargets"}\0'));
   assert.equal(await socket.read(new Uint8Array(100)).catch(() => null), null);
+});
+
+scene("sharing: after a crash the newest cookies are back, and none that was left", async (s) => {
+  const as = s.site.serve(
+    "/as/*",
+    ({ url }) => html("", { headers: { "set-cookie": `user=${url.split("/").pop()}; Path=/; Max-Age=999` } }),
+  );
+  const who = s.site.serve("/who", ({ headers }) => html(`<p>${headers.get("cookie")}`));
+  const first = await s.start({ MINI_COMET_MODE: "persistent" });
+  await s.ok("open_url", { url: `${as}first` });
+  await s.start({ MINI_COMET_MODE: "persistent" });
+  await s.ok("open_url", { url: `${as}second` });
+  await s.text();
+  const chrome = offspring(s.keeper);
+  killAll(chrome);
+  await eventually(() => !stillRunning(chrome).length);
+  s.host = first;
+  await eventually(async () => (await s.call("get_page_text")).error);
+  await s.ok("open_url", { url: who });
+  assert.equal(await s.text(), "user=second");
+  const preferences = JSON.parse(Deno.readTextFileSync(`${s.dir}/home/.minicomet/profile/Default/Preferences`));
+  assert.equal(preferences.credentials_enable_service, false);
 });

@@ -70,7 +70,9 @@ export class Person {
   findButton(url: string, name: string): Promise<{ x: number; y: number }> {
     return eventually(async () => {
       const { cdp, nodes } = await this.#accessible(url);
-      const button = nodes.find((node) => node.role?.value === "button" && node.name?.value === name);
+      const button = nodes.find((node) =>
+        node.role?.value === "button" && node.name?.value.replace(/ \(allows nothing\)$/, "") === name
+      );
       const { model: { border } } = await cdp.send("DOM.getBoxModel", { backendNodeId: button!.backendDOMNodeId });
       return { x: (border[0] + border[4]) / 2, y: (border[1] + border[5]) / 2 };
     }, `a button named ${name}`);

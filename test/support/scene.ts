@@ -38,6 +38,8 @@ export class Scene {
       DENO_DIR: denoDir ??= packageCache(),
       CHROME_PATH: findBrowser(),
       MINI_COMET_HEADLESS: "1",
+      // A test stands in for the person with `confirm`. Those of the defaults unset this.
+      MINI_COMET_CONFIRM: "agent",
       MINI_COMET_CHROME_ARGS: `"${OFFLINE_FLAG}"`,
     };
   }
@@ -139,6 +141,11 @@ export class Scene {
 
   async items(args: Json = {}): Promise<Json[]> {
     return (await this.ok("dom_summary", args)).items;
+  }
+
+  /** The keeper of the persistent profile, which is no server's descendant. */
+  get keeper(): number {
+    return JSON.parse(Deno.readTextFileSync(`${this.dir}/home/.minicomet/profile/meteordroid.json`)).pid;
   }
 
   /** Exactly this has happened on the site since it was last asked. */

@@ -55,9 +55,9 @@ async function stretch(name: string, options: { servers: number; calls: number; 
       await Promise.all(rounds.map(async (round) => {
         for (let n = 0; n < options.calls / 5; n++) await round[n % round.length]();
       }));
-      const keepers = pids.flatMap((pid) => offspring(pid, "keeper"));
+      const keepers = "MINI_COMET_MODE" in env ? [scenes[0].keeper] : [];
       megabytes.push([...pids, ...keepers].reduce((sum, pid) => sum + residentMegabytes(pid), 0));
-      const family = pids.flatMap((pid) => offspring(pid));
+      const family = [...keepers, ...pids].flatMap((pid) => offspring(pid));
       started.push(...family);
       if (!options.kills) continue;
       // Only the browser itself: its helpers are the server's to clean up.

@@ -1583,6 +1583,8 @@ const WORDING_AIDS = {
   /** The whole of a label that pages, refreshes or marks as read, as plain words. */
   onlyLooks:
     /^((go to )?(next|previous|prev|first|last) page|(go to )?page \d+|\d+|(load|show|view|see) (more|less|all|older|newer)( \S+)?|previous|prev|older|newer|refresh|reload|(rows|items|results|entries) per page|mark (\S+ )?(as )?(un)?read|mehr (laden|anzeigen)|(voir|afficher|charger) plus|(ver|cargar|mostrar|carregar) (mas|mais)|(mostra|carica) altr[oi]|meer (laden|tonen)|(показать|загрузить) еще|加载更多|もっと見る|더 ?보기)$/,
+  /** A label that as often opens a form, or names a tab, as it does the deed. */
+  mayOnlyOpen: /(…|\.\.\.)$|^(post|reply|comment|message)$/i,
   maskedCard: /[•*·●x]{2,}[ -]?\d{4}\b|\b(visa|mastercard|amex)\b[^\n\d]{0,20}\d{4}\b/i,
   iban: /\b[A-Z]{2}\d{2}( ?[A-Z\d]{4}){3,7}/,
   captcha:
@@ -2051,7 +2053,8 @@ function weighEvidence(effect: Effect, phrases: string[]): Verdict[] {
   if (target) add(stakeOfRequest(target), `Opening ${cut(readRequest(target).path, 80)}`);
   const outgoing = request ?? target;
   if (effect.commits && outgoing && mayCommit(outgoing) && !isHarmlessRequest(outgoing) && !isHarmlessControl(effect)) {
-    add("change", labels[0] ? inQuotes(labels[0]) : "This step");
+    const subject = labels[0] ? inQuotes(labels[0]) : "This step";
+    found.push({ stake: "change", reason: `${subject} ${STAKES.change.does}, by ${nameOfRequest(outgoing)}.` });
   }
   if (sent) {
     const { method, path } = readRequest(request);
@@ -2096,10 +2099,13 @@ function verdictOf(effect: Effect, rules: Rules): Verdict | undefined {
     const reason = `Enter${labels[0] ? ` on ${inQuotes(labels[0])}` : ""} may submit a form or send a message.`;
     return { stake: pays ? "money" : "submit", reason };
   }
-  const levels: readonly string[] = LEVELS;
+  const holds = (level: string): boolean => LEVELS.indexOf(level as Level) <= LEVELS.indexOf(rules.ask ?? "basic");
   const found = weighEvidence(effect, rules.phrases);
   const stake = gravest(found.map(({ stake }) => stake as Weighed));
-  if (!stake || levels.indexOf(STAKES[stake].from) > levels.indexOf(rules.ask ?? "basic")) return undefined;
+  if (!stake || !holds(STAKES[stake].from)) return undefined;
+  // Where the guard holds whatever this control sends, the question can wait until it does.
+  const mayWait = STAKES[stake].from === "careful" && holds("changes") && effect.commits && !effect.request;
+  if (mayWait && labels.some((label) => WORDING_AIDS.mayOnlyOpen.test(label))) return undefined;
   return found.find((verdict) => verdict.stake === stake);
 }
 
@@ -6180,7 +6186,9 @@ function linesAround(box: Box, control: Box): string[] {
     "[class*=sidebar i], [id*=sidebar i], button, [role=button], select, input, label";
   const isAside = ({ el }: Box): boolean => !(el.closest(aside)?.contains(box.el) ?? true);
   const at = (place: number): number => firstWhere(runs.length, (n) => runs[n].start >= place);
-  const kept = runs.slice(at(from), at(to)).filter((run) => !contains(control, run.box) && !isAside(run.box));
+  const kept = runs.slice(at(from), at(to)).filter((run) =>
+    !contains(control, run.box) && !isAside(run.box) && run.text.trim() !== "|"
+  );
   return kept.map((run) => (/\s/.test(text[run.start - 1]) ? text[run.start - 1] : "") + run.text.trim()).join("")
     .replaceAll(DOM_TABLES.frameMark, "").split(/[\n\t]+/).map(squeeze).filter((line) => /[\p{L}\d]/u.test(line));
 }
@@ -6216,6 +6224,7 @@ function factsOf(hit: Element): Facts {
     ? linesAround(around.box, boxesFor(lineage(el))[0]).filter((line) => !captions.includes(line))
     : [];
   const isAlone = around?.kind === "row" || (isTextField && !(el as HTMLInputElement).form);
+  const inRow = around?.kind === "row" ? fieldsIn(around.box).map((box) => box.el) : [];
   const names = boxesFor(isAlone ? [] : fields).filter(isField).map((box) =>
     box.el.getAttribute("name") || nameOf(box)
   );
@@ -6226,7 +6235,8 @@ function factsOf(hit: Element): Facts {
     fields: [...new Set(names.map((name) => head(name, 60).replace(/\d+/g, "*")))].sort().slice(0, 100),
     hasSecret: fields.some(isCredential),
     amount: pricesIn(control)[0] ?? (around && amountNear(around)),
-    text: cut(describeFields(isAlone ? [el] : fields).join("\n"), 4_000) || undefined,
+    text: cut(describeFields(isAlone ? [el, ...inRow.filter((field) => field !== el)] : fields).join("\n"), 4_000) ||
+      undefined,
   };
 }
 
@@ -6242,10 +6252,14 @@ function confirmationOf(hit: Element): { asks: boolean; words: string } | undefi
   const scope = around.kind === "dialog" ? around.box : around.box.parent ?? around.box;
   const others = page.view.controls.filter((other) => contains(scope, other) && other.el !== el && isShown(other));
   const words = page.view.text.slice(Math.max(0, box.start - 1_500), box.end + 300);
-  const asks = /[?？]/.test(around.kind === "dialog" ? around.text : words);
+  // "Confirm deletion" asks as plainly as a question does.
+  const confirms = means(termsOf(nameOf(box))[0], "confirm") && Boolean(stakeOfWords(nameOf(box), "button", []));
+  const asks = confirms || /[?？]/.test(around.kind === "dialog" ? around.text : words);
   if (around.kind === "dialog") return { asks, words: around.text };
   if (others.some((other) => other.role === box.role && nameOf(other) === nameOf(box))) return undefined;
-  return others.some((other) => isDismissal(nameOf(other))) || /[?？]/.test(around.text) ? { asks, words } : undefined;
+  return confirms || others.some((other) => isDismissal(nameOf(other))) || /[?？]/.test(around.text)
+    ? { asks, words }
+    : undefined;
 }
 
 // ═══ Changes ═════════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -6738,7 +6752,7 @@ interface Deferred {
   /** It takes the tab to another page. */
   leaves?: boolean;
   /** It is a socket's message, and so keeps its place behind the others for however long they wait. */
-  isMessage?: boolean;
+  onSocket?: boolean;
 }
 
 interface Queued extends Deferred {
@@ -6801,8 +6815,8 @@ function withhold(verdict: Verdict, el: Element | undefined, entry: Deferred, ab
 
 /** Has what follows right after a stopped thing wait behind it. False if there is none to wait for. */
 function queueBehind(entry: Deferred): boolean {
-  const follows = page.queue.some(({ id, since, isMessage }) =>
-    id && (Date.now() - since < LIMITS.settleMs || (isMessage && entry.isMessage))
+  const follows = page.queue.some(({ id, since, onSocket }) =>
+    id && (Date.now() - since < LIMITS.settleMs || (onSocket && entry.onSocket))
   );
   if (follows) page.queue.push({ ...entry, since: Date.now() });
   return follows;
@@ -6840,7 +6854,7 @@ function dropGuardAndSend(ids: number[]): void {
 function judgeEvent(event: Event, guard: Guard, effect: Effect, hit: Element): void {
   const verdict = guardsVerdict(guard, effect);
   // What a script or a key has clicked answers for the requests that follow.
-  if (effect.commits && guard.input !== "pointer" && !guard.effect?.commits) guard.effect = effect;
+  if (effect.commits && /script|keys/.test(guard.input) && !guard.effect?.commits) guard.effect = effect;
   if (!verdict) return;
   cancel(event);
   const send = (): unknown =>
@@ -7054,7 +7068,7 @@ function onTappedRequest(event: Event): void {
   const [id, canWait, method, url, ...lines] = String((event as CustomEvent).detail).split("\n");
   if (!/^(http|ws)s?:/.test(url) || !URL.canParse(url)) return;
   const request = { method: method.toUpperCase(), url, body: lines.join("\n") };
-  const entry = { send: () => tellTap(`send ${id}`), fail: () => tellTap(`fail ${id}`), isMessage: isMessage(request) };
+  const entry = { send: () => tellTap(`send ${id}`), fail: () => tellTap(`fail ${id}`), onSocket: isMessage(request) };
   if (!isHeartbeat(request) && stopsRequest(request, entry, canWait === "true")) event.preventDefault();
 }
 
@@ -7108,7 +7122,7 @@ function onInvalid(event: Event): void {
 function onBrowserUse(event: Event): void {
   const [, what, value] = String((event as CustomEvent).detail).match(/^(\S*) ?(.*)$/s)!;
   if (what === "hangup") {
-    return void (page.queue.some((entry) => entry.isMessage) && notify({ type: "lapsed", by: "page" }));
+    return void (page.queue.some((entry) => entry.onSocket) && notify({ type: "lapsed", by: "page" }));
   }
   if (Date.now() - page.personAt < 3_000 && !runningGuard()) return;
   if (what === "print") {
@@ -7452,12 +7466,12 @@ function tapWorker(binding: string): void {
   const undo: (() => unknown)[] = [];
   const waiting = new Map<number, { answer(goes: boolean): void; isHeard?: boolean }>();
   let count = 0;
-  const settle = (id: number, goes?: boolean): void => {
+  const hear = (id: number, goes?: boolean): void => {
     const entry = waiting.get(id);
     if (entry) entry.isHeard = true;
     if (goes !== undefined && waiting.delete(id)) entry!.answer(goes);
   };
-  Object.defineProperty(scope, binding, { value: settle, enumerable: false });
+  Object.defineProperty(scope, binding, { value: hear, enumerable: false });
   const isHeld: IsHeld = (describe, answer) => {
     try {
       const [canWait, method, url, body] = (describe() ?? []).map((part) => String(part ?? ""));
@@ -7467,7 +7481,7 @@ function tapWorker(binding: string): void {
       setTimeout(() => {
         if (waiting.get(id)?.isHeard ?? !waiting.has(id)) return;
         undo.splice(0).forEach((revert) => revert());
-        settle(id, true);
+        hear(id, true);
       }, 5_000);
       ask(stringify([id, { method: method.toUpperCase(), url, body }]));
       waiting.set(id, { answer });
@@ -8202,7 +8216,9 @@ function onStep(approval: Approval, { proposal, mayBeHeld, confirm, continues, a
   // What the guard has stopped stays held. Else the person may have answered for this step's rows, or for its kind.
   if (repeated && canRelease(repeated)) return { approval: holding(approval, repeated) };
   const approved: Approved = { is: "approved", stake: worksControl ? stake : undefined };
-  const isForRows = approval.forRows.some(({ run, step }) => run === proposal.turn?.run && step === proposal.turn.step);
+  const isForRows = approval.forRows.some((turn) =>
+    turn.run === proposal.turn?.run && turn.step === proposal.turn.step
+  );
   if (isForRows && mayRepeat(proposal) && !(verdict && wasRefused)) return go("rows", approved);
   const lasting = allowances?.filter((allowance) => allowance.stake === verdict?.stake && mayLast(allowance.stake));
   if (lasting?.length && !wasRefused) return go("always", { ...approved, allowances: lasting });
@@ -9045,7 +9061,7 @@ function kindOf(
   return { origin: originOf(url), words: redact(squeeze(words), secretsOf()).replace(/\d+/g, "*"), fields };
 }
 
-function isSameControl(a: ReturnType<typeof kindOf>, b: ReturnType<typeof kindOf>): boolean {
+function isOfOneControl(a: ReturnType<typeof kindOf>, b: ReturnType<typeof kindOf>): boolean {
   return a.origin === b.origin && a.words === b.words && String(a.fields) === String(b.fields);
 }
 
@@ -9053,7 +9069,7 @@ function isSameControl(a: ReturnType<typeof kindOf>, b: ReturnType<typeof kindOf
 function keepAllowance(kind: Allowance, routes: string[], isPressed: boolean): void {
   orWarn(() =>
     changeAllowances((allowed) => {
-      const known = allowed.find((other) => isSameControl(other, kind) && other.stake === kind.stake);
+      const known = allowed.find((other) => isOfOneControl(other, kind) && other.stake === kind.stake);
       if (known) known.requests = [...new Set([...known.requests, ...routes])];
       else if (isPressed) allowed.push({ ...kind, requests: [...new Set(routes)] });
     })
@@ -9686,7 +9702,7 @@ function pauseByPerson(reason: string, message: string): void {
 }
 
 /** The person has pressed a button of the card. */
-function onAnswer(tab: Tab, button: Answer): void {
+function onButton(tab: Tab, button: Answer): void {
   const hold = offeredHold(session.approval);
   // Whatever they did in the page before, a retry of what they have refused is not theirs.
   if (button === "refuse") tab.isInTheirHands = false;
@@ -9834,7 +9850,7 @@ function onNotice(tab: Tab, notice: Notice): void {
     case "worker":
       return answerWorker(tab, notice.ticket, notice.goes);
     default:
-      return onAnswer(tab, notice.type);
+      return onButton(tab, notice.type);
   }
 }
 
@@ -11932,7 +11948,7 @@ async function gatherEvidence(call: Call, data: Step, reach: Reach): Promise<Evi
   const mayLastHere = !facts.hasSecret && (seen || verb === "press");
   return {
     proposal,
-    allowances: mayLastHere ? lasting.filter((allowance) => isSameControl(allowance, kindOf(proposal))) : [],
+    allowances: mayLastHere ? lasting.filter((allowance) => isOfOneControl(allowance, kindOf(proposal))) : [],
     mayBeHeld: !isElsewhere && seen?.mayBeHeld !== false,
     confirm: Boolean(call.confirm) && !humanConfirms(),
     continues: stage.is === "approved" && continuesApproved(stage, data, { ...seen, text, rules: currentRules() }),
@@ -17066,7 +17082,15 @@ function buildOverlay() {
   const facts = element("dl", { class: "facts" });
   const head = div("head", texts.heading, div("brand", "MeteorDroid"), buttons.fold);
   const body = div("body", texts.question, texts.message, texts.note, facts);
-  const answers = div("buttons", buttons.allow, buttons.always, buttons.all, buttons.refuse, buttons.resume, buttons.trust);
+  const answers = div(
+    "buttons",
+    buttons.allow,
+    buttons.always,
+    buttons.all,
+    buttons.refuse,
+    buttons.resume,
+    buttons.trust,
+  );
   const card = element("div", { class: "card", role: "alert" }, head, body, answers);
   const status = buttons.steps;
   status.title = "Show the last steps";

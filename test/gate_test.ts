@@ -155,6 +155,8 @@ scene("pause: every write is blocked, and every read works", async (s) => {
   for (const [tool, args] of Object.entries(reads)) await s.ok(tool, args);
   assert.deepEqual(await s.call("status", { wait_ms: 50 }), {
     mode: "ephemeral",
+    ask: "basic",
+    confirm: "agent",
     paused: true,
     pauseReason: "Log in, please",
     activeUrl: url,

@@ -45,7 +45,7 @@ function roundOf(s: Scene): (() => Promise<unknown>)[] {
 async function stretch(name: string, options: { servers: number; calls: number; kills?: boolean }): Promise<void> {
   const scenes = Array.from({ length: options.servers }, () => new Scene());
   const env = options.servers > 1
-    ? { MINI_COMET_MODE: "persistent", MINI_COMET_PROFILE_DIR: `${scenes[0].dir}/profile` }
+    ? { MINI_COMET_MODE: "persistent", MINI_COMET_PROFILE_DIR: `${scenes[0].dir}/home/.minicomet/profile` }
     : {};
   try {
     const pids = await Promise.all(scenes.map(async (s) => (await s.start(env as Record<string, string>)).process.pid));

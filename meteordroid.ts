@@ -5205,7 +5205,9 @@ function isCommitting(hit: Element, control?: Element): boolean {
   const el = control ?? hit;
   const looks =
     "[role=tablist], thead, [role=columnheader], search, [role=search], [class*=paginat i], [class*=pager i]";
-  if (el.closest(looks) || el.matches("summary, [type=file]")) return false;
+  // Some apps give their whole window such a role.
+  const isInBar = (el.closest(looks)?.textContent!.length ?? Infinity) < 1_000 && !el.matches("[role^=menuitem]");
+  if (isInBar || el.matches("summary, [type=file]")) return false;
   if (el instanceof HTMLAnchorElement && el.hasAttribute("href")) {
     const href = el.getAttribute("href")!;
     const leadsNowhere = /^(#[\w-]*|#!|javascript:.*|)$/s.test(href) && !document.getElementById(href.slice(1));

@@ -24,7 +24,7 @@
 //   Pipeline           locate, settle, `step` with its gate, report
 //   Verbs              open, click, drag, type, upload, scripts, tabs, the handoff
 //   Reading            text, controls, logs, screenshots
-//   Sequences          batches and flows
+//   Jobs               batches and flows, their rows, and their one runner
 //   Extension          its worker, the native host, the socket
 //   Tools              one table, and the one way out
 //   JSON-RPC           framing, revisions, queue, cancellation
@@ -33,7 +33,7 @@
 //
 // A click, from the tool table to the wire:
 //
-// 1. `runTool` refuses every write during a pause. `TOOLS.browser_click` then has `act` and `perform` run `click`.
+// 1. `runTool` refuses every write during a pause. `TOOLS.browser_click` then has `perform` run `click`.
 // 2. `withTarget` calls `prepare` in the page to find the element. That, or else `aimAtFound`, gives its `Effect`.
 // 3. `clickFound` hands a `Step` and a function that sends the input to `step`. No verb sends input in any other way.
 // 4. `gate` asks `verdictOf` what is at stake, and `decide` whether the step may go. If not, it throws the pause.
@@ -66,7 +66,7 @@ import type { CDPSession, Connection, ConnectionTransport, Protocol } from "npm:
 import type * as ChromeLauncher from "npm:chrome-launcher@1.2.3";
 import { hash } from "node:crypto";
 import type { Socket } from "node:net";
-import { dirname, join, resolve as resolvePath } from "node:path";
+import { basename, dirname, join, resolve as resolvePath, sep } from "node:path";
 import { parseArgs } from "node:util";
 
 // ═══ Settings ════════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -99,6 +99,8 @@ const LIMITS = {
   targetMs: 3_000,
   /** How long an action's requests and redraws are waited for, beyond its navigation. */
   settleMs: 2_000,
+  /** Hosts give up on a call after a minute, so it is ended by then, with time left to clear up. */
+  hostMs: 47_000,
   /** How long a question in the host waits for the person. */
   answerMs: 600_000,
   changedChars: 600,
@@ -120,6 +122,8 @@ const LIMITS = {
   mockChars: 1_000_000,
   mocks: 50,
   flowSteps: 500,
+  rows: 10_000,
+  rowsBytes: 20_000_000,
   journalBytes: 20_000_000,
   journalDays: 30,
 };
@@ -134,6 +138,8 @@ const FAILURES = {
   stale: "the ref was stale",
   blocked: "the target was hidden, covered or disabled",
   value: "the field did not take the value",
+  refused: "the page or its server refused the step",
+  check: "a check did not hold",
   site: "the site is closed to the agent",
   load: "the page could not be opened",
   script: "the script threw",
@@ -179,6 +185,14 @@ function head(text: string, max: number): string {
 
 function cut(text: string, max: number): string {
   return text.length <= max ? text : `${head(text, max - 1)}…`;
+}
+
+/** The start of a text that takes no more than so many bytes in a result. */
+function headInBytes(text: string, max: number): string {
+  const bytes = new TextEncoder().encode(JSON.stringify(text)).length;
+  return bytes <= max || !text
+    ? text
+    : headInBytes(head(text, Math.max(Math.floor(text.length * max / bytes) - 1, 0)), max);
 }
 
 /** One line with single spaces and no invisible characters. */
@@ -450,10 +464,10 @@ function readJsonFile(path: string, fix: string, revive?: Parameters<typeof JSON
 }
 
 /** Replaces a file whole or not at all. */
-function replaceFile(path: string, text: string): void {
+function replaceFile(path: string, text: string, mode = 0o600): void {
   const draft = `${path}.${Deno.pid}.tmp`;
   try {
-    Deno.writeTextFileSync(draft, text, { mode: 0o600 });
+    Deno.writeTextFileSync(draft, text, { mode });
     Deno.renameSync(draft, path);
   } finally {
     attempt(() => Deno.removeSync(draft));
@@ -733,6 +747,8 @@ interface Target {
   words?: string;
   /** `css` is tried only when the words match nothing. */
   wordsFirst?: boolean;
+  /** Its words are from a row's cell. */
+  isCell?: boolean;
   /** With `role`: the whole name, on an element that declares the role. */
   exact?: boolean;
 }
@@ -744,7 +760,8 @@ export function parseTarget(given: string): Target {
   if (raw.length > 2_000) throw new Failure("The target is longer than 2,000 characters.", "A few words will do.");
   const ref = raw.match(/^(?:@|ref=@?)e(\d+)$/);
   if (ref) return { raw, ref: Number(ref[1]) };
-  const [, engine, rest] = raw.match(/^(xy|css|xpath|text|role)=(.+)$/s) ?? [];
+  const [, engine, rest] = raw.match(/^(xy|css|xpath|text|role|words)=(.+)$/s) ?? [];
+  if (engine === "words") return { raw: rest, words: rest, isCell: true };
   if (engine === "xy") {
     const [x, y, extra] = rest.trim().split(/\s*,\s*/).map((part) => part ? Number(part) : NaN);
     if (Number.isFinite(x) && Number.isFinite(y) && extra === undefined) return { raw, point: { x, y } };
@@ -1554,11 +1571,12 @@ const REQUEST_WORDS = {
   messageKind: /^(click|submit|form|event|method|call|message|request|rpc)$/,
   heartbeat: /^(ping|pong|heartbeat|keep ?alive|ka)$/,
   subscription: /^(un)?sub(scribe)?\b/,
-  /** The next three are all that a request is known to be harmless by. */
+  /** The next four are all that a request is known to be harmless by. */
   lookup:
     /\b(get|fetch|find|search|lookup)\b|^(list|count|describe|validate|preview)\b|\b(query|filter|list|count|paginate|history|autocomplete|suggest\w*|preview|validate|estimate|calculate|stats|markup|markdown)$/,
   slight:
-    /\b(carts?|basket|wishlists?|(un)?stars?|starred|favou?rites?|bookmarks?|drafts?|autosaves?|cookies?|typing|heartbeat|(log|sign) ?out|telemetry|analytics|metrics|beacon|rum)$|^(drafts?|cart) |^(mark .*)?(read|seen)$|^(collect|track|envelope|ping)$/,
+    /\b(carts?|basket|wishlists?|(un)?stars?|starred|favou?rites?|bookmarks?|drafts?|autosaves?|cookies?|typing|heartbeat|(log|sign) ?out)$|^(drafts?|cart) |^(mark .*)?(read|seen)$/,
+  telemetry: /\b(telemetry|analytics|metrics|beacon|rum)$|^(collect|track|envelope|ping)$/,
   telemetryHost:
     /(^|[.-])(analytics|telemetry|sentry|segment|mixpanel|amplitude|posthog|datadoghq|hotjar|doubleclick|clarity)\.(com|io|net|ms)$|^(analytics|telemetry|metrics|stats|rum)\./,
   deletion: /\b((delete|remove|trash)(?!e?d\b|r\b|s\b)\w*|del|destroy|erase|purge|wipe|expunge|terminate|truncate)\b/,
@@ -1901,14 +1919,20 @@ function mayCommit(request: Outgoing): boolean {
   return mayChange(request) || (request.method === "GET" && readRequest(request).guardsAgainstForgery);
 }
 
+function isTelemetry(request: Outgoing): boolean {
+  const { host, segments, actions } = readRequest(request);
+  return REQUEST_WORDS.telemetryHost.test(host) ||
+    (nonEmpty(actions) ?? segments.slice(-1)).some((name) => REQUEST_WORDS.telemetry.test(name));
+}
+
 /** Whether a request is known only to look something up, or to do what nobody wants to be asked about. */
 function isHarmlessRequest(request: Outgoing): boolean {
-  const { method, host, segments, actions, isMutation } = readRequest(request), words = REQUEST_WORDS;
+  const { method, segments, actions, isMutation } = readRequest(request), words = REQUEST_WORDS;
   const names = nonEmpty(actions) ?? segments.slice(-1);
   const looksUp = /POST|GET|WS/.test(method) && !isMutation && names.some((name) => words.lookup.test(name));
   // What is done to a draft or a cart is slight if it is only kept, added to or changed.
   const owner = /^(add|update|save|items?|lines?|change|remove)$/.test(segments.at(-1)!) ? segments.slice(-2, -1) : [];
-  return looksUp || [...names, ...owner].some((name) => words.slight.test(name)) || words.telemetryHost.test(host);
+  return looksUp || [...names, ...owner].some((name) => words.slight.test(name)) || isTelemetry(request);
 }
 
 /** The same by a control's words: searching, paging, carts, stars, closing a dialog, a choice of cookies. */
@@ -2346,6 +2370,10 @@ const DOM_TABLES = {
       "getRootNode getBoundingClientRect getClientRects getAnimations checkVisibility scrollIntoView dispatchEvent " +
       "clientWidth clientHeight scrollWidth scrollHeight scrollTop scrollLeft editContext children nextElementSibling " +
       "animate scrollBy classList focus blur spellcheck").split(" "),
+  /** How pages mark a field whose value they have refused. */
+  invalid:
+    "[aria-invalid]:not([aria-invalid=false], [aria-invalid='']), :is(input, select, textarea):is(.is-invalid, " +
+    ".error, :is(.field.error, .field_with_errors, .form-invalid, .has-error) *)",
   monospace: /mono|courier|consol|menlo/i,
   heading: "h1, h2, h3, h4, h5, h6, [role=heading]",
   main: "main, [role=main]",
@@ -3484,6 +3512,8 @@ interface Query {
   /** For `prepare`: what is to be typed into the match, or that it is to be clicked. */
   text?: string;
   aims?: boolean;
+  /** For a check: words that a match is to show. */
+  shows?: string;
 }
 
 interface Located {
@@ -3501,6 +3531,10 @@ interface Located {
   outcome?: string;
   /** The target's words, where they are only a part of the match's text. */
   passage?: string;
+  /** A cell's words are only a part of what they have matched. */
+  isPartOfCell?: boolean;
+  /** For a check: what the matches show, unless one of them has its words. */
+  showsInstead?: string[];
   /** For a ref: what its element has become since. */
   drift?: { shows: string; isReused: boolean };
 }
@@ -3819,13 +3853,13 @@ function narrow(chain: Matches[], anchors: Box[]): Matches[] {
     const scope = scopesAround(anchor).find(([from, to]) => before[to + 1] - before[from] > own);
     return scope ? [scope] : [];
   }).sort((a, b) => b[0] - a[0] || a[1] - b[1]);
-  const isInside = new Uint8Array(page.view.boxes.length);
+  const isInScope = new Uint8Array(page.view.boxes.length);
   let nearestEnd = Infinity;
   for (const [from, to] of scopes) {
-    if (to < nearestEnd) isInside.fill(1, from, to + 1);
+    if (to < nearestEnd) isInScope.fill(1, from, to + 1);
     nearestEnd = Math.min(nearestEnd, to);
   }
-  return found.map((matches) => ({ ...matches, boxes: matches.boxes.filter((box) => isInside[box.index]) }));
+  return found.map((matches) => ({ ...matches, boxes: matches.boxes.filter((box) => isInScope[box.index]) }));
 }
 
 /** Equal for matches that do the same: links to one address, a form's twin submit buttons, parts of one control. */
@@ -3921,13 +3955,36 @@ function hiddenMatches(target: Target): Element[] {
 }
 
 /** A name may be a link in the header and plain text in its row, so every strategy of the best tier counts. */
-function findAnchors(within: Target): Box[] {
-  const all = [...targetMatches(within)];
+function findAnchors(within?: Target): { anchors: Box[]; isPart?: boolean } {
+  const all = within ? [...targetMatches(within)] : [];
   const best = bestOf(all);
   const tier = ({ rank }: Matches): number => rank < RANK.exact ? rank : rank - rank % 100;
-  if (!best) return [];
-  return all.filter((matches) => tier(matches) === tier(best)).flatMap(({ boxes }) => boxes)
-    .filter((box) => layerOf(box) === best.layer);
+  if (!best) return { anchors: [] };
+  const boxes = all.filter((matches) => tier(matches) === tier(best)).flatMap(({ boxes }) => boxes);
+  return { anchors: boxes.filter((box) => layerOf(box) === best.layer), isPart: best.rank >= RANK.part };
+}
+
+/** What a check compares: a field's value, or else the text. */
+function shownBy(box: Box): string {
+  if (!isField(box)) return textOf(box) || nameOf(box);
+  return isSecret(box.el) ? "[redacted]" : String(checkedState(box.el) ?? squeeze(valueOf(box.el)));
+}
+
+/** Whether a text has these as whole words. A number is no part of a longer, a negative or a decimal one. */
+function hasWords(text: string, words: string): boolean {
+  if (!squeeze(words)) return !text;
+  const [before, after] = [
+    /^\s*\d/.test(words) ? "(?<!\\d[.,]|(?<![\\p{L}\\d])[-−])" : "",
+    /\d\s*$/.test(words) ? "(?![.,]\\d)" : "",
+  ];
+  return new RegExp(before + wordTests(words).pattern.source.replace("(?=s?(?!", "(?=(?!") + after, "iu").test(text);
+}
+
+/** Of equally good matches, in the page's order: by words, only the innermost and those in front. */
+function innermost({ boxes, rank }: Matches, { text }: Target): Box[] {
+  const sorted = boxes.sort((a, b) => a.index - b.index);
+  const isWrapper = (box: Box, n: number): boolean => sorted[n + 1]?.index > box.index && contains(box, sorted[n + 1]);
+  return rank >= RANK.exact || text ? uncovered(sorted.filter((box, n) => !isWrapper(box, n))) : sorted;
 }
 
 /** Walks those left-out rows in which a target may be, going by their raw text and attributes. */
@@ -3951,14 +4008,14 @@ function walkRowsFor(target: Target): void {
   if (rows.length) walkDocument("locate");
 }
 
-function locate({ target, within, fieldsOnly }: Query): Search {
+function locate({ target, within, fieldsOnly, shows }: Query): Search {
   for (const { raw, words, css, xpath } of within ? [target, within] : [target]) {
     if (!words && !attempt(() => selectElements({ raw, css, xpath }))) return { invalid: raw };
   }
   for (const part of within ? [within, target] : [target]) if (page.view.leftOut.size) walkRowsFor(part);
   const search: Search = {};
   let chain: Iterable<Matches> = targetMatches(target, fieldsOnly);
-  const anchors = within ? findAnchors(within) : [];
+  const { anchors, isPart } = findAnchors(within);
   if (within) {
     search.scoped = anchors.length > 0;
     search.framesInScope = narrow([{ rank: 0, strategy: "", boxes: page.view.frames }], anchors)
@@ -3971,10 +4028,7 @@ function locate({ target, within, fieldsOnly }: Query): Search {
     return { ...search, hidden: hidden.length > 0, row: rowToHover(anchors, hidden) };
   }
   const { layer, rank, strategy } = best;
-  const sorted = best.boxes.sort((a, b) => a.index - b.index);
-  const isWrapper = (box: Box, n: number): boolean => sorted[n + 1]?.index > box.index && contains(box, sorted[n + 1]);
-  const byWords = rank >= RANK.exact || target.text;
-  const boxes = byWords ? uncovered(sorted.filter((box, n) => !isWrapper(box, n))) : sorted;
+  const boxes = innermost(best, target);
   const outcome = outcomeOf(boxes[0]);
   const agree = boxes.every((box) => outcomeOf(box) === outcome) ||
     (boxes.length === 2 && flankList(boxes[0], boxes[1]));
@@ -3985,11 +4039,25 @@ function locate({ target, within, fieldsOnly }: Query): Search {
     : undefined;
   const passage = (controlAround(boxes[0])?.role ?? "textbox") === "textbox" ? words : undefined;
   const drift = target.id ? driftOf(boxes[0]) : undefined;
+  const isPartOfCell = (target.isCell && rank >= RANK.part) || (within?.isCell && isPart);
+  const fails = shows !== undefined && !boxes.some((box) => hasWords(shownBy(box), shows));
+  const showsInstead = fails ? boxes.slice(0, 5).map((box) => cut(shownBy(box), 200)) : undefined;
   const items = twinItems(onScreenFirst(boxes, agree ? 1 : LIMITS.candidates, (box) => box));
   return {
     ...search,
     row: layer === LAYER.veiled ? rowToHover(anchors, boxes.map((box) => box.el)) : undefined,
-    best: { layer, rank, strategy, items, total: boxes.length, outcome: agree ? outcome : undefined, drift, passage },
+    best: {
+      layer,
+      rank,
+      strategy,
+      items,
+      total: boxes.length,
+      outcome: agree ? outcome : undefined,
+      drift,
+      passage,
+      isPartOfCell,
+      showsInstead,
+    },
   };
 }
 
@@ -4141,7 +4209,7 @@ function regionAround(anchor: Box, byWords: boolean): Region {
 
 /** Every region that `within` names. A read guesses nothing by giving them all, but a heading beats a link to it. */
 function findRegions(within: Target): { regions: Region[]; frames: number[]; editor?: number } {
-  const anchors = [...new Set(findAnchors(within))];
+  const anchors = [...new Set(findAnchors(within).anchors)];
   const isSelected = new Set(attempt(() => selectElements(within)));
   const titles = anchors.filter((box) =>
     isField(box) || box.el.closest(`${DOM_TABLES.heading}, legend, caption`) || (!box.role && labelOf(box.el))
@@ -4209,6 +4277,96 @@ function pointOut(id: number): void {
   elementOf(id)?.dispatchEvent(new Event("meteordroid-editor", { composed: true }));
 }
 
+// ─── Tables ───
+
+function isTable({ el }: Box): boolean {
+  return el.localName === "table" || /^(table|grid|treegrid)$/.test(el.getAttribute("role") ?? "");
+}
+
+/** The outermost boxes of a kind inside another. */
+function outermost(box: Box, isOfKind: (inner: Box) => boolean): Box[] {
+  return box.kids.flatMap((kid) => !("el" in kid) ? [] : isOfKind(kid) ? [kid] : outermost(kid, isOfKind));
+}
+
+function rowsOfTable(table: Box): Box[] {
+  return outermost(table, (box) => box.layout === "row").filter((row) => row.end > row.start);
+}
+
+/** The cell at each place of these rows, so that a merged one stands in several. A grid may draw a row in parts. */
+function gridOf(rows: Box[]): (Box | undefined)[][] {
+  const numberOf = ({ el }: Box, name: string): number => Number(el.getAttribute(name));
+  const parts = [...Map.groupBy(rows, (row) => numberOf(row, "aria-rowindex") || row).values()];
+  const grid = parts.map((): (Box | undefined)[] => []);
+  for (const [n, row] of parts.entries()) {
+    const cells = row.flatMap((part) =>
+      outermost(part, (box) => box.layout === "cell" || /cell$|header$/.test(roleOf(box.el)))
+    );
+    let at = 0;
+    for (const cell of cells.sort((a, b) => numberOf(a, "aria-colindex") - numberOf(b, "aria-colindex"))) {
+      const span = (name: string): number => numberOf(cell, name) || numberOf(cell, `aria-${name}`) || 1;
+      while (grid[n][at]) at++;
+      for (const line of grid.slice(n, n + span("rowspan"))) {
+        for (let by = 0; by < Math.min(span("colspan"), 100); by++) line[at + by] = cell;
+      }
+    }
+  }
+  const length = grid.reduce((most, line) => Math.max(most, line.length), 0);
+  return grid.map((line) => Array.from({ length }, (_, n) => line[n]));
+}
+
+/** A spreadsheet would run a cell that starts like a formula, unless it is a number. */
+function csvCell(text: string): string {
+  const isNumber = /^[+-](\p{Sc}?\d([\d.,']|\s(?=\d{3}\b))*(e[+-]?\d+)? ?(%|\p{Sc})?)?$/u.test(text);
+  const safe = /^[=+@＝＋－＠-]/.test(text) && !isNumber ? `'${text}` : text;
+  return /[",;\n\t]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
+}
+
+function textOfCell(cell?: Box): string {
+  if (!cell) return "";
+  const lines = page.view.text.slice(cell.start, cell.end).replaceAll(DOM_TABLES.frameMark, "").split("\n");
+  const [field] = cell.end > cell.start ? [] : fieldsIn(cell);
+  return lines.map(squeeze).filter(Boolean).join("\n") || String((field && checkedState(field.el)) ?? "");
+}
+
+/** The tables that a read may mean, the largest first. One that holds a larger part of its text in another is a layout. */
+function findTables(regions?: Region[]): Box[] {
+  const size = ({ start, end }: Box): number => end - start;
+  const all = page.view.boxes.filter((box) => isTable(box) && size(box) && isShown(box) && !isBehindModal(box));
+  const tables = all.filter((box) => rowsOfTable(box).length && !box.el.matches("[role=presentation], [role=none]"))
+    .filter((box, _, others) =>
+      !others.some((inner) => inner !== box && contains(box, inner) && size(inner) > size(box) * 0.8)
+    );
+  const main = mainLandmark();
+  const around = (box: Box): boolean => regions!.some(({ from }) => from >= box.index && from <= box.last);
+  const meant = regions
+    ? nonEmpty(tables.filter((box) => isInRegions(box, regions))) ?? tables.filter(around)
+    : nonEmpty(tables.filter((box) => main && contains(main, box))) ?? tables;
+  return meant.sort((a, b) => size(b) - size(a));
+}
+
+/** The main table as CSV, and the lines of that which are its header. */
+function readTable(regions?: Region[]): Pick<Sheet, "text" | "header" | "gaps"> {
+  const [table, ...others] = findTables(regions);
+  if (!table) return { text: "" };
+  // A table that scrolls under its header often has that in a table of its own.
+  const isHeading = (cell?: Box): boolean =>
+    !cell || cell.end === cell.start || Boolean(cell.el.closest("thead, th, [role=columnheader]"));
+  const top = others.find((box) =>
+    box.last < table.index && table.start - box.end < 3 && gridOf(rowsOfTable(box)).flat().every(isHeading)
+  );
+  const grid = gridOf([top ?? [], table].flat().flatMap(rowsOfTable));
+  const lines = grid.map((cells) => cells.map((cell) => csvCell(textOfCell(cell))).join(","));
+  const count = others.filter((box) => box !== top && !contains(table, box)).length;
+  return {
+    text: lines.join("\n"),
+    header: lines.slice(0, Math.max(grid.findIndex((cells) => !cells.every(isHeading)), 1)).join("\n"),
+    gaps: [
+      ...findGaps(regions),
+      ...count ? [`This is the largest of ${count + 1} tables; within chooses another.`] : [],
+    ],
+  };
+}
+
 // ─── Markdown ───
 
 interface Line {
@@ -4271,30 +4429,22 @@ function listMarkdown(list: Box, rendering: Rendering): string {
 /** Undefined for a table that only lays the page out. */
 function tableMarkdown(table: Box, rendering: Rendering): string | undefined {
   const inside = descendants(table);
-  const rows = inside.filter((box) =>
-    box.layout === "row" && box.end > box.start && !rendering.skip.has(box) &&
-    (isInRegions(box, rendering.regions) || isInRegions(descendants(box)[0] ?? box, rendering.regions))
-  )
-    .map((row) => row.kids.filter((kid): kid is Box => "el" in kid && kid.layout === "cell"));
+  const rows = rowsOfTable(table).filter((row) =>
+    !rendering.skip.has(row) && [row, ...row.kids].some((part) => "el" in part && isInRegions(part, rendering.regions))
+  );
+  const grid = gridOf(rows);
   const isLayout = inside.some(({ el }) => /^(table|pre|h[1-3]|iframe)$/.test(el.localName)) ||
-    rows.some((cells) => cells.some((cell) => cell.end - cell.start > 1_000));
-  if (isLayout || table.el.matches("[role=presentation]") || !rows.some((cells) => cells.length > 1)) return undefined;
-  const spans: number[] = [];
-  const grid = rows.map((cells) => {
-    const line: string[] = [];
-    for (const cell of cells) {
-      while (spans[line.length]-- > 0) line.push("");
-      const { rowSpan = 1, colSpan = 1 } = cell.el as HTMLTableCellElement;
-      const text = squeeze(innerMarkdown(cell, rendering)).replaceAll("|", "\\|");
-      for (let n = 0; n < Math.min(colSpan, 50); n++) spans[line.push(n ? "" : text) - 1] = rowSpan - 1;
-    }
-    return line;
-  });
-  const width = grid.reduce((most, line) => Math.max(most, line.length), 0);
-  grid.splice(1, 0, Array(width).fill("---"));
+    grid.some((cells) => cells.some((cell) => cell && cell.end - cell.start > 1_000));
+  if (isLayout || table.el.matches("[role=presentation]") || !grid.some((cells) => new Set(cells).size > 1)) {
+    return undefined;
+  }
+  const shown = new Set<Box>();
+  const markdownOfCell = (cell?: Box): string =>
+    cell && !shown.has(cell) && shown.add(cell) ? squeeze(innerMarkdown(cell, rendering)).replaceAll("|", "\\|") : "";
+  const lines = grid.map((cells) => cells.map(markdownOfCell));
+  lines.splice(1, 0, lines[0].map(() => "---"));
   const caption = inside.find(({ el }) => el.localName === "caption");
-  const lines = grid.map((line) => `| ${Array.from({ length: width }, (_, n) => line[n] ?? "").join(" | ")} |`);
-  return `\n\n${caption ? textOf(caption) : ""}\n\n${lines.join("\n")}\n\n`;
+  return `\n\n${caption ? textOf(caption) : ""}\n\n${lines.map((line) => `| ${line.join(" | ")} |`).join("\n")}\n\n`;
 }
 
 function linkMarkdown(box: Box, inner: string): string {
@@ -4371,7 +4521,7 @@ function markdownOf(box: Box | Run, rendering: Rendering): string {
     return codeMarkdown(box);
   }
   if (role === "list" && box.end > box.start) return listMarkdown(box, rendering);
-  const table = (tag === "table" || /^(table|grid|treegrid)$/.test(role)) && tableMarkdown(box, rendering);
+  const table = isTable(box) && tableMarkdown(box, rendering);
   if (table) return table;
   let inner = innerMarkdown(box, rendering);
   const wrap = (mark: string): string => inner.replace(/\S(.*\S)?/, (words) => mark + words + mark);
@@ -4823,7 +4973,7 @@ function readArticle(): Pick<Sheet, "text" | "frames" | "commentsLeftOut"> {
 
 // ─── Reading ───
 
-type Format = "text" | "markdown" | "article";
+type Format = "text" | "markdown" | "article" | "csv";
 type Wall = "login" | "captcha";
 
 /** One document's share of a reading. Each `frameMark` in the text stands for the next entry of `frames`. */
@@ -4838,6 +4988,8 @@ interface Sheet {
   commentsLeftOut?: boolean;
   /** What else is there that the text does not show. */
   gaps?: string[];
+  /** The lines with which a table's CSV begins on each of its pages. */
+  header?: string;
   /** The text is only the page's start, and about this much follows. */
   rest?: number;
 }
@@ -4968,6 +5120,7 @@ function readSheet(format: Format, regions?: Region[]): Sheet {
   const source = sourceText();
   if (source !== undefined) return { ...sheet, text: source };
   if (!/html/.test(document.contentType)) return { ...sheet, unreadable: document.contentType };
+  if (format === "csv") return { ...sheet, ...readTable(regions) };
   const fallback = format === "article" && !regions && fallbackText();
   if (fallback) {
     return {
@@ -5206,7 +5359,7 @@ function isCommitting(hit: Element, control?: Element): boolean {
   const looks =
     "[role=tablist], thead, [role=columnheader], search, [role=search], [class*=paginat i], [class*=pager i]";
   // Some apps give their whole window such a role.
-  const isInBar = (el.closest(looks)?.textContent!.length ?? Infinity) < 1_000 && !el.matches("[role^=menuitem]");
+  const isInBar = (el.closest(looks)?.textContent.length ?? Infinity) < 1_000 && !el.matches("[role^=menuitem]");
   if (isInBar || el.matches("summary, [type=file]")) return false;
   if (el instanceof HTMLAnchorElement && el.hasAttribute("href")) {
     const href = el.getAttribute("href")!;
@@ -6686,6 +6839,8 @@ interface GuardOrders {
   /** What the gate saw of the step's control, to be weighed again with each request. */
   effect?: Effect;
   subject?: number;
+  /** It presses a button or Enter, and so may submit a form. */
+  maySubmit?: boolean;
   /** Text is for the subject alone, wherever the focus jumps. */
   fills?: boolean;
   /** A script that may go on after its call, so that later requests are its own too. */
@@ -6702,6 +6857,8 @@ interface Guard extends GuardOrders {
   press?: "missed" | "pressed" | "clicked" | "halved";
   /** The action has ended. What comes now is judged only by what it says of itself. */
   isOver?: boolean;
+  /** Before a step that may submit: each field and whether it was marked invalid, and the one with the focus. */
+  fields?: { marks: Map<Element, boolean>; focused?: Element };
   /** What it has last stopped something for. */
   stopped?: { el?: Element; facts: Facts };
 }
@@ -7120,6 +7277,29 @@ function onInvalid(event: Event): void {
   else setTimeout(() => focusedElement() === el && notify({ type: "invalid", value }));
 }
 
+/** The fields that the page has marked invalid in answer to the step. `hasSent`: that has sent a changing request. */
+function refusedFields(hasSent: boolean): string[] {
+  const { guard, baseline } = page;
+  const pressed = guard?.aimed?.control ?? elementOf(guard?.subject ?? 0);
+  const form = pressed && (guard!.input === "keys" ? pressed.closest("form") : submittedForm(pressed));
+  const isRefused = (el: Element): boolean => {
+    const [wasMarked, isSubmitted] = [guard?.fields?.marks.get(el), Boolean(form && reaches(el, [form]))];
+    if (wasMarked === undefined) return hasSent;
+    if (wasMarked) return isSubmitted && !hasSent;
+    // Some forms empty themselves once they are sent, and mark what is then missing. Others mark a field that is left.
+    if (hasSent) return !(baseline?.filled.includes(el) && !valueOf(el));
+    return isSubmitted || el !== guard!.fields!.focused;
+  };
+  const refused = queryAll(DOM_TABLES.invalid).filter(isRefused);
+  if (refused.length) refreshView();
+  return boxesFor(refused).filter(isShown).slice(0, 5).map((box) => {
+    const ids = box.el.getAttribute("aria-errormessage") ?? box.el.getAttribute("aria-describedby") ?? "";
+    const notes = boxesFor(ids.split(/\s+/).flatMap((id) => document.getElementById(id) ?? [])).map(textOf).join(" ");
+    const name = labelOf(box.el) || nameOf(box) || box.el.getAttribute("name") || box.el.localName;
+    return `The page marked "${cut(name, 60)}" as invalid${notes.trim() ? `: ${cut(notes.trim(), 160)}` : "."}`;
+  });
+}
+
 /** The tap tells of a socket that has closed, and of what the page asks of the browser itself. Cancelling the event keeps the print dialog shut. */
 function onBrowserUse(event: Event): void {
   const [, what, value] = String((event as CustomEvent).detail).match(/^(\S*) ?(.*)$/s)!;
@@ -7221,6 +7401,13 @@ function arm(orders: GuardOrders): boolean {
   if (rules.trustedOrigins.includes(origin)) page.dropped.clear();
   page.guard = { ...orders, aimed: orders.isAimedHere ? page.aimed : undefined };
   page.frameAfterClick = undefined;
+  if (orders.maySubmit) {
+    const fields = queryAll("input, select, textarea, [aria-invalid], [role=combobox], [role=textbox]");
+    page.guard.fields = {
+      marks: new Map(fields.map((el) => [el, el.matches(DOM_TABLES.invalid)])),
+      focused: focusedElement(),
+    };
+  }
   const pressed = page.guard.aimed?.control;
   if (passes === "all") page.beforeApproval = new WeakSet(page.view.controls.filter(isShown).map((box) => box.el));
   // A confirmation is covered once.
@@ -7867,47 +8054,49 @@ const PAGE_TABLES = {
 const PAGE_FUNCTIONS = [
   ignore, head, cut, squeeze, escapeRegExp, nonEmpty, delay, atMost, attempt, parseBoolean, fold, plainWords,
   sensesFrom, termsOf, means, mentions, clausesOf, stakeOfVerb, stakesOfClause, gravest, stakeOfWords, isDismissal,
-  isCaptcha, wordsOfName, firstWhere, pairsIn, isMessage, unwrapMessage, isHeartbeat, mayCommit, isHarmlessRequest,
-  isHarmlessControl, routeOf, nameOfRequest, isolated, mayLast, readRequest, stakeOfRequest, mayChange, inQuotes,
-  weighContext, weighEvidence, verdictOf, firstWhere, aliasProperties, newView, newPageState, shadowOf, childrenOf,
-  slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, boxOf, hasArea, centreOf, reaches, isOnTop,
-  isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxOfId, boxesFor, controlAround, hasOwnWords, textOf,
-  tally, countKeys, boxAt, nextFrame, twoFrames, widenSpace, addText, isFaded, isShrunk, isParked, veilOf, layoutOf,
-  shownValue, inDrawnOrder, nearScreen, mayLeaveOut, visitChildren, visitLongList, visitNode, isLineNumber, isIllegible,
-  takesClicks, visit, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop,
-  findUndeclaredModal, findModal, isBehindModal, findSuspects, listSuspects, clearSuspects, onClosedRoot,
-  adoptClosedRoot, noteChange, noteStale, onStateEvent, onMutations, observeChanges, walkDocument, refreshView, look,
-  isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, labelsOf, spokenText,
-  nativeName, labelOf, placeholderOf, nameOf, isDisabled, submittedForm, isField, fieldsIn, checkedState, editableText,
-  valueOf, onListener, contextOf, isRowOf, rowOf, identityOf, driftOf, marksOf, itemOf, headingOver, twinItems,
-  usableControls, onScreenFirst, typedMarks, loosely, typesetPattern, wordTests, boxesWithText, passesText,
-  isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches,
-  layerOf, isShutOut, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover,
-  hiddenMatches, findAnchors, walkRowsFor, locate, nearMatches, cssPathOf, namesForElement, wordingOf, isInRegions,
-  regionAround, findRegions, isCodeEditor, editorBox, clipboardEvent, copyFromEditor, pointOut, linesOf, protect, tidy,
-  codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown,
-  markdownOf, renderMarkdown, countText, weigh, namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing,
-  leadsElsewhere, tellingNames, isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark,
-  findProse, findOpening, withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle,
-  sourceText, drawsOnlySome, findGaps, listControls, fallbackText, readSheet, findWall, describeDocument, domReady,
-  attention, windowSize, isUndrawn, readAlone, nameOfElement, activatedBy, fieldsOfForm, holdsSecret, submitsSecret,
-  requestOfForm, choicesBeside, tickedIn, isCommitting, contextAround, isEnterFree, liveLabels, speakersFor,
-  questionsOf, documentUrl, settingOf, takesValue, labelsOfEffect, effectOf, effectOfId, pointsOn, rangeOfWords,
-  pointsOnWords, standsIn, findPoint, moverOf, isMoving, describeCover, frameOrigin, approachTo, isStillAimed, takeAim,
-  aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt, liftPoint, rectOf, originOfFrame, reveal, listDropPoint,
-  placeOf, selectsText, gripOf, scrolls, visibleArea, findScroller, scrollOnce, scrollThrough, hiddenInPane,
-  findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead, planChoice, planFill,
-  enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, insertSecret, readBack, checkedOf,
-  describeFocus, prepare, acceptsDrop, ownFileInput, planUpload, hiddenFileInput, surroundingsOf, totalIn, fieldsAround,
-  describeFields, linesAround, thingOf, amountNear, factsOf, confirmationOf, controlKey, diffLines, newControls,
-  stateOfField, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines,
-  changedControls, topOfPage, changesSince, findChanges, finish, revealingAnimations, nextTask, redraw, comeToRest,
-  printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict,
-  withhold, queueBehind, answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission, copySubmitEvent,
-  guardPress, guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest, untimed,
-  kindOfRequest, onTappedRequest, onWorkerRequest, tellTap, onFieldChange, onTextInput, onInvalid, onBrowserUse,
-  printAfterAll, onCopy, onNavigate, listen, noteHoverCursors, arm, endOfAction, endPress, areasInUse, takeOver,
-  handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
+  isCaptcha, wordsOfName, firstWhere, pairsIn, isMessage, unwrapMessage, isHeartbeat, mayCommit, isTelemetry,
+  isHarmlessRequest, isHarmlessControl, routeOf, nameOfRequest, isolated, mayLast, readRequest, stakeOfRequest,
+  mayChange, inQuotes, weighContext, weighEvidence, verdictOf, firstWhere, aliasProperties, newView, newPageState,
+  shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, boxOf, hasArea, centreOf,
+  reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxOfId, boxesFor, controlAround,
+  hasOwnWords, textOf, tally, countKeys, boxAt, nextFrame, twoFrames, widenSpace, addText, isFaded, isShrunk, isParked,
+  veilOf, layoutOf, shownValue, inDrawnOrder, nearScreen, mayLeaveOut, visitChildren, visitLongList, visitNode,
+  isLineNumber, isIllegible, takesClicks, visit, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl,
+  labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal, findSuspects, listSuspects,
+  clearSuspects, onClosedRoot, adoptClosedRoot, noteChange, noteStale, onStateEvent, onMutations, observeChanges,
+  walkDocument, refreshView, look, isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential,
+  markSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf, isDisabled, submittedForm, isField,
+  fieldsIn, checkedState, editableText, valueOf, onListener, contextOf, isRowOf, rowOf, identityOf, driftOf, marksOf,
+  itemOf, headingOver, twinItems, usableControls, onScreenFirst, typedMarks, loosely, typesetPattern, wordTests,
+  boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter, fieldsByText, wordMatches,
+  selectElements, targetMatches, layerOf, isShutOut, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList,
+  uncovered, rowToHover, hiddenMatches, findAnchors, shownBy, hasWords, innermost, walkRowsFor, locate, nearMatches,
+  cssPathOf, namesForElement, wordingOf, isInRegions, regionAround, findRegions, isCodeEditor, editorBox,
+  clipboardEvent, copyFromEditor, pointOut, isTable, outermost, rowsOfTable, gridOf, csvCell, textOfCell, findTables,
+  readTable, linesOf, protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown,
+  pictureMarkdown, innerMarkdown, markdownOf, renderMarkdown, countText, weigh, namesOf, isTeaserList, pricesIn,
+  declaredKind, isGrid, findListing, leadsElsewhere, tellingNames, isSureFurniture, furnishingOf, findFurniture,
+  findMainBox, findMenus, mainLandmark, findProse, findOpening, withoutArticle, findArticle, keptBoxes, findIdleLinks,
+  findRequoted, showFolded, readArticle, sourceText, drawsOnlySome, findGaps, listControls, fallbackText, readSheet,
+  findWall, describeDocument, domReady, attention, windowSize, isUndrawn, readAlone, nameOfElement, activatedBy,
+  fieldsOfForm, holdsSecret, submitsSecret, requestOfForm, choicesBeside, tickedIn, isCommitting, contextAround,
+  isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl, settingOf, takesValue, labelsOfEffect, effectOf,
+  effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, moverOf, isMoving, describeCover, frameOrigin,
+  approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt, liftPoint, rectOf,
+  originOfFrame, reveal, listDropPoint, placeOf, selectsText, gripOf, scrolls, visibleArea, findScroller, scrollOnce,
+  scrollThrough, hiddenInPane, findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead,
+  planChoice, planFill, enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField,
+  insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop, ownFileInput, planUpload, hiddenFileInput,
+  surroundingsOf, totalIn, fieldsAround, describeFields, linesAround, thingOf, amountNear, factsOf, confirmationOf,
+  controlKey, diffLines, newControls, stateOfField, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked,
+  rankOfNewLine, isInAlert, changedLines, changedControls, topOfPage, changesSince, findChanges, finish,
+  revealingAnimations, nextTask, redraw, comeToRest, printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect,
+  runningGuard, notify, cancel, guardsVerdict, withhold, queueBehind, answerQueued, dropGuardAndSend, judgeEvent,
+  actionOf, copySubmission, copySubmitEvent, guardPress, guardSubmission, settlesHeld, onRealInput, onGuardedEvent,
+  effectBehind, stopsRequest, untimed, kindOfRequest, onTappedRequest, onWorkerRequest, tellTap, onFieldChange,
+  onTextInput, onInvalid, refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate, listen, noteHoverCursors, arm,
+  endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets,
+  showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -7989,7 +8178,7 @@ interface Turn {
   row: number;
   /** How many rows are left, this one included, and what the card lists of them. */
   left: number;
-  listed: string;
+  list(): string;
 }
 
 /** One try at a step, with all that is known of it. */
@@ -8352,6 +8541,9 @@ interface Report {
   keysSent?: number;
   /** Of a batch or a flow. */
   done?: number;
+  rowsDone?: number;
+  path?: unknown;
+  bytes?: unknown;
   changes?: unknown;
   values?: Result[];
   reads?: string[];
@@ -8368,6 +8560,12 @@ interface Call {
   /** Aborted by STOP, by the deadline, by the host's cancellation and by shutdown; the reason is the answer. */
   abort: AbortController;
   deadline?: ReturnType<typeof setTimeout>;
+  /** When the host is about to give up on it. No deadline is later. */
+  endsAt: number;
+  /** It runs a job, which a step that did not take must end. */
+  isJob?: boolean;
+  /** Its present intent is a script that has had no side effect. */
+  isProbe?: boolean;
   confirm?: boolean;
   /** Digests of the intents that it has begun, the present one last. */
   intents: string[];
@@ -8389,18 +8587,8 @@ interface Call {
   secrets: Set<string>;
 }
 
-/** One thing that a call asks for, in the form in which a batch lists it. */
-interface Intent {
-  action: string;
-  selector_or_text?: string;
-  within?: string;
-  text?: string;
-  key?: string;
-  url?: string;
-  replace?: string;
-  paths?: string[];
-  state?: "visible" | "hidden" | "attached" | "detached";
-}
+/** One thing that a call asks for: a tool's arguments, with its name as `action`. */
+type Intent = Result & { action: string };
 
 /** The isolated world of one document. A navigation replaces it, and with it every ref into the document. */
 interface World {
@@ -8521,6 +8709,20 @@ interface Tab {
   pretences: Map<CDPSession, string>;
 }
 
+/** How the page and its server have answered an action's present intent. */
+interface IntentResponse {
+  /** Its changing requests, and the last one for a main document. */
+  sent: NetworkEntry[];
+  document?: NetworkEntry;
+  /** What the browser or a field has refused, and the fields that the page has marked invalid. */
+  refusals: string[];
+  marked: string[];
+}
+
+function newResponse(): IntentResponse {
+  return { sent: [], refusals: [], marked: [] };
+}
+
 /** What one write has started, and has yet to see the end of. */
 interface Action {
   call: Call;
@@ -8545,6 +8747,7 @@ interface Action {
   errors: string[];
   /** Its requests that may have changed something. */
   sent: NetworkEntry[];
+  response: IntentResponse;
   /** Its step has sent a command over a socket, and nothing has come back. */
   awaitsMessage?: boolean;
   pending?: string;
@@ -8577,6 +8780,16 @@ interface Download {
   /** Whether the agent is to hear of it, and the action that waits for it. */
   isAgents: boolean;
   action?: Action;
+}
+
+/** What a job keeps from one call to the next. */
+interface JobState {
+  id: string;
+  /** The numbers of the steps that are recorded for a flow, and of those whose cell has matched a whole name. */
+  recorded: Set<number>;
+  matchedWhole: Set<number>;
+  /** The file of its reads, with that file's header and how many steps had been taken at the last of them. */
+  saved?: { name: string; path: string; header?: string; upTo: number };
 }
 
 /** The server's state, by the section that writes each field. */
@@ -8645,7 +8858,9 @@ const session = {
   /** What refs have stood for. */
   wordings: new Map<string, Wording>(),
 
-  // Sequences:
+  // Jobs:
+  /** The last job, for the call that goes on with it. */
+  job: undefined as JobState | undefined,
   /** The intents that have succeeded since a flow was last saved. */
   recorded: [] as { intent: Result; url?: string }[],
 
@@ -8664,6 +8879,7 @@ function beginCall(effect: Call["effect"]): Call {
   const call = {
     effect,
     abort: new AbortController(),
+    endsAt: Infinity,
     intents: [],
     report: newReport(),
     steps: [],
@@ -8678,8 +8894,13 @@ function endCall(call: Call): void {
   session.calls.delete(call);
 }
 
+function timeLeft({ endsAt }: Call): number {
+  return endsAt - Date.now();
+}
+
 /** Gives the call this long from now. */
-function setDeadline(call: Call, ms: number, what = "The call"): void {
+function setDeadline(call: Call, wanted: number, what = "The call"): void {
+  const ms = Math.max(Math.min(wanted, timeLeft(call)), 0);
   clearTimeout(call.deadline);
   if (!session.calls.has(call)) return;
   const message = `${what} timed out after ${Math.round(ms / 100) * 100} ms.`;
@@ -8849,6 +9070,16 @@ function publicAddress(url: string, call?: Call): string {
 // ─── The secrets file ───
 
 const PLACEHOLDER = /\{\{\s*secret:\s*([^{}]*?)\s*\}\}/gi;
+
+interface Typing {
+  text: string;
+  /** It is from a row's cell, and stays text whatever it looks like. */
+  isLiteral?: boolean;
+}
+
+function namesSecret({ text, isLiteral }: Typing): boolean {
+  return !isLiteral && text.search(PLACEHOLDER) >= 0;
+}
 
 function parseVault(path: string): typeof session.vault.origins {
   const fix = 'Write it as {"https://example.com": {"password": "…"}}.';
@@ -9111,20 +9342,21 @@ function questionOf({ step: { verb, label }, facts: { control = "", thing, withi
 
 /** What the card and the reason both say of a held step. */
 function factLines(
-  { step: data, url, facts: { control, within, amount, text }, place, stopped, turn }: Hold,
+  hold: Hold,
 ): [string, string][] {
-  const siteOf = (address: string): string => URL.parse(address)?.host || cut(address, 80);
-  const outer = siteOf(session.tabs.get(place?.tabId ?? "")?.url ?? url);
+  const { step: data, url, facts: { control, within, amount, text }, place, stopped, turn } = hold;
+  const hostOf = (address: string): string => URL.parse(address)?.host || cut(address, 80);
+  const outer = hostOf(session.tabs.get(place?.tabId ?? "")?.url ?? url);
   const question = data.effects.find((effect) => effect.kind === "dialog")?.labels[0];
   const lines = [
-    ["Site", siteOf(url) + (outer === siteOf(url) ? "" : `, inside ${outer}`)],
+    ["Site", hostOf(url) + (outer === hostOf(url) ? "" : `, inside ${outer}`)],
     ["Step", data.label],
     ["Amount", amount],
     ["Control", control && !data.label.includes(head(control, 50)) ? control : undefined],
     [{ row: "Row", dialog: "Asks", form: "In" }[within?.[0] ?? "dialog"], within?.[1] ?? question],
     ["Sends", firstFive(stopped.flatMap(({ request }) => request ?? []))?.join("\n")],
     [data.verb === "script" ? "Script" : "Text", text],
-    ["Rows", turn && turn.left > 1 ? turn.listed : undefined],
+    ["Rows", offersFor(hold).includes("all") ? turn!.list() : undefined],
   ];
   return lines.flatMap(([name, value]) => value ? [[name!, value]] : []);
 }
@@ -9144,7 +9376,9 @@ function pauseMessage(approval: Approval): string {
 function pauseReason(approval = session.approval): string {
   const { pause } = approval, hold = pausedAt(approval)!;
   if (pause?.cause !== "hold") return pause?.reason ?? "";
-  const facts = factLines(hold).map(([name, value]) => `${name}: ${cut(value, LIMITS.resultChars)}`);
+  const facts = factLines(hold).map(([name, value]) =>
+    `${name}: ${cut(value, name === "Rows" ? 200 : LIMITS.resultChars)}`
+  );
   return [pause.note ?? [], questionOf(hold), pauseMessage(approval), facts.join("; ")].flat().join(" ");
 }
 
@@ -9471,9 +9705,9 @@ async function openClosedRoots(call: Call, world: World): Promise<boolean> {
   return roots.length > 0;
 }
 
-/** Whether a document is a credential file that a link or a script, and not the gate, has opened. */
-function isOffLimits(url: string): boolean {
-  return addressEffects(url).some((file) => judge(file, currentRules()) && !session.openedFiles.has(file.labels[1]));
+/** Whether these are files with credentials whose opening nobody has approved. */
+function isOffLimits(files: Effect[]): boolean {
+  return files.some((file) => judge(file, currentRules()) && !session.openedFiles.has(file.labels[1]));
 }
 
 const SILENT_FRAME = "A frame is too busy to answer, and was left out.";
@@ -9509,7 +9743,8 @@ async function framesFrom(call: Call, frame: Frame, seen: Look, purpose: Purpose
   for (let inner = frame; seen.hasCredential && inner.parent; inner = inner.parent) {
     await inPage(call, inner.parent.world, markSecret, inner.id!);
   }
-  if (isOffLimits(seen.url)) {
+  // A link or a script, and not the gate, may have opened it.
+  if (isOffLimits(addressEffects(seen.url))) {
     if (frame.parent) return [];
     throw new Failure("The tab shows a file that holds credentials.", "browser_open_url asks the person about it.");
   }
@@ -9842,7 +10077,7 @@ function onNotice(tab: Tab, notice: Notice): void {
     case "steps":
       return void tellPage(worldOf(tab), showSteps, session.recent);
     case "invalid":
-      return void tab.action?.errors.push(notice.value);
+      return [tab.action?.errors, tab.action?.response.refusals].forEach((list) => list?.push(notice.value));
     case "download":
       return expect(tab, "download");
     case "login":
@@ -10003,8 +10238,10 @@ function onRequest(tab: Tab, cdp: CDPSession, event: Protocol.Network.RequestWil
     /Document|XHR|Fetch/.test(type) && (type === "Document" || !action.loadsPage) && mayChange({ method, url, body })
   ) {
     action.sent.push(entry);
+    action.response.sent.push(entry);
     advance({ type: "sent" });
   }
+  if (type === "Document" && frameId === tab.id) action.response.document = entry;
   action.requests.add(requestId);
   action.activity++;
 }
@@ -11552,8 +11789,8 @@ function queryOf({ selector_or_text, within }: TargetArgs, fieldsOnly = false): 
 }
 
 /** A text from the secrets file is not known before its field is. */
-function fieldQueryOf(args: TargetArgs & { text?: string }): Query {
-  return { ...queryOf(args, true), text: args.text?.match(PLACEHOLDER) ? undefined : args.text };
+function fieldQueryOf(args: TargetArgs & Typing): Query {
+  return { ...queryOf(args, true), text: namesSecret(args) ? undefined : args.text };
 }
 
 function clickQueryOf(args: TargetArgs): Query {
@@ -11717,6 +11954,13 @@ function awaitsScripts(tab: Tab): boolean {
   );
 }
 
+/** Where one row's cell was a whole name, the next row's "Rope" is not taken for "Rope ladder". */
+function matchesAsBefore({ turn }: Call, { target, within }: Query, { located }: Found): boolean {
+  if (!turn || !(target.isCell || within?.isCell)) return true;
+  const { matchedWhole } = session.job!;
+  return located?.isPartOfCell ? !matchedWhole.has(turn.step) : Boolean(matchedWhole.add(turn.step));
+}
+
 /**
  * Finds the target and hands it to `use`, again and again while it is missing or `use` meets an obstacle. `hoverOver` is
  * tried once, on the row in which the target is hidden.
@@ -11749,6 +11993,9 @@ async function withTarget<T>(
     if (isOld && (layer !== LAYER.front || rank >= RANK.part)) return { missing: {} };
     if (call.effect === "write" && awaitsScripts(tab) && Date.now() - start < 6_000) {
       return { value: { obstacle: "is on a page whose scripts are still loading" }, waits: true };
+    }
+    if (!matchesAsBefore(call, query, found)) {
+      return { value: { obstacle: "is found only by a part of a longer name, where other rows had the whole" } };
     }
     await noteWording(call, query, found);
     return { value: await use({ ...found, waited: Date.now() - start }) };
@@ -11818,13 +12065,27 @@ function unfinished(action: Action): string | undefined {
   return [...expected.values()].some((until) => until > Date.now()) ? "a navigation" : undefined;
 }
 
+function maySubmit(data?: Step): boolean {
+  const submits = ({ kind, commits }: Effect): boolean => kind === "enter" || (kind !== "field" && Boolean(commits));
+  return /^(click|press)$/.test(data?.verb ?? "") && data!.effects.some(submits);
+}
+
 /** Waits for the action's timers and, unless `quick`, for a frame. True if the page was still at work. */
-async function awaitRedraw({ call, tab, spies, activity }: Action, ms: number, quick: boolean): Promise<boolean> {
-  const worlds = [...new Set([...quick ? [] : [worldOf(tab)], ...spies.keys()])].filter(isCurrent);
-  const isAtWork = async (world: World): Promise<boolean> => {
-    const state = await tellPage(world, comeToRest, quick, Boolean(await spies.get(world)), !activity);
-    if (state === "timers") await callSpy(world, spies.get(world), `wait(${ms})`);
-    return state !== "rest";
+async function awaitRedraw(action: Action, ms: number, quick: boolean): Promise<boolean> {
+  const { call, tab, spies, activity, response } = action;
+  const worlds = new Set([...quick ? [] : [worldOf(tab)], ...spies.keys()]);
+  // A form in a frame may have come back as a new document.
+  const frameId = response.sent.length ? tab.lastStep?.place?.frameId ?? "" : "";
+  if (tab.pageContexts.has(frameId)) worlds.add(worldOf(tab, frameId, tab.pageContexts.get(frameId)));
+  const marking = call.delivered && maySubmit(tab.lastStep?.step)
+    ? libraryCall(refusedFields, response.sent.length > 0)
+    : "[]";
+  const rest = async (world: World): Promise<[string?, string[]?]> => {
+    const resting = libraryCall(comeToRest, quick, Boolean(await spies.get(world)), !activity);
+    const answer = (await evaluateIn(world, `${resting}.then((state) => [state, ${marking}])`).catch(ignore))?.value ??
+      [];
+    if (answer[0] === "timers") await callSpy(world, spies.get(world), `wait(${ms})`);
+    return answer;
   };
   // A worker that was told to send something has asked by the time that it answers.
   const nextTurn = { expression: "new Promise((go) => setTimeout(go))", awaitPromise: true, silent: true };
@@ -11832,8 +12093,13 @@ async function awaitRedraw({ call, tab, spies, activity }: Action, ms: number, q
     cdp.send("Runtime.evaluate", nextTurn)
   );
   if (workers.length) await command(call, tab, () => atMost(100, Promise.allSettled(workers)));
-  const states = await command(call, tab, () => atMost(Math.min(ms, REST_MS), Promise.all(worlds.map(isAtWork))));
-  return states?.includes(true) ?? false;
+  const answers = await command(
+    call,
+    tab,
+    () => atMost(Math.min(ms, REST_MS), Promise.all([...worlds].filter(isCurrent).map(rest))),
+  ) ?? [];
+  response.marked = answers.flatMap(([, marked = []]) => marked);
+  return answers.some(([state]) => state !== "rest");
 }
 
 /** A document that is shown and goes on arriving, as a build log does, may never be ready. */
@@ -12005,7 +12271,7 @@ function interceptChoosers(action: Action, enabled: boolean): void {
 
 /** What is the same in the orders of all a step's frames. */
 function ordersFor(
-  { proposal: { step: { verb, input, effects }, verdict }, hold, pass, allowances }: Clearance,
+  { proposal: { step: data, step: { verb, input, effects }, verdict }, hold, pass, allowances }: Clearance,
   { text = "" }: Reach,
 ): Omit<GuardOrders, "frameId"> {
   return {
@@ -12024,6 +12290,7 @@ function ordersFor(
     effect: /^(click|type|choose|press)$/.test(verb)
       ? effects.find(({ kind }) => /^(button|link|field)$/.test(kind))
       : undefined,
+    maySubmit: maySubmit(data),
     fills: verb === "type" && input === "keys",
     lingers: verb === "script" &&
       /set(Timeout|Interval)|then|await|Observer|Listener|request[AI]|\.on\w+ *=/.test(text),
@@ -12129,23 +12396,74 @@ function beginIntent(call: Call, intent: Intent): void {
   const given = Object.entries(intent).filter(([name, value]) => value !== undefined && name !== "confirm");
   call.intents.push(digest(given.sort(([a], [b]) => a.localeCompare(b))));
   call.delivered = false;
-  call.placeholder = call.passed = undefined;
+  call.placeholder = call.passed = call.isProbe = undefined;
   advance({ type: "write", turn: call.turn });
   setDeadline(call, LIMITS.callMs);
 }
 
+/** What a tool does in a tab, and what it adds to the result. */
+type Verb = (action: Action) => Promise<Result | void>;
+
+function settled(verb: Verb): Verb {
+  return async (action) => {
+    const result = await verb(action);
+    await settle(action);
+    return result;
+  };
+}
+
+/** Without a list of public suffixes: the last two labels of the host, or three before a country's short one. */
+function siteOf(url: string): string | undefined {
+  return URL.parse(url)?.hostname.match(/^[\d.]+$|[^.]+(\.[^.]{2,3}(?=\.\w\w$))?(\.[^.]+)?$/)?.[0];
+}
+
+function failureOf({ method, url, status = 0, error = "ERR_ABORTED" }: NetworkEntry): string | undefined {
+  const name = `${method} ${cut(url.replace(/[?#].*/s, ""), 200)}`;
+  if (status >= 400) return `${name} was answered with ${status}.`;
+  return status || /ERR_ABORTED/.test(error) ? undefined : `${name} failed: ${error}.`;
+}
+
+/** Why the present intent did not take, if it did not. Its own changing requests are waited for until they are answered. */
+async function refusalOf(action: Action): Promise<string | undefined> {
+  const { call, tab, response } = action;
+  const site = siteOf(tab.lastStep?.url ?? tab.url);
+  const own = (): NetworkEntry[] => response.sent.filter((entry) => siteOf(entry.url) === site && !isTelemetry(entry));
+  const unanswered = (): NetworkEntry | undefined =>
+    tab.requests.values().find(({ entry }) => !entry.status && own().includes(entry))?.entry;
+  for (const end = Date.now() + LIMITS.navigationMs; unanswered(); await settle(action)) {
+    const { method, url } = unanswered()!;
+    if (Date.now() > end) return `${method} ${cut(url, 200)} has no answer yet, and may still take effect.`;
+    setDeadline(call, LIMITS.callMs);
+  }
+  // A request that is tried again, as after a renewed login, goes by its last try.
+  const lastTries = new Map(own().map((entry) => [entry.method + entry.url, entry]));
+  const { document: shown } = response;
+  const mayBeLogin = shown?.method === "GET" && (shown.status === 401 || shown.status === 403);
+  const wall = mayBeLogin &&
+    await lookAround(call, tab, (_, { wall }) => wall, "report", libraryCall(describeDocument));
+  const isLogin = mayBeLogin && (wall === "login" || shown.status === 401);
+  const failed = [...lastTries.values(), shown && !isLogin ? shown : []].flat().map(failureOf).find(Boolean);
+  return [failed ?? [], ...new Set(response.refusals), ...response.marked].flat().join(" ") || undefined;
+}
+
 /** Runs an intent; or, if it is the one that was stopped midway, takes that step up. Its control may be gone by now. */
-async function pursue(action: Action, run: (action: Action) => Promise<Result | void>): Promise<Result | void> {
+async function pursue(action: Action, verb: Verb): Promise<Result | void> {
   const { call, tab } = action;
   action.finish = undefined;
+  action.response = newResponse();
   await checkHeld(call);
   const hold = waitingHold(session.approval.stage);
   const isStopped = hold && canRelease(hold) && hold.place?.tabId === tab.id &&
     hold.intents.at(-1) === call.intents.at(-1);
-  if (!isStopped) return await run(action);
   const gone = new Outcome("What was held is no longer there, and nothing was sent.", "Look at the page.");
-  await lookAround(call, tab, (frames) => step(action, hold.step, { frames }, () => Promise.reject(gone)));
-  await settle(action);
+  const takeUp = settled(() =>
+    lookAround(call, tab, (frames) => step(action, hold!.step, { frames }, () => Promise.reject(gone)))
+  );
+  const result = await (isStopped ? takeUp : verb)(action);
+  const refusal = call.isJob && await refusalOf(action);
+  if (refusal) throw new Outcome(refusal, undefined, { code: "refused" });
+  action.errors.push(...action.response.marked);
+  return result;
 }
 
 /** Takes a step that only prepares the intent. Should that one be held midway, letting it go does not do the rest. */
@@ -12179,6 +12497,7 @@ function beginAction(call: Call, tab: Tab): Action {
     wake: ignore,
     errors: [],
     sent: [],
+    response: newResponse(),
 
     spies: new Map(),
     front: browser && !browser.launched ? frontTabs(browser).then(([front]) => front?.targetId, ignore) : undefined,
@@ -12340,32 +12659,35 @@ interface Performing {
   /** It opens an address: a broken tab is replaced, and the result tells of the page. */
   opens?: boolean;
   /** It pursues several intents by itself. */
-  isBatch?: boolean;
-  /** In place of the active tab. */
-  tab?: Tab;
+  isSeveral?: boolean;
+  /** It works in the tab that shows a dialog. */
+  answersDialog?: boolean;
   /** Where nothing has appeared, report what is on screen now. */
   showsScreen?: boolean;
+}
+
+/** A dialog, or a tab that closes itself, ends a call's commands with an error, and yet is what came of its input. */
+function hasEndedItself({ delivered, tab, abort }: Call): boolean {
+  const hasEnded = tab?.dialog || session.news.popup?.dialog || (tab?.fault === "closed" && session.browser);
+  return Boolean(delivered && hasEnded) && !abort.signal.aborted;
 }
 
 /** Runs the steps of one write on the active tab, and reports. */
 async function perform(
   call: Call,
-  steps: (action: Action) => Promise<Result | void>,
+  steps: Verb,
   how: Performing = {},
 ): Promise<Result> {
-  const tab = call.tab = how.tab ?? await activeTab(call, how.opens);
+  const tab = call.tab = (how.answersDialog && tabWithDialog()) || await activeTab(call, how.opens);
   const action = beginAction(call, tab);
   const result: Result = { ok: true, url: tab.url };
   try {
-    Object.assign(result, await (how.isBatch ? steps(action) : pursue(action, steps)));
+    Object.assign(result, await (how.isSeveral ? steps(action) : pursue(action, steps)));
     Object.assign(result, await reportChanges(action, how));
     await checkpoint(call, tab);
     if (action.offSite) throw action.offSite;
   } catch (error) {
-    // A dialog, or a tab that closes itself, is what came of the input.
-    const isOutcome = call.delivered &&
-      (tab.dialog || session.news.popup?.dialog || (tab.fault === "closed" && session.browser));
-    if (!isOutcome || call.abort.signal.aborted) throw error;
+    if (!hasEndedItself(call)) throw error;
   } finally {
     endAction(action);
     call.report.sent.push(...describeSent(action));
@@ -12375,15 +12697,6 @@ async function perform(
     result.hint = "That is no control, and nothing on the page changed.";
   }
   return { ...result, ...describeEnd(action) };
-}
-
-/** One intent as a whole action. */
-function act(call: Call, run: (action: Action) => Promise<Result | void>, how?: Performing): Promise<Result> {
-  return perform(call, async (action) => {
-    const result = await run(action);
-    await settle(action);
-    return result;
-  }, how);
 }
 
 // ═══ Verbs ═══════════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -13158,14 +13471,14 @@ async function reportFocus({ call, tab }: Action): Promise<Result> {
   return { focused: item ?? null };
 }
 
-function press(action: Action, key: string): Promise<void> {
-  const chord = parseChord(key);
+function press(action: Action, chord: Chord): Promise<void> {
   const name = [...chord.held, chord].map((part) => part.key === " " ? "Space" : part.key).join("+");
   return sendKeys(action, [chord], { label: ({ secret }) => `Press ${secret && chord.text ? "a key" : name}` });
 }
 
-async function typeKeys(action: Action, text: string, delayMs: number): Promise<Result> {
-  if (text.match(PLACEHOLDER)) {
+async function typeKeys(action: Action, typing: Typing, delayMs: number): Promise<Result> {
+  const { text } = typing;
+  if (namesSecret(typing)) {
     // Keystrokes follow the focus wherever it goes, which a secret must not.
     const { item } = await lookAround(action.call, action.tab, ([main]) => focusIn(action.call, main));
     if (!item) throw new Failure("Nothing has the focus, so the text would be lost.", "Use browser_type.");
@@ -13220,6 +13533,28 @@ async function stepTo(action: Action, world: World, id: number, text: string): P
   }
 }
 
+/** Whether a field's value is the typed text in another formatting: of a number, a date, a phone number or its case. */
+function isReformatted(typed: string, kept: string): boolean {
+  const [wanted, shown] = [typed, kept].map((text) => text.normalize("NFKC").toLowerCase().match(/[\p{L}\d]+/gu) ?? []);
+  const bare = kept.replace(/^[^\d-]*|[\s'\p{Sc}]|\D*$/gu, "");
+  const amounts = [bare.replaceAll(",", ""), bare.replaceAll(".", "").replace(",", ".")].map(parseFloat);
+  if (amounts.some((amount) => amount === Number(typed.replace(",", ".") || NaN))) return true;
+  if (/^-\d|^\d*[.,]\d+$/.test(typed)) return false;
+  if (/^\d+([-./]\d+){2}$/.test(typed) && String(wanted.map(Number).sort()) === String(shown.map(Number).sort())) {
+    return true;
+  }
+  if (/^[\d\s()-]{7,}$/.test(typed) && kept.startsWith("+")) {
+    return shown.join("").endsWith(wanted.join("").replace(/^0/, ""));
+  }
+  return wanted.join("") === shown.join("") && (wanted.length > 0 || !typed.trim());
+}
+
+/** Notes that a field has refused its value, and gives what the result says of that. */
+function keptInstead({ response }: Action, name: string, value: string, hint: string): Result {
+  response.refusals.push(`"${name}" did not keep its value, and has "${cut(value, 100)}".`);
+  return { value: cut(value, 300), hint };
+}
+
 /** Opens a script-made select and clicks the option of that label or value. */
 async function pickFromList(action: Action, found: Found, { name }: Filling, text: string): Promise<Result | Obstacle> {
   const { call, tab } = action;
@@ -13256,11 +13591,11 @@ async function pickFromList(action: Action, found: Found, { name }: Filling, tex
     );
     return value === undefined
       ? {}
-      : { value: cut(value, 300), hint: "The option was clicked, but the field does not show it." };
+      : keptInstead(action, name, value, "The option was clicked, but the field does not show it.");
   } catch (error) {
     if (!(error instanceof Failure) || error.facts.code !== "missing") throw error;
     const { items } = await inPage(call, found.frame.world, listControls, 20, "option");
-    await press(action, "Escape");
+    await press(action, parseChord("Escape"));
     throw new Outcome(
       `"${name}" has no option "${text}". It shows: ${cut(items.map((item) => item.name).join(", "), 400)}.`,
       undefined,
@@ -13281,7 +13616,7 @@ async function editorText(call: Call, world: World, id: number, mayCopy: boolean
 async function confirmValue(
   action: Action,
   field: Found,
-  { by, id, secret }: Filling,
+  { by, id, name, secret }: Filling,
   text: string,
 ): Promise<Result | undefined> {
   const { call, tab } = action;
@@ -13289,7 +13624,7 @@ async function confirmValue(
   if (by === "click") {
     const checked = await inPage(call, world, checkedOf, id);
     if (checked === undefined || checked === (parseBoolean(text) ?? true)) return {};
-    return { value: String(checked), hint: "The page did not keep the change." };
+    return keptInstead(action, name, String(checked), "The page did not keep the change.");
   }
   let read = await inPage(call, world, readBack, id, text);
   if (!read) return undefined;
@@ -13311,10 +13646,11 @@ async function confirmValue(
   }
   if (read.same) return read.isOpen ? { hint: "Its list is open, and nothing is chosen: click an option." } : {};
   if (secret) rememberSecret(read.value);
-  return {
-    value: secret ? "[redacted]" : cut(read.value, 300),
-    hint: "The field holds something else than was typed.",
-  };
+  const [value, hint] = [
+    secret ? "[redacted]" : cut(read.value, 300),
+    "The field holds something else than was typed.",
+  ];
+  return isReformatted(text, read.value) ? { value, hint } : keptInstead(action, name, value, hint);
 }
 
 /** The same for a field that the page has drawn anew. One that has gone for good has taken its value. */
@@ -13414,7 +13750,7 @@ function applyFilling(action: Action, field: Found, plan: Filling, text: string)
 /** Where other input follows at once, `quick` skips the wait for a frame. */
 async function fill(
   action: Action,
-  args: TargetArgs & { text: string; replace?: string },
+  args: TargetArgs & Typing & { replace?: string },
   quick = false,
 ): Promise<Result> {
   const { call, tab } = action;
@@ -13422,7 +13758,7 @@ async function fill(
   let { text } = args;
   const { field, plan, outcome } = await withTarget(call, tab, fieldQueryOf(args), async (target) => {
     const { world } = target.frame;
-    text = withSecrets(args.text, target.frame.origin);
+    if (namesSecret(args)) text = withSecrets(args.text, target.frame.origin);
     const first = target.located?.plan ?? await inPage(call, world, planFill, target.id, text);
     if ("obstacle" in first) return first;
     if ("error" in first) throw new Failure(first.error, first.hint, { code: "value" });
@@ -13567,7 +13903,13 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean, most
     // V8 has `querySelector` on its list of calls without side effects, but not `getElementById`.
     const source = pure ? code.replace(/\.getElementById\((["'])([\w-]+)\1\)/g, `.querySelector('[id="$2"]')`) : code;
     for (const expression of scriptForms(source)) {
-      answer = await send("Runtime.evaluate", { ...common, expression, replMode: !pure });
+      // V8 runs code many times slower while it watches for side effects.
+      answer = await send("Runtime.evaluate", {
+        ...common,
+        expression,
+        replMode: !pure,
+        timeout: pure ? 1_000 : undefined,
+      });
       if (!isMalformed(answer.exceptionDetails)) break;
     }
     const { objectId, value, unserializableValue, subtype } = answer.result;
@@ -13588,6 +13930,9 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean, most
     const problem = describeException(answer.exceptionDetails);
     if (pure && /side.effect/i.test(problem)) return { obstacle: "has side effects" };
     throw new Outcome(`The script threw ${cut(cleanData(problem, call), 500)}`, undefined, { code: "script" });
+  } catch (error) {
+    if (pure && /was terminated|Internal error/.test(messageOf(error))) return { obstacle: "takes long" };
+    throw error;
   } finally {
     tab.cdp.send("Runtime.releaseObjectGroup", { objectGroup: "script" }).catch(ignore);
   }
@@ -13627,13 +13972,15 @@ function evaluate(action: Action, code: string, file?: string): Promise<Result> 
     const run = (as: Step, pure: boolean): Promise<ScriptAnswer | undefined> =>
       step(action, as, { frames, text: code }, () => {
         // A script that waits for a held request outlasts this call, and the call that lets it go gets its value.
-        const running = runScript(
-          { ...call, abort: new AbortController() },
-          tab,
-          code,
-          pure,
-          file ? 2 * LIMITS.fileBytes : 100_000,
-        );
+        const lasting = { ...call, abort: new AbortController() }, most = file ? 2 * LIMITS.fileBytes : 100_000;
+        // A flow leaves out a script that only looks, so each is first tried as one.
+        const looking = as.effects.length
+          ? Promise.resolve({ obstacle: "is known to act" })
+          : runScript(lasting, tab, code, true, most);
+        const running = looking.then((answer) => {
+          call.isProbe = !isObstacle(answer);
+          return call.isProbe || pure ? answer : runScript(lasting, tab, code, false, most);
+        });
         action.finish = async (last) => resultOf(last, await during(last, running).catch(ifNavigated));
         return during(call, running);
       });
@@ -13648,35 +13995,59 @@ function evaluate(action: Action, code: string, file?: string): Promise<Result> 
 
 // ─── Waiting ───
 
-type WaitState = NonNullable<Intent["state"]>;
+interface WaitArgs extends TargetArgs {
+  state: "visible" | "hidden" | "attached" | "detached";
+  text?: string;
+  timeout_ms: number;
+}
 
-async function waitFor(call: Call, tab: Tab, args: TargetArgs, state: WaitState, timeoutMs: number): Promise<Result> {
-  const query = queryOf(args);
-  const end = Date.now() + timeoutMs;
+async function waitFor(call: Call, tab: Tab, args: WaitArgs): Promise<Result> {
+  const { state, text } = args, query = { ...queryOf(args), shows: text };
+  const waitMs = Math.min(args.timeout_ms, Math.max(timeLeft(call) - LIMITS.targetMs, 0)), end = Date.now() + waitMs;
   const awaitsAbsence = state === "hidden" || state === "detached";
-  setDeadline(call, timeoutMs + LIMITS.targetMs);
+  setDeadline(call, waitMs + LIMITS.targetMs);
   for (let round = 1;; round++) {
     const isGone = awaitsAbsence && query.target.ref !== undefined && !await resolveRef(call, tab, query.target);
     const found: Found | Missing = isGone
       ? {}
       : await lookAround(call, tab, (frames) => find(call, frames, query, true));
-    const isVisible = "frame" in found && found.located?.layer !== LAYER.veiled;
-    const isAttached = "frame" in found || Boolean(found.hidden);
+    const match = "frame" in found && !found.located?.showsInstead ? found : undefined;
+    const isVisible = Boolean(match) && match!.located?.layer !== LAYER.veiled;
+    const isAttached = Boolean(match) || (text === undefined && "hidden" in found && found.hidden);
     const isSure = isGone || !awaitsAbsence || !call.report.hints.has(SILENT_FRAME);
     if (isSure && { visible: isVisible, hidden: !isVisible, attached: isAttached, detached: !isAttached }[state]) {
-      if ("frame" in found) await noteWording(call, query, found).catch(ifNavigated);
-      return "frame" in found ? foundBy(found) : {};
+      if (match) await noteWording(call, query, match).catch(ifNavigated);
+      return match ? foundBy(match) : {};
     }
-    if (Date.now() >= end) {
-      const after = ` after a timeout of ${timeoutMs} ms`;
-      if (!awaitsAbsence) {
-        throw await notFound(call, tab, query, "frame" in found ? { hidden: true, scoped: true } : found, after);
-      }
-      throw new Failure(`"${query.target.raw}" is still not ${state}${after}.`, "Wait longer, or look at the page.");
-    }
+    if (Date.now() >= end) throw await waitedInVain(call, tab, args, found, waitMs);
     if (Date.now() - session.closedAt! > LIMITS.settleMs) throw new Failure("The server is shutting down.");
     await command(call, tab, () => delay(Math.min(round * 10, 100, end - Date.now())));
   }
+}
+
+async function waitedInVain(
+  call: Call,
+  tab: Tab,
+  args: WaitArgs,
+  found: Found | Missing,
+  waitMs: number,
+): Promise<Failure> {
+  const { state, text } = args, query = queryOf(args), after = ` after a timeout of ${waitMs} ms`;
+  const subject = `"${query.target.raw}"`, instead = "frame" in found && found.located?.showsInstead;
+  if (waitMs < args.timeout_ms) {
+    const message = `The wait for ${subject} was ended after ${waitMs} ms, before the host gives up on the call.`;
+    return new Failure(message, "Repeat it to wait on.", { code: "timeout" });
+  }
+  if (state === "hidden" || state === "detached") {
+    const still = text === undefined ? `is still not ${state}` : `still has "${text}"`;
+    return new Failure(`${subject} ${still}${after}.`, "Wait longer, or look at the page.", { code: "check" });
+  }
+  if (!instead) {
+    return await notFound(call, tab, query, "frame" in found ? { hidden: true, scoped: true } : found, after);
+  }
+  return new Failure(`${subject} has "${instead.join('", "')}", and not "${text}",${after}.`, undefined, {
+    code: "check",
+  });
 }
 
 // ─── Tabs ───
@@ -13887,7 +14258,10 @@ interface Reading {
   status?: number;
   hint?: string;
   rest?: number;
+  header?: string;
 }
+
+const FILE_ENDINGS = { text: "txt", markdown: "md", article: "md", csv: "csv" };
 
 function unreadable(type: string): Failure {
   return new Failure(
@@ -13906,6 +14280,13 @@ function spliceFrames(sheet: Sheet, textOfFrame: (id: number) => string): string
     const text = textOfFrame(sheet.frames[next++]);
     return text && gap + text;
   }).trim();
+}
+
+/** Of the frames' tables, the one that a read as CSV gives. */
+function largestTable<T>(readings: T[], sheetOf: (reading: T) => Sheet): T {
+  const [largest] = readings.toSorted((a, b) => sheetOf(b).text.length - sheetOf(a).text.length);
+  if (sheetOf(largest).text) return largest;
+  throw new Failure("There is no table or grid to give as CSV.", "Read it as text or markdown.", { code: "missing" });
 }
 
 /** The passages around the matches of a phrase; failing that, around its words. */
@@ -13939,15 +14320,12 @@ function paginate(call: Call, { url, title, status, hint, rest = 0, ...reading }
   }
   const about = { url, title: cut(title, 200), status };
   if (args.save_as) {
-    return { ...about, ...saveAs(args.save_as, args.format === "text" ? "txt" : "md", text), matches, hint };
+    return { ...about, ...saveAs(args.save_as, FILE_ENDINGS[args.format], text), matches, hint };
   }
   const start = /[\udc00-\udfff]/.test(text[args.offset] ?? "") ? args.offset + 1 : args.offset;
   // One character at least, or a reader who asks for a single unit would never get past an emoji.
-  let part = head(text.slice(start), args.max_chars) || text.slice(start, start + 2);
-  const bytes = (): number => new TextEncoder().encode(JSON.stringify(part)).length;
-  while (args.max_chars === LIMITS.readChars && bytes() > LIMITS.readBytes) {
-    part = head(part, Math.floor(part.length * LIMITS.readBytes / bytes()) - 1);
-  }
+  const asked = head(text.slice(start), args.max_chars) || text.slice(start, start + 2);
+  const part = args.max_chars === LIMITS.readChars ? headInBytes(asked, LIMITS.readBytes) : asked;
   const truncated = start + part.length < text.length;
   // A host that cuts a result keeps its start.
   return {
@@ -13970,7 +14348,7 @@ function readingOf(sheet: Sheet, text: string, wall?: Wall, status?: number): Re
     : "Open it with browser_open_url and call browser_request_human";
   const comments = sheet.commentsLeftOut ? "Comments were left out; format markdown has the whole page." : undefined;
   const hint = [obstacle ? `${obstacle}. ${next}.` : comments ?? [], sheet.gaps ?? []].flat().join(" ") || undefined;
-  return { url: sheet.url, title: sheet.title, text, status, hint, rest: sheet.rest };
+  return { url: sheet.url, title: sheet.title, text, status, hint, rest: sheet.rest, header: sheet.header };
 }
 
 /** The frames that `within` reaches, each with its regions; one that lies inside a region has none, and counts whole. */
@@ -13983,13 +14361,14 @@ async function scopeOf(call: Call, frames: Frame[], within?: string): Promise<Sc
 
   const found = await find(call, frames, { target }, true);
   if (!("frame" in found)) throw await notFound(call, tab, { target }, found, " (given as within)");
+  await noteWording(call, { target }, found);
   const own = await inPage(call, found.frame.world, findRegions, {
     ...target,
     id: target.ref === undefined ? undefined : found.id,
   });
-  const isInside = (frame: Frame): boolean =>
-    frame.parent === found.frame ? own.frames.includes(frame.id!) : Boolean(frame.parent && isInside(frame.parent));
-  return new Map([[found.frame, own], ...frames.filter(isInside).map((frame): [Frame, Result] => [frame, {}])]);
+  const isWithin = (frame: Frame): boolean =>
+    frame.parent === found.frame ? own.frames.includes(frame.id!) : Boolean(frame.parent && isWithin(frame.parent));
+  return new Map([[found.frame, own], ...frames.filter(isWithin).map((frame): [Frame, Result] => [frame, {}])]);
 }
 
 /** The viewer's messages are no public interface, so whatever goes wrong is named as that. */
@@ -14046,6 +14425,7 @@ async function readFrames(
     return { url: frames[0].url, title: withoutMarker(title), status, text: await readPdf(call, world.tab) };
   }
   if (!sheets.length) throw new Navigated("The frame has gone.");
+  if (format === "csv") sheets.splice(0, Infinity, largestTable(sheets, ({ value }) => value));
   const gaps = code === undefined ? [...new Set(sheets.flatMap(({ value }) => value.gaps ?? []))] : [];
   const textOfEach = ({ frame, value }: typeof sheets[number]): string =>
     spliceFrames(value, (id) => {
@@ -14465,122 +14845,481 @@ async function screenshot(call: Call, args: ScreenshotArgs): Promise<Result> {
   }
 }
 
-// ═══ Sequences ═══════════════════════════════════════════════════════════════════════════════════════════════════════
+// ═══ Jobs ════════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
-// Several intents in one call: a batch as the agent lists it, or a flow as it was once done. Each intent passes the gate
-// as it would alone, and none of their warnings is lost. A flow holds no ref, no secret and no approval.
+// Several intents in one call, perhaps once for each row of a table: a batch as the agent lists it, or a flow as it was
+// once done. `runJob` runs both. Each intent passes the gate as it would alone, and one that did not take ends the run.
 
-// ─── Batches ───
+// ─── Rows ───
 
-/** Checks an intent, so that a batch with a mistake in it does not begin. */
-function planIntent(intent: Intent, n: number, next?: Intent): (action: Action) => Promise<Result | void> {
-  const need = <K extends keyof Intent>(name: K): NonNullable<Intent[K]> => {
-    if (intent[name] === undefined) throw new Failure(`steps[${n}].${name} is missing, which ${intent.action} needs.`);
-    return intent[name];
-  };
-  if (intent.action === "open_url") {
-    const url = parseAddress(need("url"));
-    return (action) => openAddress(action, url).then(ignore);
-  }
-  if (intent.action === "press") {
-    parseChord(need("key"));
-    return (action) => press(action, intent.key!).then(() => settle(action));
-  }
-  if (intent.action === "read") {
-    const within = intent.within ?? intent.selector_or_text;
-    if (within) parseTarget(within);
-    return async ({ call, tab }) => {
-      const { text, hint } = await readingOfTab(call, tab, "text", within);
-      return { read: redact(text, secretsOf(call)), hint };
-    };
-  }
-  const args = { ...intent, selector_or_text: need("selector_or_text") };
-  queryOf(args);
-  if (intent.action === "wait_for") {
-    return ({ call, tab }) => waitFor(call, tab, args, intent.state ?? "visible", LIMITS.callMs);
-  }
-  if (intent.action === "type") {
-    const text = need("text");
-    return (action) => fill(action, { ...args, text }, /^(press|click|type)$/.test(next?.action ?? ""));
-  }
-  const files = intent.action === "upload" && checkUploads(need("paths"));
-  const point = intent.action === "click" ? click : hover;
-  return async (action) => {
-    const result = await (files ? upload(action, args, files) : point(action, args));
-    await settle(action);
-    return result;
-  };
+interface Rows {
+  columns: string[];
+  cells: string[][];
 }
 
-function stoppedAt(n: number, action: unknown, error: Failure): Failure {
-  const message = `Stopped at steps[${n}] (${action}): ${error.message}`;
-  return new (error instanceof Outcome ? Outcome : Failure)(message, error.hint, error.facts);
+const COLUMN = /\{\{(?!\s*secret:)([^{}]+)\}\}/gi;
+
+/** The arguments that name an element, and all that a cell can go into. */
+const TARGET_KEYS = /^(selector_or_text|within|from|to|via)$/;
+const CELL_KEYS = /^(selector_or_text|within|from|to|via|url|text|replace|key|paths)$/;
+
+/** The columns that some steps name. */
+function columnsOf(intents: Intent[]): string[] {
+  const texts = intents.flatMap(Object.entries).flatMap(([key, value]) => CELL_KEYS.test(key) ? value ?? [] : []);
+  return [...new Set(texts.flatMap((text) => [...text.matchAll(COLUMN)].map(([, name]) => loosely(name))))];
 }
 
-/** Notes how far a batch got and what it changed on the way, and names the step in the error. */
-async function stopBatch(action: Action, steps: Intent[], n: number, error: unknown): Promise<never> {
-  const { call, tab } = action;
-  // A step that ends in a dialog, or in its tab's closing, is done, but no other can follow.
-  const isDone = call.delivered && (tab.dialog || tab.fault === "closed");
-  if (isDone) call.report.done = n + 1;
-  if (isDone && n < steps.length - 1) {
-    noteOutcome(call, n, {
-      hint: `It ended in ${tab.dialog ? "a dialog" : "its tab's closing"}, so the steps after it were not taken.`,
+/** The rows of a CSV text that are not empty, each with the number of its line. */
+function* csvRows(text: string, separator: string): Generator<{ cells: string[]; line: number }> {
+  const cell = new RegExp(`(?: *"([^"]*(?:""[^"]*)*)" *|(?! *")([^${separator}\\n]*))(${separator}|\\n|$)`, "y");
+  for (let line = 1, cells: string[] = [];;) {
+    const [, quoted, bare, end] = cell.exec(text) ?? [];
+    if (end === undefined) throw new Failure(`line ${line} has a quote that does not close at its cell's end`);
+    cells.push(quoted?.replaceAll('""', '"') ?? bare.trim());
+    if (end === separator) continue;
+    if (cells.some(Boolean)) yield { cells, line };
+    if (!end) return;
+    [line, cells] = [line + cells.join().split("\n").length, []];
+  }
+}
+
+/** Checks a header against the columns that the steps need, and each row against the header. */
+function tableOf(columns: string[], rows: Iterable<{ cells: string[]; line: number }>, needed: string[]): Rows {
+  const names = columns.map(loosely), cells: string[][] = [];
+  for (const name of needed) {
+    const count = names.filter((other) => other === name).length;
+    if (count === 1) continue;
+    throw new Failure(
+      `there is ${count ? "more than one" : "no"} column "${name}" among ${cut(columns.join(", "), 300)}`,
+    );
+  }
+  for (const row of rows) {
+    if (row.cells.slice(columns.length).some(Boolean)) {
+      throw new Failure(`line ${row.line} has more cells than the header`);
+    }
+    if (cells.push(row.cells) > LIMITS.rows) throw new Failure("there are more than 10,000 rows");
+  }
+  if (!cells.length) throw new Failure("there is no row below the header");
+  return { columns, cells };
+}
+
+/** The header is the first lines' fullest one with the needed columns. Its separator is the one under which all rows fit. */
+export function parseRows(given: string, needed: string[]): Rows {
+  const text = given.replace(/\r\n?/g, "\n");
+  const headers = [",", ";", "\t"].flatMap((separator) => {
+    const first: string[][] = [];
+    attempt(() => csvRows(text, separator).take(20).forEach(({ cells }) => first.push(cells)));
+    return first.map((cells, at) => {
+      const named = needed.filter((name) => cells.map(loosely).includes(name)).length;
+      return { separator, cells, at, rank: named * 1e6 + cells.filter(Boolean).length };
+    });
+  }).sort((a, b) => b.rank - a.rank || a.at - b.at);
+  const read = ({ separator, cells, at }: typeof headers[number]): Rows =>
+    tableOf(cells, csvRows(text, separator).drop(at + 1), needed);
+  const [best = { separator: ",", cells: [], at: -1, rank: 0 }] = headers;
+  return headers.values().filter(({ rank, at }) => rank === best.rank && at === best.at)
+    .map((header) => attempt(() => read(header))).find(Boolean) ?? read(best);
+}
+
+function readRowsFile(path: string): string {
+  const info = attempt(() => Deno.statSync(path)), fix = "Give a CSV or TSV file of up to 10,000 rows and 20 MB.";
+  if (!info?.isFile) throw new Failure(`${path} ${info ? "is not a file" : "does not exist"}.`, fix);
+  if (info.size > LIMITS.rowsBytes) throw new Failure(`${path} is larger than 20 MB.`, fix);
+  if (/\.(xls[xmb]?|ods|numbers)$/i.test(path)) throw new Failure(`${path} is a workbook.`, "Save its sheet as CSV.");
+  return readTextFile(path, fix);
+}
+
+/** The rows that a call gives, if any. A file that holds credentials is first put to the person. */
+async function rowsOf(call: Call, intents: Intent[], given?: string[][], file?: string): Promise<Rows | undefined> {
+  if (given && file) throw new Failure("Both rows and rows_file were given.", "Give one of them.");
+  if (!given && !file) return undefined;
+  const path = file && absolutePath(file.trim());
+  const effects = path ? [fileEffect(path)] : [];
+  if (isOffLimits(effects)) {
+    const data: Step = { verb: "look", label: `Read rows from ${path}`, url: `file://${path}`, effects, input: "none" };
+    await step(call, data, {}, () => Promise.resolve(call.confirm = false));
+  }
+  const text = path && readRowsFile(path), needed = columnsOf(intents);
+  try {
+    const listed = given?.map((cells, n) => ({ cells, line: n + 1 })).slice(1).filter(({ cells }) =>
+      cells.some(Boolean)
+    );
+    return listed ? tableOf(given![0], listed, needed) : parseRows(text!, needed);
+  } catch (error) {
+    throw new Failure(
+      `In ${path ?? "rows"}, ${messageOf(error)}.`,
+      "Nothing was done. Correct the rows, or the steps' {{column}}.",
+    );
+  }
+}
+
+/** Puts cells into a template. `escape` is also given the template's text before each. */
+type Filler = (escape?: (cell: string, before: string) => string) => string;
+
+/** In a selector a cell is escaped. Anywhere else it makes plain words, which are never taken for a selector or a ref. */
+function targetWithCells(template: string, filled: Filler): string {
+  if (/^(text|role|xy)=/.test(template)) return filled();
+  if (/^(xpath=|\(*\/\/)/.test(template)) {
+    return filled((cell, before) => {
+      const quote = before.replace(/"[^"]*"|'[^']*'/g, "").match(/["']/)?.[0];
+      if (quote ? !cell.includes(quote) : /^\d+$/.test(cell)) return cell;
+      throw new Failure("A cell would change the meaning of the XPath.", "Use words or CSS.");
     });
   }
-  // `perform` tells of the dialog, or of the tab.
-  if (isDone) throw error;
-  if (n) {
-    call.report.changes = await lookAround(call, tab, (frames) => changesIn(call, frames, tab.serial)).catch(ignore);
-  }
-  if (!(error instanceof Failure)) throw error;
-  throw stoppedAt(n, steps[n].action, error);
+  if (!/^css=|^([a-z][\w-]*)?[#.[][a-z]|^[a-z]+:[a-z-]+\(/.test(template)) return `words=${filled()}`;
+  const inCss = (cell: string): string =>
+    cell.replace(/^\d(?!\d*$)|[^\w-]/gu, (one) => `\\${one.codePointAt(0)!.toString(16).padStart(6, "0")} `);
+  return `css=${
+    filled((cell, before) => /:(has-text|contains)\(/.test(before) ? cell : inCss(cell)).replace(/^css=/, "")
+  }`;
 }
 
-/** Adds what a step has to tell to the batch's answer. */
-function noteOutcome({ report }: Call, n: number, { value, hint, read }: Result): void {
-  const warn = (words: unknown): unknown => (report.warnings ??= []).push(`steps[${n}]: ${words}`);
-  const room = LIMITS.readChars - (report.reads ?? []).join("").length;
-  if (value !== undefined) (report.values ??= []).push({ step: n, value });
-  if (typeof read === "string") (report.reads ??= []).push(head(read, room));
-  if (typeof read === "string" && read.length > room) {
-    warn("The text was cut, as a batch reads 20,000 characters in all.");
+/** A cell is encoded, unless the address begins with it. */
+function inAddress(cell: string, before: string): string {
+  if (/^\.\.?$/.test(cell) && !/[?#]/.test(before)) throw new Failure("A cell of dots would lead to another path.");
+  return before.trim() ? encodeURIComponent(cell.toWellFormed()) : cell;
+}
+
+function argumentWithCells(key: string, template: string, cellOf: (name: string) => string | undefined): string {
+  const [first] = template.matchAll(COLUMN).filter(([, name]) => cellOf(name) !== undefined);
+  if (!first) return template;
+  if (!CELL_KEYS.test(key)) throw new Failure(`A cell stays text, and so ${first[0]} cannot go into ${key}.`);
+  const filled: Filler = (escape = (cell) => cell) =>
+    template.replace(COLUMN, (whole, name, at) => {
+      // Without its words, a target or a passage would stand for any.
+      if (!squeeze(cellOf(name)!) && !/^(text|url)$/.test(key)) {
+        throw new Failure(`${whole} is empty, and ${key} needs it.`);
+      }
+      return escape(cellOf(name)!, template.slice(0, at));
+    });
+  return TARGET_KEYS.test(key)
+    ? targetWithCells(template.trim(), filled)
+    : filled(key === "url" ? inAddress : undefined);
+}
+
+/** Gives an intent as it is for one row. */
+function rowFiller({ columns, cells }: Rows): (intent: Intent, row: number) => Intent {
+  const places = new Map(columns.map((name, n) => [loosely(name), n]));
+  return (intent, row) => {
+    const cellOf = (name: string): string | undefined =>
+      places.has(loosely(name)) ? cells[row][places.get(loosely(name))!] ?? "" : undefined;
+    const withCells = (key: string, value: unknown): unknown =>
+      Array.isArray(value)
+        ? value.map((each) => withCells(key, each))
+        : typeof value === "string"
+        ? argumentWithCells(key, value, cellOf)
+        : value;
+    const own = Object.fromEntries(
+      Object.entries(intent).map(([key, value]) => [key, withCells(key, value)]),
+    ) as Intent;
+    const [wanted, found] = [intent.text, own.text].map((text) => String(String(text).match(PLACEHOLDER) ?? ""));
+    if (wanted && wanted !== found) {
+      throw new Failure("A cell would name a secret.", "Type the secret in a step of its own.");
+    }
+    return wanted === found ? own : { ...own, isLiteral: true };
+  };
+}
+
+/** A row by the cells that the steps use, for an error or the card. */
+function describeRow({ steps, rows }: Job, row: number, withNames = true): string {
+  const used = columnsOf(steps.map(({ intent }) => intent));
+  return rows!.columns.flatMap((name, n) => {
+    if (used.length && !used.includes(loosely(name))) return [];
+    const isPrivate = [DOM_TABLES.loginName, DOM_TABLES.keyName].some((names) => names.test(plainWords(name)));
+    return `${withNames ? `${name}: ` : ""}${isPrivate ? "[redacted]" : cut(squeeze(rows!.cells[row][n] ?? ""), 60)}`;
+  }).slice(0, 6).join(", ");
+}
+
+// ─── Running ───
+
+/** How a tool carries out its arguments. With a verb, it shares an action with the steps around it. */
+interface Runner<A = Result> {
+  run(args: A, call: Call): Promise<Result>;
+  /** Throws for arguments that cannot work. `isFollowed`: other input comes at once. */
+  verb?(args: A, isFollowed?: boolean): Verb;
+  how?: Performing;
+}
+
+interface JobStep {
+  intent: Intent;
+  runner: Runner;
+}
+
+interface Job {
+  /** Equal for the same steps and rows. */
+  id: string;
+  steps: JobStep[];
+  rows?: Rows;
+  /** The page on which a flow began. */
+  start?: string;
+  /** The name of the file for its reads. */
+  file?: string;
+  intentAt(place: Place): Intent;
+}
+
+/** How many rows are done, and how many steps of the next. */
+interface Place {
+  row: number;
+  step: number;
+}
+
+/** One call's share of a job. */
+interface Progress extends Place {
+  call: Call;
+  job: Job;
+  taken: number;
+  /** The most steps that it is to take. */
+  most: number;
+  rowBegan: number;
+  longestRow: number;
+}
+
+/** Checks every step, with every row, so that a job with a mistake in it does not begin. */
+function newJob(parts: Omit<Job, "id" | "intentAt">): Job {
+  const { steps, rows, file } = parts, intents = steps.map(({ intent }) => intent), forRow = rows && rowFiller(rows);
+  const job: Job = {
+    ...parts,
+    id: digest(intents, rows),
+    intentAt: ({ row, step: n }) => forRow?.(intents[n], row) ?? intents[n],
+  };
+  if (file && !intents.some(({ action }) => action === "read")) throw new Failure("save_as needs a read step.");
+  for (const [n, { intent, runner }] of steps.entries()) {
+    const count = rows && columnsOf([intent]).length ? rows.cells.length : 1;
+    for (let row = 0; row < count; row++) {
+      try {
+        const own = job.intentAt({ row, step: n });
+        if (own.selector_or_text) queryOf(own as Intent & TargetArgs);
+        runner.verb?.(own);
+      } catch (error) {
+        throw faultAt(job, { row, step: n }, "Nothing was done, for a fault at", error);
+      }
+    }
+  }
+  return job;
+}
+
+function faultAt(job: Job, { row, step: n }: Place, lead: string, error: unknown): unknown {
+  if (!(error instanceof Failure)) return error;
+  const where = `steps[${n}] (${job.steps[n].intent.action})${
+    job.rows ? ` of row ${row + 1} (${describeRow(job, row)})` : ""
+  }`;
+  return new (error instanceof Outcome ? Outcome : Failure)(
+    `${lead} ${where}: ${error.message}`,
+    error.hint,
+    error.facts,
+  );
+}
+
+function rowCount({ rows }: Job): number {
+  return rows?.cells.length ?? 1;
+}
+
+function turnOf({ job, row, step: n }: Progress): Turn | undefined {
+  const left = rowCount(job) - row;
+  const list = (): string => Array.from({ length: left }, (_, by) => describeRow(job, row + by, false)).join("\n");
+  return job.rows && { run: job.id, step: n, row, left, list };
+}
+
+/** Says how far the run has come, whichever way it ends. */
+function moveTo(progress: Progress, row: number, n: number): void {
+  const { call: { report }, job } = progress, isRowDone = n === job.steps.length;
+  Object.assign(progress, isRowDone ? { row: row + 1, step: 0 } : { row, step: n });
+  report.done = progress.row === rowCount(job) ? job.steps.length : progress.step;
+  if (job.rows) report.rowsDone = progress.row;
+  // An answer for all rows is used up row by row.
+  if (isRowDone && job.rows) advance({ type: "write", turn: turnOf(progress) });
+}
+
+function wayOn({ job, row, step: n }: Progress): string {
+  const place = [job.rows && `from_row:${row}`, (n || !job.rows) && `from:${n}`].filter(Boolean).join(" and ");
+  return `To go on from there, repeat the call with ${place}.`;
+}
+
+/** Adds a read to the job's file. One that an earlier call has written is not written again. */
+function saveRead({ call, job, row, step: n }: Progress, text: string, header?: string): void {
+  const state = session.job!, upTo = row * job.steps.length + n, name = job.file!;
+  if (state.saved?.name !== name || !exists(state.saved.path)) {
+    state.saved = { name, path: String(saveAs(name, header ? "csv" : "txt", `${text}\n`).path), header, upTo };
+  } else if (upTo > state.saved.upTo) {
+    const rest = header && header === state.saved.header ? text.slice(header.length + 1) : text;
+    if (rest) Deno.writeTextFileSync(state.saved.path, `${rest}\n`, { append: true });
+    state.saved.upTo = upTo;
+  }
+  Object.assign(call.report, { path: state.saved.path, bytes: Deno.statSync(state.saved.path).size });
+}
+
+/** Adds what a step has to tell to the job's answer, which stays small however many rows there are. */
+function noteOutcome(progress: Progress, { value, hint, read, header }: Result): void {
+  const { call: { report }, job, row, step: n } = progress;
+  const warn = (words: unknown): void => {
+    const warnings = report.warnings ??= [], line = `steps[${n}]: ${words}`;
+    if (warnings.length < LIMITS.steps && !warnings.some((known) => known.endsWith(line))) {
+      warnings.push(job.rows ? `Row ${row + 1}, ${line}` : line);
+    }
+  };
+  if (value !== undefined && (report.values ??= []).length < 10) {
+    report.values.push({ row: job.rows && row + 1, step: n, value });
+  }
+  if (typeof read === "string" && job.file) saveRead(progress, read, header as string | undefined);
+  else if (typeof read === "string") {
+    const reads = report.reads ??= [], used = new TextEncoder().encode(JSON.stringify(reads)).length;
+    const part = headInBytes(head(read, LIMITS.readChars - reads.join("").length), LIMITS.readBytes - used);
+    if (part || !job.rows) reads.push(part);
+    if (part !== read) warn("The text was cut, as a run reads 20,000 characters in all. save_as keeps them whole.");
   }
   if (hint) warn(hint);
   if (report.strategy === "ref" && report.matched) warn(`The ref now shows "${report.matched}".`);
-  Object.assign(report, { done: n + 1, strategy: undefined, matched: undefined });
+  report.strategy = report.matched = undefined;
 }
 
-function batch(call: Call, steps: Intent[]): Promise<Result> {
-  const plans = steps.map((intent, n) => planIntent(intent, n, steps[n + 1]));
-  call.report.done = 0;
+/** Takes the next step by `take`, and moves on unless it has failed. */
+async function takeStep(progress: Progress, take: (args: Intent) => Promise<Result | void>): Promise<Result> {
+  const { call, job, row, step: n } = progress, { may_fail, newest, ...args } = job.intentAt(progress);
+  const [url, tabs] = [session.active?.url, ownTabsNewestFirst()];
+  if (newest !== undefined) args.index = tabs[Number(newest)] ?? Number.MAX_SAFE_INTEGER;
+  call.abort.signal.throwIfAborted();
+  call.turn = turnOf(progress);
+  beginIntent(call, args as Intent);
+  const result: Result = await take(args as Intent).catch((error) => {
+    if (hasEndedItself(call)) return;
+    const isExcused = may_fail && error instanceof Failure && error.facts.code !== "timeout" &&
+      !call.abort.signal.aborted;
+    if (isExcused) return { hint: `It failed, as it may: ${error.message}` };
+    throw call.abort.signal.aborted ? error : faultAt(job, progress, "Stopped at", error);
+  }) ?? {};
+  noteOutcome(progress, result.dialog || result.index !== undefined ? {} : result);
+  // A flow gets each step once, with its {{column}}.
+  const { intent } = job.steps[n], { recorded } = session.job!;
+  if (job.rows && columnsOf([intent]).length) call.placeholder = undefined;
+  if (!recorded.has(n) && recorded.add(n)) recordIntent(call, intent, url, tabs);
+  call.confirm = false;
+
+  progress.taken++;
+  moveTo(progress, row, n + 1);
+  return result;
+}
+
+/** Why the next step is left to another call, if it is. A row is begun only if it should end in time. */
+function reasonToStop({ call, job, step: n, taken, most, longestRow }: Progress): string | undefined {
+  if (!taken) return undefined;
+  if (tabWithDialog() && job.steps[n].intent.action !== "handle_dialog") return "A dialog has cut the run short.";
+  const needed = LIMITS.targetMs + (n ? 0 : LIMITS.settleMs + 1.5 * longestRow);
+  return taken >= most || timeLeft(call) < needed
+    ? "The run is not finished, and has answered before the host gives up."
+    : undefined;
+}
+
+/** Takes as many of a row's steps as can share one action, and so one account of what has changed. */
+function takeSteps(progress: Progress): Promise<Result> {
+  const { call, job: { steps } } = progress, { runner } = steps[progress.step];
+  if (!runner.verb) return takeStep(progress, (args) => runner.run(args, call));
   return perform(call, async (action) => {
-    for (const [n, plan] of plans.entries()) {
-      const { url } = action.tab;
-      beginIntent(call, steps[n]);
-      noteOutcome(call, n, await pursue(action, plan).catch((error) => stopBatch(action, steps, n, error)) ?? {});
-      recordIntent(call, { ...steps[n] }, url);
+    const mayShare = (): boolean =>
+      progress.step > 0 && Boolean(steps[progress.step].runner.verb) && !faultOf(action.tab) && !reasonToStop(progress);
+    try {
+      do {
+        const [{ runner: own }, next] = steps.slice(progress.step);
+        const isFollowed = /^(press|click|type)$/.test(next?.intent.action ?? "");
+        await takeStep(progress, (args) => pursue(action, own.verb!(args, isFollowed)));
+      } while (mayShare());
+    } catch (error) {
+      const changes = call.steps.length &&
+        lookAround(call, action.tab, (frames) => changesIn(call, frames, action.tab.serial));
+      if (changes) call.report.changes = await changes.catch(ignore);
+      throw error;
     }
-  }, { isBatch: true, opens: steps[0].action === "open_url" }).then((result) =>
-    // One that only reads has changed nothing, and its texts say what is there.
-    call.report.reads && !call.steps.length ? { ...result, changes: undefined } : result
-  );
+  }, { opens: runner.how?.opens, isSeveral: true });
+}
+
+/** Gives the row before to the journal, so that the call keeps nothing that grows. */
+function beginRow(progress: Progress): void {
+  const { call, call: { report }, row, rowBegan } = progress;
+  const entry = {
+    tool: "row",
+    row,
+    url: call.tab?.url,
+    steps: nonEmpty(call.steps),
+    outcome: "ok",
+    sent: firstFive(report.sent),
+  };
+  writeJournal("call", entry, call);
+  Object.assign(call, { intents: [], steps: [] });
+  Object.assign(report, { sent: [], errors: [...new Set(report.errors)].slice(-5) });
+  Object.assign(progress, { rowBegan: Date.now(), longestRow: Math.max(progress.longestRow, Date.now() - rowBegan) });
+}
+
+/** Leads to where a flow began, unless the agent's tab is on that site already. */
+async function goToStart(call: Call, start = "about:blank"): Promise<void> {
+  const here = session.active?.url ?? "", { confirm } = call;
+  if (start === "about:blank" || start === here || (originOf(start) !== "null" && originOf(here) === originOf(start))) {
+    return;
+  }
+  call.confirm = false;
+  beginIntent(call, { action: "open_url", url: start });
+  await perform(call, (action) => openAddress(action, parseAddress(start)), { opens: true });
+  call.confirm = confirm;
+}
+
+/** Runs a job from a place to its end, or `most` steps far. The call's `confirm` is for the first step that runs. */
+async function runJob(call: Call, job: Job, from: Place, most = Infinity): Promise<Result> {
+  if (from.row >= rowCount(job)) {
+    throw new Failure(`from_row is ${from.row}, but there are only ${job.rows?.cells.length ?? 0} rows.`);
+  }
+  if (from.step >= job.steps.length + Number(from.row < rowCount(job) - 1)) {
+    throw new Failure(`from is ${from.step}, but there are only ${job.steps.length} steps.`);
+  }
+  const known = session.job?.id === job.id ? session.job : undefined;
+  if (!known || from.row + from.step === 0) {
+    session.job = { id: job.id, recorded: new Set(), matchedWhole: known?.matchedWhole ?? new Set() };
+  }
+  const progress: Progress = { call, job, ...from, taken: 0, most, rowBegan: Date.now(), longestRow: 0 };
+  let result: Result = {};
+  call.isJob = true;
+  moveTo(progress, from.row, from.step);
+  try {
+    if (!from.step) await goToStart(call, job.start);
+    while (progress.row < rowCount(job)) {
+      const cause = reasonToStop(progress);
+      if (cause) {
+        return {
+          ...result,
+          ok: undefined,
+          hint: [cause, result.dialog && result.hint, wayOn(progress)].filter(Boolean).join(" "),
+        };
+      }
+      if (progress.taken && !progress.step) beginRow(progress);
+      const next = await takeSteps(progress);
+      result = { ...next, changes: next.changes ?? result.changes };
+    }
+  } catch (error) {
+    if (progress.row < rowCount(job) && (job.rows || progress.step)) call.report.hints.add(wayOn(progress));
+    throw error;
+  }
+  // One that only reads has changed nothing, and its texts say what is there.
+  return call.steps.length || !(call.report.reads ?? job.file) ? result : { ...result, changes: undefined };
+}
+
+/** A `read` step's text. */
+async function readForJob({ call, tab }: Action, format: Format, within?: string): Promise<Result> {
+  const { text, header, hint } = await readingOfTab(call, tab, format, within);
+  const clean = (part: string): string => maskTokens(redact(part, secretsOf(call)));
+  return { read: clean(text), header: header && clean(header), hint };
 }
 
 // ─── Flows ───
 //
 // A flow is `{version, start, steps}`. A step is a tool's arguments with its name as `action`, as in a batch. `start` is
-// the page on which it began, and `newest` counts the agent's tabs from the last one opened, in place of an index.
+// the page on which it began, and `newest` counts the agent's tabs from the last one opened, in place of an index. A flow
+// holds no ref, no secret and no approval.
 
 const FLOW_VERSION = 1;
+
+const FLOW_FIX = "Correct the file, or save the flow anew.";
 
 interface Flow {
   start?: string;
   steps: Result[];
 }
-
-/** Runs one step of a flow as its tool would. */
-type StepRunner = (intent: Result, call: Call) => Promise<Result>;
 
 function ownTabsNewestFirst(): number[] {
   return [...session.tabs.values()].filter(({ owner }) => owner === "agent").map(({ id }) => indexOf(id)).sort((a, b) =>
@@ -14609,10 +15348,10 @@ function splitTyping(call: Call, text: string): Result[] {
 /** Keeps an intent that has succeeded, for the next flow. `url` and `tabs` are from before it. */
 function recordIntent(call: Call, given: Result, url: string | undefined, tabs: number[] = []): void {
   const { confirm: _, index, save_as: __, ...intent } = given;
-  if (/^(read|flow|close|open_and_read_url)$/.test(String(intent.action))) return;
+  if (/^(close|open_and_read_url)$/.test(String(intent.action)) || call.isProbe) return;
   const alone = (raw: unknown): unknown => session.wordings.get(wordingKey(raw))?.alone ?? raw;
   const wording = session.wordings.get(wordingKey(intent.selector_or_text, intent.within));
-  if (wording && /^(click|type|hover)$/.test(String(intent.action))) {
+  if (wording && /^(click|type|hover|wait_for|upload)$/.test(String(intent.action))) {
     Object.assign(intent, { selector_or_text: wording.words, within: wording.within });
   } else if (wording) intent.selector_or_text = wording.alone;
   if (intent.action === "drag") {
@@ -14622,6 +15361,7 @@ function recordIntent(call: Call, given: Result, url: string | undefined, tabs: 
       via: (intent.via as string[])?.map(alone),
     });
   }
+  if (intent.action === "read" && intent.within) intent.within = alone(intent.within);
   if (index !== undefined) intent.newest = tabs.indexOf(index as number);
   const keep = (kept: Result): unknown =>
     session.recorded.push({ intent: { action: kept.action, ...kept }, url }) > LIMITS.flowSteps + 1 &&
@@ -14641,17 +15381,60 @@ function flowsDir(): string {
   return `${session.settings.dataDir}/flows`;
 }
 
+/** The path of a flow that has a name. */
 function flowPath(name: string): string {
-  const bare = name.trim().replace(/\.json$/, "");
-  if (/^[\p{L}\d][\p{L}\d _.-]{0,79}$/u.test(bare)) return `${flowsDir()}/${bare}.json`;
+  if (/^[\p{L}\d][\p{L}\d _.-]{0,79}$/u.test(name)) return join(flowsDir(), `${name}.json`);
   throw new Failure(
     `"${cut(name, 80)}" is no name for a flow.`,
-    "Use up to 80 letters, digits, spaces, dots and dashes.",
+    "Use up to 80 letters, digits, spaces, dots and dashes; or a path that ends in .json.",
   );
 }
 
+/** A path with its links resolved, as far as it exists. */
+function realPath(path: string): string {
+  return attempt(() => Deno.realPathSync(path)) ??
+    (path === dirname(path) ? path : join(realPath(dirname(path)), basename(path)));
+}
+
+function isInside(folder: string, path: string): boolean {
+  return realPath(path).startsWith(join(realPath(folder), sep));
+}
+
+/** Where the agent's flow is: by its name, or at a path in the working folder. */
+function flowFile(given: string): string {
+  const name = given.trim(), path = absolutePath(name);
+  if (!/\.json$/i.test(name)) return flowPath(name);
+  if (isInside(flowsDir(), path) || (isInside(Deno.cwd(), path) && !isInside(session.settings.dataDir, path))) {
+    return realPath(path);
+  }
+  throw new Failure(
+    `${path} is outside the project's folder, ${Deno.cwd()}.`,
+    "Give a path inside it, or a plain name.",
+  );
+}
+
+/** Writes a flow whole or not at all, and keeps the one that it replaces. True if there was one. */
+function writeFlow(path: string, text: string): boolean {
+  const isOwn = isInside(flowsDir(), path), mode = isOwn ? 0o600 : 0o644, replaces = exists(path);
+  if (replaces && !isOwn && !attempt(() => loadFlow(path).steps.every(({ action }) => action))) {
+    throw new Failure(`${path} is there already, and is no flow.`, "It was left alone. Choose another name.");
+  }
+  try {
+    if (isOwn) [session.settings.dataDir, flowsDir()].forEach(makePrivateDir);
+    Deno.mkdirSync(dirname(path), { recursive: true });
+    if (replaces) replaceFile(`${path}.bak`, decodeText(Deno.readFileSync(path)), mode);
+    replaceFile(path, `${text}\n`, mode);
+    return replaces;
+  } catch (error) {
+    throw new Failure(
+      `${path} could not be written: ${messageOf(error)}`,
+      "The steps are kept: mend that, and save again.",
+    );
+  }
+}
+
 function saveFlow(call: Call, name: string, last = Infinity): Result {
-  const path = flowPath(name);
+  const path = flowFile(name);
   const kept = session.recorded.slice(-last);
   if (!kept.length) throw new Failure("No step has succeeded since the last save.", "Do the job first, then save it.");
   if (kept.length > LIMITS.flowSteps) {
@@ -14678,17 +15461,7 @@ function saveFlow(call: Call, name: string, last = Infinity): Result {
   };
   const start = /open_url|new_tab/.test(String(steps[0].action)) ? undefined : kept[0].url;
   const text = JSON.stringify({ version: FLOW_VERSION, start, steps }, clean, 2);
-  const replaced = exists(path);
-  try {
-    [session.settings.dataDir, flowsDir()].forEach(makePrivateDir);
-    if (replaced) Deno.copyFileSync(path, `${path}.bak`);
-    Deno.writeTextFileSync(path, `${text}\n`, { mode: 0o600 });
-  } catch (error) {
-    throw new Failure(
-      `${path} could not be written: ${messageOf(error)}`,
-      "The steps are kept: mend that, and save again.",
-    );
-  }
+  const replaced = writeFlow(path, text);
   session.recorded = [];
   const names = [...new Set(text.match(PLACEHOLDER))];
   const hints = [
@@ -14700,16 +15473,17 @@ function saveFlow(call: Call, name: string, last = Infinity): Result {
   return { ok: true, path, steps: steps.length, hint: hints.flat().join(" ") || undefined };
 }
 
-/** `checkStep` throws for a step that its tool would refuse, so that a flow with a mistake in it does not begin. */
-function loadFlow(path: string, checkStep: (intent: Result) => unknown): Flow {
+function loadFlow(path: string): Flow {
   if (!exists(path)) {
     const names = attempt(() => [...Deno.readDirSync(flowsDir())])?.flatMap(({ name }) =>
       name.match(/^(.*)\.json$/)?.[1] ?? []
     );
-    throw new Failure(`There is no flow ${path}.`, `Saved are: ${cut(names?.sort().join(", ") || "none", 400)}.`);
+    throw new Failure(
+      `There is no flow ${path}.`,
+      `Saved by name are: ${cut(names?.sort().join(", ") || "none", 400)}.`,
+    );
   }
-  const fix = "Correct the file, or save the flow anew.";
-  const stored = readJsonFile(path, fix);
+  const stored = readJsonFile(path, FLOW_FIX);
   const { version, start, steps } = isRecord(stored) ? stored : {} as Result;
   if (Number(version) > FLOW_VERSION) {
     throw new Failure(`${path} has version ${Number(version)}, from a newer MeteorDroid.`, "Update meteordroid.ts.");
@@ -14717,51 +15491,25 @@ function loadFlow(path: string, checkStep: (intent: Result) => unknown): Flow {
   if (version !== FLOW_VERSION || !Array.isArray(steps) || !steps.length || steps.length > LIMITS.flowSteps) {
     throw new Failure(
       `${path} is no flow: it needs "version": ${FLOW_VERSION}, and 1 to ${LIMITS.flowSteps} "steps".`,
-      fix,
+      FLOW_FIX,
     );
-  }
-  for (const [n, intent] of steps.entries()) {
-    try {
-      checkStep(isRecord(intent) ? intent : {});
-    } catch (error) {
-      throw new Failure(`steps[${n}] of ${path} is wrong: ${messageOf(error).replace(/, not .*/s, ".")}`, fix);
-    }
   }
   return { start: typeof start === "string" ? start : undefined, steps };
 }
 
-/** The step that leads to where a flow began, unless the agent's tab is on that site already. */
-function openingOf({ start }: Flow): Result | undefined {
-  const isThere = !start || start === "about:blank" ||
-    (originOf(start) === "null"
-      ? session.active?.url === start
-      : originOf(session.active?.url ?? "") === originOf(start));
-  return isThere ? undefined : { action: "open_url", url: start };
-}
-
-/** The call's `confirm` is for the first step that runs. */
-async function runFlow(call: Call, flow: Flow, from: number, run: StepRunner): Promise<Result> {
-  const { steps } = flow;
-  if (from >= steps.length) throw new Failure(`from is ${from}, but the flow has only ${steps.length} steps.`);
-  const [opening, { confirm }] = [from ? undefined : openingOf(flow), call];
-  const merged: Result = {};
-  call.report.done = from;
-  call.confirm = false;
-  if (opening) await run(opening, call);
-  for (let n = from; n < steps.length; n++) {
-    call.confirm = confirm && n === from;
-    const result = await run(steps[n], call).catch((error) => {
-      call.report.changes = merged.changes;
-      throw error instanceof Failure ? stoppedAt(n, steps[n].action, error) : error;
-    });
-    noteOutcome(call, n, {
-      value: result.value,
-      hint: /open_url|new_tab/.test(String(steps[n].action)) || result.dialog ? undefined : result.hint,
-    });
-    const { url, changes = merged.changes, dialog, pending } = result;
-    Object.assign(merged, { url, changes, dialog, pending });
-  }
-  return { ok: true, ...merged };
+/** The flow with another address in place of the origin on which it begins. */
+function rebased({ start, steps }: Flow, base: string): Flow {
+  const addressOf = (url: unknown): string => attempt(() => parseAddress(String(url).replace(/\{\{.*/s, ""))) ?? "";
+  const first = originOf(addressOf(start ?? steps.find(({ url }) => url)?.url));
+  if (first === "null") throw new Failure("The flow begins on no origin that --base could replace.");
+  const moved = (url: unknown): unknown =>
+    url && originOf(addressOf(url)) === first
+      ? withScheme(String(url).trim()).replace(/^\w+:\/\/[^/?#]*/, () => base.replace(/\/$/, ""))
+      : url;
+  return {
+    start: moved(start) as string | undefined,
+    steps: steps.map((intent) => intent.url ? { ...intent, url: moved(intent.url) } : intent),
+  };
 }
 
 // ═══ Extension ═══════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -15282,7 +16030,10 @@ async function readThroughExtension(call: Call, question: Question, args: ReadAr
       "Ask the user to open it.",
     );
   }
-  const { frames = [], status } = await askExtension(call, question);
+  const answer = await askExtension(call, question), { frames = [], status } = answer;
+  if (args.format === "csv" && refreshHint(answer)) {
+    throw new Failure("This extension cannot give CSV.", refreshHint(answer));
+  }
   checkSite(frames[0].sheet.url, "The page");
   const unused = new Set(frames.slice(1).filter(({ sheet }) => !offSite(sheet.url)));
   const textOfFrame = ({ sheet, path, children }: FrameSheet): string =>
@@ -15292,7 +16043,9 @@ async function readThroughExtension(call: Call, question: Question, args: ReadAr
       return child && unused.delete(child) ? textOfFrame(child) : "";
     });
   frames.forEach(({ secrets }) => secrets.forEach((secret) => call.secrets.add(secret)));
-  return paginate(call, readingOf(frames[0].sheet, textOfFrame(frames[0]), frames[0].wall, status), args);
+  const chosen = args.format === "csv" ? largestTable([frames[0], ...unused], ({ sheet }) => sheet) : frames[0];
+  const sheet = { ...chosen.sheet, url: frames[0].sheet.url, title: frames[0].sheet.title };
+  return paginate(call, readingOf(sheet, textOfFrame(chosen), frames[0].wall, status), args);
 }
 
 async function extensionTabs(call: Call): Promise<(ExtensionTab & { index: number })[]> {
@@ -15325,12 +16078,12 @@ async function readExtensionTab(call: Call, args: ReadArgs & { index: number }):
 //
 // One table of what the agent is offered, and the one way out: every answer passes `toContent`, and holds no secret.
 
-interface Tool<F extends Fields = Fields> {
+interface Tool<F extends Fields = Fields> extends Runner<Values<F>> {
   /** A read works while paused, a write is blocked, and control never queues. */
   effect: Call["effect"];
   description: string;
   args: F;
-  run(args: Values<F>, call: Call): Promise<Result>;
+
   /** Extension mode offers only the tools that have this. */
   runInExtension?(args: Values<F>, call: Call): Promise<Result>;
   /** Consecutive calls of it run side by side. */
@@ -15339,8 +16092,12 @@ interface Tool<F extends Fields = Fields> {
   harm?: "none" | "local" | "browses";
 }
 
-function tool<F extends Fields>(entry: Tool<F>): Tool {
-  return entry as unknown as Tool;
+/** A tool with a verb needs no `run` of its own. */
+function tool<F extends Fields>(entry: Omit<Tool<F>, "run"> & Partial<Pick<Tool<F>, "run">>): Tool {
+  return {
+    run: (args: Values<F>, call: Call) => perform(call, entry.verb!(args), entry.how),
+    ...entry,
+  } as unknown as Tool;
 }
 
 // Every description is paid for in every conversation, so targets and `confirm` are explained once, at browser_click.
@@ -15369,14 +16126,72 @@ const fileName = optional<string>({
     typeof value !== "object" && /^[^\\/]*[^\\/.\s][^\\/]*$/.test(String(value)) ? String(value).trim() : undefined,
 });
 
+const readFormat = oneOf("text", "markdown", "article", "csv");
+
 function readingArgs(format: Format, maxChars: number) {
   return {
     max_chars: withDefault(integer(1, LIMITS.chars), maxChars),
     offset: withDefault(integer(0), 0),
-    format: withDefault(oneOf("text", "markdown", "article"), format),
+    format: withDefault(readFormat, format),
     query: optional(string("Only passages around this")),
   };
 }
+
+/** A cell may be sent as a number, and an empty one as null. */
+const rowsOfCells: Field<string[][]> = {
+  ...listOf(
+    listOf(string(), Infinity),
+    LIMITS.rows + 1,
+    "First the columns' names. The steps run for each row, with {{column}} replaced",
+  ),
+  takes: "a list of up to 10,000 rows, each a list of text, the first with the columns' names",
+  parse(value) {
+    const given = unquoted(value),
+      rows = Array.isArray(given) && given.length <= LIMITS.rows + 1 ? given.map((row) => [row].flat()) : [];
+    if (rows.flat().some((cell) => cell && typeof cell === "object")) return undefined;
+    return nonEmpty(rows.map((row) => row.map((cell) => String(cell ?? ""))));
+  },
+};
+
+const jobArgs = {
+  rows: optional(rowsOfCells),
+  rows_file: optional(string("CSV file")),
+  from_row: withDefault(integer(0), 0),
+  from: withDefault(integer(0), 0),
+  save_as: fileName,
+};
+
+/** The usual keys of a step. Each step is then parsed by its own tool. */
+const stepKeys = {
+  action: oneOf("open_url", "click", "type", "press", "hover", "wait_for", "read", "upload", "handle_dialog"),
+  selector_or_text: optional(string()),
+  within: optional(string()),
+  text: optional(string()),
+  key: optional(string()),
+  url: optional(string()),
+  state: optional(waitState),
+  timeout_ms: optional(integer(0)),
+  replace: optional(string()),
+  paths: optional(listOf(string(), LIMITS.files)),
+  format: optional(readFormat),
+  accept: optional(boolean()),
+  may_fail: optional(boolean()),
+};
+
+const jobStep: Field<JobStep> = {
+  schema: record(stepKeys).schema,
+  takes: "an object with an action and its arguments",
+  parse: (value, path, ignored) =>
+    isRecord(unquoted(value)) ? parseStep(unquoted(value) as Result, path, ignored) : undefined,
+};
+
+/** A step that is no tool of its own. */
+const READ_STEP = tool({
+  effect: "read",
+  description: "",
+  args: { within: scope, selector_or_text: optional(target), format: withDefault(readFormat, "text") },
+  verb: (args) => (action) => readForJob(action, args.format, args.within ?? args.selector_or_text),
+});
 
 export const TOOLS: Record<string, Tool> = {
   browser_open_url: tool({
@@ -15385,10 +16200,11 @@ export const TOOLS: Record<string, Tool> = {
     description:
       "Open a URL in the agent's tab. Returns the top of the page (text, and controls with refs), so you can act at once.",
     args: { url: string(), timeout_ms: optional(integer(1, LIMITS.waitMs)), confirm },
-    run(args, call) {
+    verb(args) {
       const url = parseAddress(args.url);
-      return perform(call, (action) => openAddress(action, url, args.timeout_ms), { opens: true });
+      return (action) => openAddress(action, url, args.timeout_ms);
     },
+    how: { opens: true },
   }),
   browser_get_page_text: tool({
     effect: "read",
@@ -15428,7 +16244,7 @@ export const TOOLS: Record<string, Tool> = {
       modifiers: optional(listOf(modifierKey, 4)),
       confirm: optional(boolean("Lets one sensitive step through. Only if the user approved this very step")),
     },
-    run: (args, call) => act(call, (action) => click(action, args)),
+    verb: (args) => settled((action) => click(action, args)),
   }),
   browser_type: tool({
     effect: "write",
@@ -15442,64 +16258,70 @@ export const TOOLS: Record<string, Tool> = {
       replace: optional(string("Replace only this passage")),
       confirm,
     },
-    run: (args, call) => perform(call, (action) => fill(action, args)),
+    verb: (args, isFollowed) => (action) => fill(action, args, isFollowed),
   }),
   browser_press: tool({
     effect: "write",
     description:
       "Press a key or shortcut, such as Escape, ArrowDown or Control+a. Outside search fields and code editors Enter pauses for the user.",
     args: { key: string(), confirm },
-    run: (args, call) => act(call, (action) => press(action, args.key)),
+    verb(args) {
+      const chord = parseChord(args.key);
+      return settled((action) => press(action, chord));
+    },
   }),
   browser_type_into_focused: tool({
     effect: "write",
     description: "Type real keystrokes at the focus, keeping what is there. For widgets that need each key.",
     args: { text: string(), delay_ms: withDefault(integer(0, 5_000), 0), confirm },
-    run: (args, call) => act(call, (action) => typeKeys(action, args.text, args.delay_ms)),
+    verb: (args) => settled((action) => typeKeys(action, args, args.delay_ms)),
   }),
   browser_focus_next: tool({
     effect: "write",
     harm: "local",
     description: "Press Tab. Returns the control now focused.",
     args: { times: withDefault(integer(1, 100), 1), confirm },
-    run: (args, call) => act(call, (action) => moveFocus(action, "Tab", args.times)),
+    verb: (args) => settled((action) => moveFocus(action, "Tab", args.times)),
   }),
   browser_focus_prev: tool({
     effect: "write",
     harm: "local",
     description: "Press Shift+Tab. Returns the control now focused.",
     args: { times: withDefault(integer(1, 100), 1), confirm },
-    run: (args, call) => act(call, (action) => moveFocus(action, "Shift+Tab", args.times)),
+    verb: (args) => settled((action) => moveFocus(action, "Shift+Tab", args.times)),
   }),
   browser_upload_file: tool({
     effect: "write",
     description: "Give local files to a file input, an upload button or a drop zone.",
-    args: { selector_or_text: target, paths: listOf(string(), LIMITS.files, "Absolute paths"), confirm },
-    run(args, call) {
+    args: { selector_or_text: target, paths: listOf(string(), LIMITS.files, "Absolute paths"), within: scope, confirm },
+    verb(args) {
       const files = checkUploads(args.paths);
-      return act(call, (action) => upload(action, args, files));
+      return settled((action) => upload(action, args, files));
     },
   }),
   browser_wait_for: tool({
     effect: "read",
     description:
-      "Wait for words or an element to appear or go. Only for slow things: actions wait for their own outcome.",
+      "Wait for words or an element to appear or go, or check what it shows. Actions wait for their own outcome.",
     args: {
       selector_or_text: target,
+      within: scope,
+      text: optional(string("Words that its text or value must have")),
       state: withDefault(waitState, "visible"),
       timeout_ms: withDefault(integer(0, LIMITS.waitMs), LIMITS.callMs),
     },
     async run(args, call) {
       const tab = await activeTab(call);
-      const found = await waitFor(call, tab, args, args.state, args.timeout_ms);
+      const found = await waitFor(call, tab, args);
       return { ok: true, url: tab.url, ...found };
     },
+    verb: (args) => ({ call, tab }) => waitFor(call, tab, args),
   }),
   browser_evaluate: tool({
     effect: "write",
     description: "Run JavaScript in the page and return its value. A function is called, a promise awaited.",
     args: { expression: string(), save_as: fileName, confirm },
-    run: (args, call) => act(call, (action) => evaluate(action, args.expression, args.save_as)),
+    verb: (args) => settled((action) => evaluate(action, args.expression, args.save_as)),
   }),
   browser_screenshot: tool({
     effect: "read",
@@ -15574,7 +16396,7 @@ export const TOOLS: Record<string, Tool> = {
     harm: "local",
     description: "Move the pointer over an element, to open a menu or a tooltip.",
     args: { selector_or_text: target, within: scope, confirm },
-    run: (args, call) => act(call, (action) => hover(action, args)),
+    verb: (args) => settled((action) => hover(action, args)),
   }),
   browser_drag: tool({
     effect: "write",
@@ -15586,7 +16408,7 @@ export const TOOLS: Record<string, Tool> = {
       via: optional(listOf(string(), LIMITS.steps, "Targets to pass on the way")),
       confirm,
     },
-    run: (args, call) => perform(call, (action) => dragAndDrop(action, args)),
+    verb: (args) => (action) => dragAndDrop(action, args),
   }),
   browser_scroll: tool({
     effect: "write",
@@ -15599,19 +16421,21 @@ export const TOOLS: Record<string, Tool> = {
       pixels: optional(integer(1)),
       confirm,
     },
-    run: (args, call) => act(call, (action) => scroll(action, args), { showsScreen: true }),
+    verb: (args) => settled((action) => scroll(action, args)),
+    how: { showsScreen: true },
   }),
   browser_history: tool({
     effect: "write",
     description: "Go back or forward, or reload.",
     args: { action: oneOf("back", "forward", "reload"), confirm },
-    run: (args, call) => act(call, (action) => travel(action, args.action)),
+    verb: (args) => settled((action) => travel(action, args.action)),
   }),
   browser_handle_dialog: tool({
     effect: "write",
     description: "Answer the confirm, prompt or beforeunload dialog that a result reported.",
     args: { accept: boolean(), text: optional(string("For a prompt")), confirm },
-    run: (args, call) => act(call, (action) => answerDialog(action, args.accept, args.text), { tab: tabWithDialog() }),
+    run: (args, call) =>
+      perform(call, settled((action) => answerDialog(action, args.accept, args.text)), { answersDialog: true }),
   }),
   browser_close_tab: tool({
     effect: "write",
@@ -15635,7 +16459,7 @@ export const TOOLS: Record<string, Tool> = {
     harm: "local",
     description: "Set the viewport's size in CSS pixels.",
     args: { width: integer(100, 8_000), height: integer(100, 8_000), confirm },
-    run: (args, call) => act(call, (action) => resize(action, args.width, args.height)),
+    verb: (args) => settled((action) => resize(action, args.width, args.height)),
   }),
   browser_emulate: tool({
     effect: "write",
@@ -15651,9 +16475,9 @@ export const TOOLS: Record<string, Tool> = {
       reset: optional(boolean()),
       confirm,
     },
-    run(args, call) {
+    verb(args) {
       const change = parseEmulation(args);
-      return act(call, (action) => emulate(action, change, args.reset));
+      return settled((action) => emulate(action, change, args.reset));
     },
   }),
   browser_mock: tool({
@@ -15666,46 +16490,33 @@ export const TOOLS: Record<string, Tool> = {
       remove: optional(boolean()),
       confirm,
     },
-    run: (args, call) => act(call, (action) => setMock(action, args)),
+    verb: (args) => settled((action) => setMock(action, args)),
   }),
   browser_batch: tool({
     effect: "write",
     description:
       "Do several steps in one call, such as a whole form. Each takes the arguments of the tool of its name. Stops at " +
-      "the first failure or pause; `done` counts the finished steps. read takes within, and fills `reads`.",
-    args: {
-      steps: listOf(
-        record({
-          action: oneOf("open_url", "click", "type", "press", "hover", "wait_for", "read", "upload"),
-          selector_or_text: optional(string()),
-          within: optional(string()),
-          text: optional(verbatim()),
-          key: optional(string()),
-          url: optional(string()),
-          state: optional(waitState),
-          replace: optional(string()),
-          paths: optional(listOf(string(), LIMITS.files)),
-        }),
-        LIMITS.steps,
-      ),
-    },
-    run: (args, call) => batch(call, args.steps),
+      "a pause, or a step that did not take; `done` counts the finished steps. read fills `reads`, or the file save_as. " +
+      "from_row and from skip rows and steps.",
+    args: { steps: listOf(jobStep, LIMITS.steps), ...jobArgs },
+    run: (args, call) => runGiven(call, args, args),
   }),
   browser_flow: tool({
     effect: "write",
     description:
-      "save keeps the steps that succeeded since the last save (or the `last` few) as a named flow. run repeats one in a single call, skipping `from` steps.",
+      "save keeps the steps that succeeded since the last save (or the `last` few) as a flow. run runs one as a batch.",
     args: {
       action: oneOf("save", "run"),
-      name: string(),
+      name: string("Or a .json path in the project"),
       last: optional(integer(1)),
-      from: withDefault(integer(0), 0),
+      ...jobArgs,
+      rows: optional({ ...rowsOfCells, schema: { ...rowsOfCells.schema, description: undefined } }),
       confirm,
     },
     run: async (args, call) =>
       args.action === "save"
         ? saveFlow(call, args.name, args.last)
-        : await runFlow(call, loadFlow(flowPath(args.name), parseFlowStep), args.from, runFlowStep),
+        : await runGiven(call, parseFlow(flowFile(args.name)), args),
   }),
   read_active_tab: tool({
     effect: "read",
@@ -15743,35 +16554,65 @@ function offeredTools(): Map<string, Tool> {
 // ─── Tools as intents ───
 
 /** A call as a batch or a flow lists it. */
-function intentOf(name: string, args: Result): Intent & Result {
+function intentOf(name: string, args: Result): Intent {
   const action = name === "browser_history" ? String(args.action) : name.replace(/^browser_|_file$/g, "");
   return { ...args, action };
 }
 
-/** The tool and the arguments for a step of a flow. An approval in the file counts for nothing. */
-function callOfStep({ action, newest, confirm: _, ...given }: Result): [string, Result] {
-  if (/^(back|forward|reload)$/.test(String(action))) return ["browser_history", { action }];
-  const name = `browser_${action === "upload" ? "upload_file" : action}`;
-  if (
-    !Object.hasOwn(TOOLS, name) || /^(flow|batch|close|history)$/.test(String(action)) ||
-    (TOOLS[name].effect !== "write" && action !== "wait_for")
-  ) {
-    throw new Failure("Its action is none that a flow can take.");
+function toolOfStep(action: string): Tool | undefined {
+  if (action === "read") return READ_STEP;
+  if (/^(back|forward|reload)$/.test(action)) return TOOLS.browser_history;
+  const entry = TOOLS[`browser_${action === "upload" ? "upload_file" : action}`];
+  return (entry?.verb || entry?.effect === "write") && !/^(flow|batch|close|history)$/.test(action) ? entry : undefined;
+}
+
+/** A step's usual keys are no mistake where its tool has no use for them. An approval in it counts for nothing. */
+function parseStep({ action: named, confirm: _, ...given }: Result, path: string, ignored: string[]): JobStep {
+  const action = String(named).trim().toLowerCase();
+  const runner = toolOfStep(action) ?? parseField(stepKeys.action, named, `${path}.action`, []) as never;
+  const { action: __, confirm: ___, ...own } = runner.args;
+  const fields = {
+    ...own,
+    may_fail: stepKeys.may_fail,
+    ...own.index && { index: optional(tabIndex), newest: optional(tabIndex) },
+  };
+  const used = Object.entries(given).filter(([key]) => key in fields || !(key in stepKeys));
+  const args = parseField(record(fields), Object.fromEntries(used), path, ignored);
+  if (own.index && (args.index ?? args.newest) === undefined) throw new Failure(`${path}.index is missing.`);
+  return { intent: { action, ...args }, runner };
+}
+
+/** Its messages do not quote a value, as the file may be anything. */
+function parseFlow(path: string, base?: string): Pick<Job, "start" | "steps"> {
+  const stored = loadFlow(path);
+  const parse = (given: unknown, n: number): JobStep => {
+    const unknown: string[] = [], parsed = parseField(jobStep, given, `steps[${n}]`, unknown);
+    if (unknown.length) throw new Failure(`${unknown[0]} is no key of ${parsed.intent.action}.`);
+    return parsed;
+  };
+  try {
+    stored.steps.forEach(parse);
+    const { start, steps } = base ? rebased(stored, base) : stored;
+    return { start, steps: steps.map(parse) };
+  } catch (error) {
+    throw new Failure(`In ${path}: ${messageOf(error).replace(/, not .*/s, ".")}`, FLOW_FIX);
   }
-  return [
-    name,
-    newest === undefined ? given : { ...given, index: ownTabsNewestFirst()[Number(newest)] ?? Number.MAX_SAFE_INTEGER },
-  ];
 }
 
-function parseFlowStep(intent: Result): [string, Result] {
-  const [name, given] = callOfStep(intent);
-  return [name, parseArguments(TOOLS[name].args, given).args];
+async function runGiven(
+  call: Call,
+  { start, steps }: Pick<Job, "start" | "steps">,
+  args: Values<typeof jobArgs>,
+): Promise<Result> {
+  const rows = await rowsOf(call, steps.map(({ intent }) => intent), args.rows, args.rows_file);
+  return await runJob(call, newJob({ start, steps, rows, file: args.save_as }), {
+    row: args.from_row,
+    step: args.from,
+  });
 }
 
-/** Runs a tool whose arguments are parsed, and keeps what succeeded for a flow. A batch and a flow do both for each step. */
-async function runIntent(call: Call, name: string, args: Result): Promise<Result> {
-  const entry = TOOLS[name];
+/** Runs a tool whose arguments are parsed, and keeps what succeeded for a flow. A job does both for each of its steps. */
+async function runIntent(call: Call, name: string, entry: Tool, args: Result): Promise<Result> {
   if (isExtensionMode()) return await entry.runInExtension!(args, call);
   const isStep = !/batch|flow/.test(name) && (entry.effect === "write" || name === "browser_wait_for");
   const [intent, url, tabs] = [intentOf(name, args), session.active?.url, ownTabsNewestFirst()];
@@ -15779,11 +16620,6 @@ async function runIntent(call: Call, name: string, args: Result): Promise<Result
   const result = await entry.run(args, call);
   if (isStep) recordIntent(call, intent, url, tabs);
   return result;
-}
-
-function runFlowStep(intent: Result, call: Call): Promise<Result> {
-  call.abort.signal.throwIfAborted();
-  return runIntent(call, ...parseFlowStep(intent));
 }
 
 function listTools(): Result[] {
@@ -15922,7 +16758,7 @@ function journalCall(
   call: Call,
   name: string,
   given: unknown,
-  { paused: isPaused, url, path }: Result,
+  { paused: isPaused, url, path = call.report.path }: Result,
   failure?: Failure,
 ): void {
   const args = isRecord(given) ? given : {};
@@ -15941,6 +16777,7 @@ function journalCall(
     url: typeof address === "string" ? address : undefined,
     target: typeof named === "string" ? named : undefined,
     within: typeof within === "string" ? within : undefined,
+    row: call.turn && call.turn.row + 1,
     steps: nonEmpty(call.steps),
     outcome: failure ? "failed" : isPaused ? "paused" : "ok",
     reason: failure && FAILURES[failure.facts.code ?? "other"],
@@ -15950,8 +16787,7 @@ function journalCall(
 }
 
 /** Runs a call whose turn has come. It always ends in a result. */
-async function runTool(call: Call, name: string, given: unknown): Promise<Result> {
-  const entry = TOOLS[name];
+async function runTool(call: Call, name: string, given: unknown, entry = TOOLS[name]): Promise<Result> {
   try {
     call.abort.signal.throwIfAborted();
     if (session.broken) throw session.broken;
@@ -15962,7 +16798,7 @@ async function runTool(call: Call, name: string, given: unknown): Promise<Result
     call.confirm = args.confirm === true;
     setDeadline(call, LIMITS.callMs);
     refreshVault();
-    const running = runIntent(call, name, args);
+    const running = runIntent(call, name, entry, args);
     // An ended call gets a moment to take down its guard and close its tab before the next begins.
     const result = await during(call, running).finally(() => atMost(1_500, running.catch(ignore)));
     journalCall(call, name, given, result);
@@ -16125,13 +16961,28 @@ function askByResult(
 
 const CANCELLED = new Failure("The call was cancelled.");
 
+/** A cancelled call's result goes nowhere, so the next one tells what the agent must know of it. */
+async function afterCancelling(
+  { report: { done, rowsDone, hints, warning, downloads }, delivered, tab, effect }: Call,
+): Promise<void> {
+  const { news } = session;
+  warning.forEach((line) => news.warning.add(line));
+  news.downloads.unshift(...downloads);
+  if (done !== undefined) {
+    const counts = `${rowsDone === undefined ? "" : `${rowsDone} rows and `}${done} steps`;
+    const next = delivered ? "The next step's input was delivered too: check its outcome." : [];
+    news.warning.add([`The last run was cancelled, with ${counts} done.`, next, ...hints].flat().join(" "));
+  }
+  if (tab && effect === "write") await rescue(tab);
+}
+
 /** Undefined for a call that was cancelled, and so is not answered. */
 async function callTool(peer: Peer, id: RequestId, params: Result, meta: Result): Promise<Result | undefined> {
   const name = typeof params.name === "string" ? params.name : "";
   const entry = offeredTools().get(name);
   const why = Object.hasOwn(TOOLS, name) ? "Extension mode only reads, and does not offer" : "Unknown tool:";
   if (!entry) throw new RpcError(-32602, `${why} "${cut(name, 80)}". tools/list has the tools.`);
-  const call = beginCall(entry.effect);
+  const [call, arrived] = [beginCall(entry.effect), Date.now()];
   const { progressToken } = meta;
   let progress = 0;
   const tick = (): unknown =>
@@ -16145,8 +16996,9 @@ async function callTool(peer: Peer, id: RequestId, params: Result, meta: Result)
       Promise.resolve(Boolean(session.approval.pause) && askByResult(params, text, (result) => question = result));
   } else if (offersForms(peer.capabilities)) call.ask = (text) => askByRequest(peer, call, text);
   const work = async (): Promise<Result> => {
+    call.endsAt = Math.max(arrived + LIMITS.hostMs, Date.now() + LIMITS.callMs);
     const result = await runTool(call, name, params.arguments);
-    if (call.abort.signal.reason === CANCELLED && call.tab && call.effect === "write") await rescue(call.tab);
+    if (call.abort.signal.reason === CANCELLED) await afterCancelling(call);
     return result;
   };
   try {
@@ -16297,7 +17149,8 @@ Usage: deno run -A --no-config meteordroid.ts [COMMAND]
   doctor               Check the set-up, and say how to fix it
   log [--runs N]       Print what the agent did in the latest runs
   allowed [remove N]   List the kinds of step that you have always allowed, or take one back
-  replay NAME|FILE     Run a saved flow with no agent: exits with 0, 1 at a failure, or 2 at an unanswered pause
+  replay FLOW...       Run saved flows with no agent: exits with 0, 1 at a failure, or 2 at an unanswered pause
+                       [--base URL] [--rows FILE.csv] [--from-row N] [--report FILE.html]
   cdp                  Start Chrome on one of your profiles with a debugging port
                        [--port N] [--user-data-dir DIR] [--profile-directory NAME] [--chrome-path PATH]
   extension install    Write the read-only extension and register its native host [--user-data-dir DIR]
@@ -16327,11 +17180,21 @@ function usageError(message: string): Failure {
   return new Failure(message, "--help lists the commands.");
 }
 
-/** Reads `--name value` and `--name=value`. */
-function parseFlags<const T extends string>(args: string[], ...names: T[]): Partial<Record<T, string>> {
-  const options = Object.fromEntries(names.map((name) => [name, { type: "string" as const }]));
+function parseFlags<const T extends string>(args: string[], ...known: T[]): Partial<Record<T, string>> {
+  const { flags, names } = parseWords(args, ...known);
+  if (names.length) throw usageError(`Unexpected argument '${names[0]}'.`);
+  return flags;
+}
+
+/** Reads `--name value` and `--name=value`, and the other words. */
+function parseWords<const T extends string>(
+  args: string[],
+  ...known: T[]
+): { flags: Partial<Record<T, string>>; names: string[] } {
+  const options = Object.fromEntries(known.map((name) => [name, { type: "string" as const }]));
   try {
-    return parseArgs({ args, options }).values as Partial<Record<T, string>>;
+    const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
+    return { flags: values as Partial<Record<T, string>>, names: positionals };
   } catch (error) {
     throw usageError(`${messageOf(error).split(/\.\s/)[0]}.`);
   }
@@ -16458,6 +17321,7 @@ function describeEntry(
   {
     event,
     tool: name,
+    row,
     steps,
     target: named,
     within,
@@ -16485,6 +17349,7 @@ function describeEntry(
     ? steps.join("; ")
     : [String(name ?? event).replace("browser_", ""), named && `"${named}"`].filter(Boolean).join(" ");
   return [
+    row && `Row ${row}:`,
     what,
     within && `in "${within}"`,
     outcome !== "ok" && `[${outcome}${reason ? `: ${reason}` : ""}]`,
@@ -16548,48 +17413,191 @@ function runAllowed([verb, number, ...rest]: string[]): void {
 
 // ─── replay ───
 
-async function callDirectly(name: string, args: Result): Promise<Result> {
-  const call = beginCall(TOOLS[name].effect);
-  const { content } = await runTool(call, name, args).finally(() => endCall(call));
-  return JSON.parse((content as { text: string }[])[0].text);
+async function callDirectly(name: string, args: Result, entry = TOOLS[name]): Promise<Result> {
+  const call = beginCall(entry.effect);
+  const { content } = await runTool(call, name, args, entry).finally(() => endCall(call));
+  const [{ text }, image] = content as { text: string; data: string }[];
+  return { ...JSON.parse(text), picture: image?.data };
 }
 
-/** Resolves to the exit code. A pause is waited out only for a person who has both the window and the terminal. */
-async function replayStep(intent: Result, number: string): Promise<number> {
-  const { action, selector_or_text, within, url, key, from, to } = intent;
-  const name = [
-    number,
+/** What became of a step, or of a flow that could not begin. Its code is also the command's. */
+interface Replayed {
+  code: 0 | 1 | 2;
+  words: string;
+  remarks?: string;
+  ms?: number;
+}
+
+const REPLAY_OUTCOMES = ["ok", "FAIL", "PAUSE"];
+
+function wordsOfStep(job: Job, place: Place): string {
+  const { action, selector_or_text, within, url, key, from, to, text } = job.intentAt(place);
+  const words = [
+    `${job.rows ? `${place.row + 1}.` : ""}${place.step + 1}.`,
     action,
     selector_or_text ?? url ?? key ?? (from && `${from} to ${to}`),
     within && `within ${within}`,
-  ].filter(Boolean).join(" ");
-  const { paused, reason, error, hint, value, errors } = await callDirectly(...callOfStep(intent));
-  const remarks = [reason, error, (error || value !== undefined) && hint, errors].flat().filter(Boolean).join(" ");
-  console.log(printable(`${paused ? "PAUSE" : error ? "FAIL " : "ok   "} ${name}${remarks && `: ${remarks}`}`));
-  if (!paused) return error ? 1 : 0;
-  if (session.settings.headless || !Deno.stdin.isTerminal()) return 2;
+    action === "wait_for" && text && `has "${text}"`,
+  ];
+  return maskTokens(redact(words.filter(Boolean).join(" ").replaceAll(" words=", " "), secretsOf()));
+}
+
+/** Prints a step's line. A pause is waited out only for a person who has both the window and the terminal. */
+async function replayStep(name: string, job: Job, place: Place): Promise<Replayed> {
+  const began = Date.now(), words = wordsOfStep(job, place);
+  const entry = tool({
+    ...TOOLS.browser_flow,
+    args: { name: string() },
+    run: (_, call) => runJob(call, job, place, 1),
+  });
+  const { paused, reason, error, warnings, errors, dialog } = await callDirectly("browser_flow", { name }, entry);
+  const remarks = [reason, error, warnings, error ? [] : errors, (dialog as Result)?.message].flat().filter(Boolean)
+    .join(" ")
+    .replace(/(Stopped at |Row \d+, )?steps\[\d+\]( \(\w+\))?:? /g, "");
+  const outcome: Replayed = { code: paused ? 2 : error ? 1 : 0, words, remarks, ms: Date.now() - began };
+  printReplayed(outcome);
+  if (!paused || session.settings.headless || !Deno.stdin.isTerminal()) return outcome;
   const wasHeld = Boolean(pausedAt(session.approval));
   console.log("      Answer on the card in the browser.");
   await poll(Infinity, 200, () => !session.approval.pause || !session.browser);
-  if (session.approval.pause || session.approval.answer === "refused") return 2;
-  return wasHeld && session.approval.answer === "resumed" ? 0 : await replayStep(intent, number);
+  if (session.approval.pause || session.approval.answer === "refused") return outcome;
+  return wasHeld && session.approval.answer === "resumed"
+    ? { ...outcome, code: 0 }
+    : await replayStep(name, job, place);
 }
 
-async function replay([name, ...rest]: string[]): Promise<number> {
-  if (!name || rest.length) throw usageError("replay takes the name or the file of one flow.");
+function printReplayed({ code, words, remarks }: Replayed): void {
+  console.log(printable(`${REPLAY_OUTCOMES[code].padEnd(5)} ${words}${remarks ? `: ${remarks}` : ""}`));
+}
+
+/** The report's file, which is written as the run goes. */
+interface Reporter {
+  add(html: string): void;
+  /** How many more steps that succeed get a picture. */
+  pictures: number;
+}
+
+const REPORT_START = `<!doctype html><html lang="en"><meta charset="utf-8"><title>MeteorDroid replay</title>
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<style>
+body { display: flex; flex-direction: column; max-width: 960px; margin: 24px auto; padding: 0 16px; font: 15px/1.4 system-ui }
+header { order: -1 } h2 { margin: 28px 0 8px } small { color: #667 } p { margin: 4px 0; overflow-wrap: anywhere }
+section { display: grid; grid-template-columns: 4em 1fr auto; gap: 12px; padding: 8px 0; border-top: 1px solid #ccd }
+img { width: 220px; border: 1px solid #ccd; cursor: zoom-in } img:focus, .FAIL img, .PAUSE img { grid-column: 1 / -1; width: 100% }
+.ok b { color: #15803d } .FAIL b { color: #dc2626 } .PAUSE b { color: #b45309 }
+</style>
+`;
+
+function escapeHtml(text = ""): string {
+  return text.replace(/[&<>"']/g, (mark) => `&#${mark.charCodeAt(0)};`);
+}
+
+function openReport(path: string): Reporter {
+  if (!/\.html?$/i.test(path)) throw usageError("--report takes a file that ends in .html.");
+  Deno.mkdirSync(dirname(path), { recursive: true });
+  Deno.writeTextFileSync(path, REPORT_START);
+  return { add: (html) => Deno.writeTextFileSync(path, `${html}\n`, { append: true }), pictures: 300 };
+}
+
+/** Gives a step to the report, and leaves a picture of one that has failed. */
+async function recordReplayed(name: string, { code, words, remarks, ms }: Replayed, report?: Reporter): Promise<void> {
+  const isWanted = ms !== undefined && session.active && (code || (report && report.pictures-- > 0));
+  const { picture } = isWanted ? await callDirectly("browser_screenshot", { format: "jpeg" }) : {} as Result;
+  if (code && picture) {
+    const file = `${basename(name, ".json").replace(/\s/g, "-")}-${Date.now()}.jpeg`;
+    console.log(`      Picture: ${saveAs(file, "jpeg", Uint8Array.fromBase64(String(picture))).path}`);
+  }
+  report?.add(
+    `<section class="${REPLAY_OUTCOMES[code]}"><b>${REPLAY_OUTCOMES[code]}</b><div>${escapeHtml(words)} ` +
+      `<small>${ms ?? 0} ms</small><p>${escapeHtml(remarks)}</p></div>` +
+      `${
+        picture ? `<img tabindex="0" alt="The page after this step" src="data:image/jpeg;base64,${picture}">` : ""
+      }</section>`,
+  );
+}
+
+interface ReplayOptions {
+  base?: string;
+  rows?: string;
+  fromRow: number;
+  report?: Reporter;
+}
+
+async function jobOfFlow(name: string, { base, rows: file, fromRow }: ReplayOptions): Promise<Job> {
+  const isFile = /[\\/]/.test(name) || (/\.json$/i.test(name) && exists(name));
+  const flow = parseFlow(isFile ? absolutePath(name) : flowPath(name.replace(/\.json$/, "")), base),
+    call = beginCall("write");
+  if (file && isOffLimits([fileEffect(absolutePath(file))])) throw new Failure(`${file} holds credentials.`);
+  const rows = await rowsOf(call, flow.steps.map(({ intent }) => intent), undefined, file).finally(() => endCall(call));
+  if (fromRow >= (rows?.cells.length ?? 1)) throw new Failure(`--from-row is ${fromRow}, and no row is left.`);
+  return newJob({ ...flow, rows });
+}
+
+/** Resolves to the flow's exit code. */
+async function replayFlow(name: string, options: ReplayOptions): Promise<number> {
+  const { report, fromRow } = options;
+  report?.add(`<h2>${escapeHtml(name)}</h2>`);
+  const job = await jobOfFlow(name, options).catch((error) => {
+    const remarks = `${messageOf(error)} ${error.hint ?? ""}`.trim();
+    log(printable(remarks));
+    return recordReplayed(name, { code: 1, words: "The flow could not begin.", remarks }, report);
+  });
+  if (!job) return 1;
+  for (let row = fromRow; row < rowCount(job); row++) {
+    for (const n of job.steps.keys()) {
+      const outcome = await replayStep(name, job, { row, step: n });
+      await recordReplayed(name, outcome, report);
+      if (outcome.code && job.rows) {
+        console.log(`      ${row} rows are done. --from-row ${row} begins with this one again.`);
+      }
+      if (outcome.code) return outcome.code;
+    }
+  }
+  return 0;
+}
+
+/** Gives the next flow a tab of its own, with no pause, dialog, mock or emulation. Logins stay. */
+async function clearForNextFlow(): Promise<void> {
+  const { browser } = session, old = [...session.tabs.values()];
+  advance({ type: "answer" });
+  if (!browser) return;
+  await activate(browser, await openTab(browser, "agent"));
+  await Promise.all(old.map(releaseTab));
+}
+
+async function replayAll(names: string[], options: ReplayOptions): Promise<number> {
+  const codes: number[] = [];
+  for (const name of names) {
+    if (isPersonsPause(session.approval.pause)) break;
+    if (codes.length) await clearForNextFlow();
+    if (names.length > 1) console.log(printable(name));
+    codes.push(await replayFlow(name, options));
+  }
+  const summary = `${codes.filter((code) => !code).length} of ${names.length} flows passed`;
+  const lines = codes.map((code, n) =>
+    `<p class="${REPLAY_OUTCOMES[code]}"><b>${REPLAY_OUTCOMES[code]}</b> ${escapeHtml(names[n])}</p>`
+  );
+  options.report?.add(
+    `<header><h1>${summary}</h1><small>${new Date().toLocaleString("sv")}</small>${lines.join("")}</header>`,
+  );
+  if (names.length > 1) console.log(`${summary}.`);
+  return Math.max(...codes);
+}
+
+async function replay(args: string[]): Promise<number> {
+  const { flags, names } = parseWords(args, "base", "rows", "from-row", "report");
+  if (!names.length) throw usageError("replay takes the names or the files of flows.");
   loadSettings();
   if (isExtensionMode()) {
     throw new Failure("Extension mode only reads.", "Choose another MINI_COMET_MODE to replay a flow.");
   }
-  const isFile = /[\\/]/.test(name) || (name.endsWith(".json") && exists(name));
-  const flow = loadFlow(isFile ? absolutePath(name) : flowPath(name), parseFlowStep);
-  const opening = openingOf(flow);
-  const run = async (): Promise<number> => {
-    let code = opening ? await replayStep(opening, "-") : 0;
-    for (const [n, intent] of flow.steps.entries()) code ||= await replayStep(intent, `${n + 1}.`);
-    return code;
+  const options = {
+    base: flags.base && parseAddress(flags.base, ["http", "https"]),
+    rows: flags.rows,
+    fromRow: parseField(integer(0), flags["from-row"] ?? 0, "--from-row", []),
+    report: flags.report ? openReport(absolutePath(flags.report)) : undefined,
   };
-  return await Promise.race([run(), untilSignal().then(() => 1)]).finally(closeBrowser);
+  return await Promise.race([replayAll(names, options), untilSignal().then(() => 1)]).finally(closeBrowser);
 }
 
 // ─── extension install, extension uninstall ───

@@ -1600,7 +1600,7 @@ const WORDING_AIDS = {
   cookies: /cookie|куки|クッキー|쿠키/i,
   /** The whole of a label that pages, refreshes or marks as read, as plain words. */
   onlyLooks:
-    /^((go to )?(next|previous|prev|first|last) page|(go to )?page \d+|\d+|(load|show|view|see) (more|less|all|older|newer)( \S+)?|previous|prev|older|newer|refresh|reload|(rows|items|results|entries) per page|mark (\S+ )?(as )?(un)?read|mehr (laden|anzeigen)|(voir|afficher|charger) plus|(ver|cargar|mostrar|carregar) (mas|mais)|(mostra|carica) altr[oi]|meer (laden|tonen)|(показать|загрузить) еще|加载更多|もっと見る|더 ?보기)$/,
+    /^((go to )?(next|previous|prev|first|last) page|(go to )?page \d+|\d+|(load|show|view|see|list) (more|less|all|older|newer|details)( \S+)?|previous|prev|older|newer|refresh|reload|(rows|items|results|entries) per page|mark (\S+ )?(as )?(un)?read|mehr (laden|anzeigen)|(voir|afficher|charger) plus|(ver|cargar|mostrar|carregar) (mas|mais)|(mostra|carica) altr[oi]|meer (laden|tonen)|(показать|загрузить) еще|加载更多|もっと見る|더 ?보기)$/,
   /** A label that as often opens a form, or names a tab, as it does the deed. */
   mayOnlyOpen: /(…|\.\.\.)$|^(post|reply|comment|message)$/i,
   maskedCard: /[•*·●x]{2,}[ -]?\d{4}\b|\b(visa|mastercard|amex)\b[^\n\d]{0,20}\d{4}\b/i,
@@ -4089,6 +4089,12 @@ interface Wording {
   alone: string;
 }
 
+/** The short line of text that leads up to a box. */
+function captionBefore({ start }: Box): string {
+  const line = page.view.text.slice(Math.max(0, start - 61), start).trim().split("\n").at(-1)!;
+  return line.length < 59 ? line : "";
+}
+
 function cssPathOf(el: Element): string {
   const steps = lineage(el).filter((outer) => outer.getRootNode() === el.getRootNode()).map((outer) => {
     const place = [...outer.parentElement?.children ?? []].indexOf(outer) + 1;
@@ -4115,7 +4121,7 @@ function namesForElement(box: Box): string[] {
   const classes = el.getAttribute("class")?.split(/\s+/).filter((word) =>
     /^[a-z][a-z_-]+$/i.test(word) && !/active|selected|focus|hover|visible|open/.test(word)
   ).join(".");
-  const caption = !name && page.view.text.slice(Math.max(0, box.start - 60), box.start).trim().split("\n").at(-1);
+  const caption = !name && captionBefore(box);
   const typed = name && box.role && !box.scripted && `role=${box.role}[name=${JSON.stringify(name)}]`;
   return [
     ...new Set([
@@ -6328,7 +6334,8 @@ function describeFields(fields: Element[]): string[] {
   return boxesFor(fields).filter((box) => isField(box) && isShown(box) && !isSecret(box.el)).flatMap((box) => {
     const value = checkedState(box.el) ? "yes" : valueOf(box.el).trim();
     const row = box.role === "checkbox" && !nameOf(box) && rowOf(box);
-    const name = (row && linesAround(row, box)[0]) || nameOf(box) || box.el.getAttribute("name") || "Field";
+    const name = (row && linesAround(row, box)[0]) || nameOf(box) || captionBefore(box) ||
+      box.el.getAttribute("name") || "Field";
     return value ? `${cut(name.replace(/[\s:*]+$/, ""), 60)}: ${value}` : [];
   });
 }
@@ -7282,7 +7289,7 @@ function refusedFields(hasSent: boolean): string[] {
   const { guard, baseline } = page;
   const pressed = guard?.aimed?.control ?? elementOf(guard?.subject ?? 0);
   const form = pressed && (guard!.input === "keys" ? pressed.closest("form") : submittedForm(pressed));
-  const isRefused = (el: Element): boolean => {
+  const isAnswer = (el: Element): boolean => {
     const [wasMarked, isSubmitted] = [guard?.fields?.marks.get(el), Boolean(form && reaches(el, [form]))];
     if (wasMarked === undefined) return hasSent;
     if (wasMarked) return isSubmitted && !hasSent;
@@ -7290,7 +7297,7 @@ function refusedFields(hasSent: boolean): string[] {
     if (hasSent) return !(baseline?.filled.includes(el) && !valueOf(el));
     return isSubmitted || el !== guard!.fields!.focused;
   };
-  const refused = queryAll(DOM_TABLES.invalid).filter(isRefused);
+  const refused = queryAll(DOM_TABLES.invalid).filter(isAnswer);
   if (refused.length) refreshView();
   return boxesFor(refused).filter(isShown).slice(0, 5).map((box) => {
     const ids = box.el.getAttribute("aria-errormessage") ?? box.el.getAttribute("aria-describedby") ?? "";
@@ -8071,7 +8078,7 @@ const PAGE_FUNCTIONS = [
   boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter, fieldsByText, wordMatches,
   selectElements, targetMatches, layerOf, isShutOut, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList,
   uncovered, rowToHover, hiddenMatches, findAnchors, shownBy, hasWords, innermost, walkRowsFor, locate, nearMatches,
-  cssPathOf, namesForElement, wordingOf, isInRegions, regionAround, findRegions, isCodeEditor, editorBox,
+  captionBefore, cssPathOf, namesForElement, wordingOf, isInRegions, regionAround, findRegions, isCodeEditor, editorBox,
   clipboardEvent, copyFromEditor, pointOut, isTable, outermost, rowsOfTable, gridOf, csvCell, textOfCell, findTables,
   readTable, linesOf, protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown,
   pictureMarkdown, innerMarkdown, markdownOf, renderMarkdown, countText, weigh, namesOf, isTeaserList, pricesIn,
@@ -15124,7 +15131,7 @@ function turnOf({ job, row, step: n }: Progress): Turn | undefined {
 function moveTo(progress: Progress, row: number, n: number): void {
   const { call: { report }, job } = progress, isRowDone = n === job.steps.length;
   Object.assign(progress, isRowDone ? { row: row + 1, step: 0 } : { row, step: n });
-  report.done = progress.row === rowCount(job) ? job.steps.length : progress.step;
+  report.done = job.rows ? progress.step || undefined : n;
   if (job.rows) report.rowsDone = progress.row;
   // An answer for all rows is used up row by row.
   if (isRowDone && job.rows) advance({ type: "write", turn: turnOf(progress) });
@@ -15293,10 +15300,15 @@ async function runJob(call: Call, job: Job, from: Place, most = Infinity): Promi
     }
   } catch (error) {
     if (progress.row < rowCount(job) && (job.rows || progress.step)) call.report.hints.add(wayOn(progress));
+    if (error instanceof Failure && progress.row + 1 < rowCount(job)) {
+      call.report.hints.add(`from_row:${progress.row + 1} skips this row.`);
+    }
     throw error;
   }
-  // One that only reads has changed nothing, and its texts say what is there.
-  return call.steps.length || !(call.report.reads ?? job.file) ? result : { ...result, changes: undefined };
+  // The texts of one that only reads say what is there. After many rows, the last page's controls are of no interest.
+  if (job.file || (call.report.reads && !call.steps.length)) return { ...result, changes: undefined };
+  const { text } = result.changes as Result ?? {};
+  return job.rows ? { ...result, title: undefined, changes: text && { text: cut(String(text), 200) } } : result;
 }
 
 /** A `read` step's text. */
@@ -16968,8 +16980,8 @@ async function afterCancelling(
   const { news } = session;
   warning.forEach((line) => news.warning.add(line));
   news.downloads.unshift(...downloads);
-  if (done !== undefined) {
-    const counts = `${rowsDone === undefined ? "" : `${rowsDone} rows and `}${done} steps`;
+  if ((done ?? rowsDone) !== undefined) {
+    const counts = `${rowsDone === undefined ? "" : `${rowsDone} rows and `}${done ?? 0} steps`;
     const next = delivered ? "The next step's input was delivered too: check its outcome." : [];
     news.warning.add([`The last run was cancelled, with ${counts} done.`, next, ...hints].flat().join(" "));
   }

@@ -14,6 +14,8 @@ export interface Driver {
   open(url: string): Promise<string>;
   /** Fills `fields`, if any, by label, clicks `button`, and sees the status line once it has the words `outcome`. */
   act(view: string, step: Step): Promise<string>;
+  /** Saves the form once for each row, in one call and by its best means, a script included. Sees the last confirmation. */
+  enter?(chore: Chore): Promise<string>;
   /** The first 4,000 characters of the page's text. */
   read?(): Promise<string>;
 }
@@ -22,6 +24,26 @@ export interface Step {
   fields: [label: string, value: string][];
   button: string;
   outcome: string;
+}
+
+export interface Chore {
+  /** The labels of the fields, and each row's values for them. */
+  labels: string[];
+  rows: string[][];
+  /** The same as a CSV file, where the chore comes as one. */
+  file?: string;
+}
+
+/** Short source text for a list, with no quote that JSON would have to escape. */
+export const literal = (list: unknown[]): string => JSON.stringify(list).replaceAll('"', "'");
+
+/** The chore as a function that runs in the page, and waits for each row's confirmation. */
+export function choreInPage({ labels, rows }: Chore): string {
+  return `async()=>{const all=q=>[...document.querySelectorAll(q)],by=(q,t)=>all(q).find(e=>e.innerText==t),` +
+    `[s]=all('${STATUS_LINE}');for(const r of ${literal(rows)}){${
+      literal(labels)
+    }.forEach((l,i)=>by('label',l).control.value=r[i]);` +
+    `const old=s.innerText;by('button','Save').click();while(s.innerText==old)await new Promise(f=>setTimeout(f,9))}return s.innerText}`;
 }
 
 export interface Setting {

@@ -7,9 +7,10 @@ import type { Server } from "./server.ts";
 
 export type Figure =
   | `${"start" | "launch" | "open" | "click" | "form" | "large" | "huge" | "largeClick" | "hugeClick" | "hugeRead"}Time`
-  | `${"form" | "large" | "toolList"}Characters`
+  | "choreTime"
+  | `${"form" | "large" | "toolList" | "chore" | "fileChore"}Characters`
   | `${"server" | "large" | "huge"}Memory`
-  | "formCalls";
+  | `${"form" | "chore"}Calls`;
 
 export type Samples = Partial<Record<Figure, number[]>>;
 
@@ -29,6 +30,10 @@ const FIELDS: Step["fields"] = [
   ["Company", "Analytical Engines"],
   ["City", "London"],
 ];
+const CHORE = {
+  labels: FIELDS.slice(0, 3).map(([label]) => label),
+  rows: Array.from({ length: 20 }, (_, n) => [`First${n}`, `Customer${n}`, `customer${n}@example.com`]),
+};
 const LINKS = ["Dashboard", "Orders", "Products", "Reports", "Settings"];
 const ADMIN_CONTROLS = [...LINKS, ...FIELDS.map(([label]) => label), "Save", "Count rows"];
 const TOP_OF_LEDGER = ["All invoices", ...Array.from({ length: 10 }, (_, index) => `Invoice ${index + 1}`)];
@@ -57,6 +62,14 @@ async function formJob(driver: Driver, site: Site): Promise<void> {
   expectSeen(seen, [saves[0].confirmation]);
 }
 
+async function choreJob(driver: Driver, site: Site, file?: string): Promise<void> {
+  const before = site.saves.length;
+  const seen = await driver.enter!({ ...CHORE, file });
+  const saves = site.saves.slice(before);
+  deepStrictEqual(saves.map(({ fields }) => Object.values(fields).filter(Boolean)), CHORE.rows);
+  expectSeen(seen, [saves.at(-1)!.confirmation]);
+}
+
 /** Fills the disk and code caches that a server in daily use would have. */
 export async function warmUp(server: Server, site: Site): Promise<void> {
   await server.listTools();
@@ -78,7 +91,7 @@ export async function runRound(start: () => Server, site: Site, samples: Samples
   const driver = server.contender.driver(server.call);
   const timed = async <T>(figure: Figure, job: () => Promise<T>, pause = PAUSE_MS): Promise<T> => {
     await delay(pause && pause + Math.random() * FRAME_MS);
-    server.calls = server.characters = 0;
+    server.calls = server.characters = server.written = 0;
     const began = performance.now();
     const result = await job();
     record(figure, performance.now() - began);
@@ -100,6 +113,14 @@ export async function runRound(start: () => Server, site: Site, samples: Samples
     record("formCharacters", server.characters);
   }
   record("serverMemory", server.megabytes());
+
+  for (const file of driver.enter ? [undefined, "customers.csv"] : []) {
+    if (file) Deno.writeTextFileSync(`${server.setting.home}/${file}`, [CHORE.labels, ...CHORE.rows].join("\n"));
+    await openAdmin();
+    await timed("choreTime", () => choreJob(driver, site, file));
+    record("choreCalls", server.calls);
+    record(file ? "fileChoreCharacters" : "choreCharacters", server.written + server.characters);
+  }
 
   const ledger = await timed("largeTime", () => look(driver, site, site.large(LARGE), TOP_OF_LEDGER));
   record("largeCharacters", server.characters);

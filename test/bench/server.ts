@@ -16,6 +16,8 @@ const withOffspring = (pids: number[]) => pids.flatMap((pid) => [pid, ...offspri
 export class Server {
   calls = 0;
   characters = 0;
+  /** The characters of the calls' arguments. */
+  written = 0;
   #host: Host;
   #stopped?: Promise<void>;
 
@@ -53,6 +55,7 @@ export class Server {
     const { text, isError } = await this.#answer(tool, this.#host.call(tool, args));
     if (isError) throw new Error(`${tool}: ${text.slice(0, 1000)}`);
     this.calls++;
+    this.written += JSON.stringify(args ?? {}).length;
     this.characters += text.length;
     return text;
   };

@@ -2,7 +2,7 @@
 // lengthens the tool list. The first look stays outside: batching it too saves a call, but the snapshot then comes as
 // JSON, over four times as long. Only its text is counted, not the `structuredContent` beside it.
 import { existsSync } from "node:fs";
-import { type Contender, idOf, SANDBOX_FLAGS, STATUS_LINE } from "../contender.ts";
+import { choreInPage, type Contender, idOf, SANDBOX_FLAGS, STATUS_LINE } from "../contender.ts";
 import { AGENT_BROWSER } from "../peers.ts";
 
 const REF = /ref=(\w+)/;
@@ -34,6 +34,7 @@ export const agentBrowser: Contender = {
       await call("agent_browser_open", { url });
       return call("agent_browser_snapshot", { interactive: true, compact: true });
     },
+    enter: (chore) => call("agent_browser_eval", { script: `(${choreInPage(chore)})()` }),
     async act(view, { fields, button, outcome }) {
       const batch = (...commands: string[][]) =>
         call("agent_browser_batch", { commands, bail: true, omitCommand: true });

@@ -1,6 +1,6 @@
 // Its best route is the one its descriptions advise: `fill_form` for the fields, and `includeSnapshot` on the click,
 // which saves a call. A navigation has no such option. Page ids are off, which shortens its tool list.
-import { type Contender, idOf, SANDBOX_FLAGS } from "../contender.ts";
+import { choreInPage, type Contender, idOf, SANDBOX_FLAGS } from "../contender.ts";
 import { peerFile } from "../peers.ts";
 
 const UID = /uid=(\w+)/;
@@ -27,6 +27,7 @@ export const chromeDevtools: Contender = {
       await call("navigate_page", { url });
       return call("take_snapshot");
     },
+    enter: (chore) => call("evaluate_script", { function: choreInPage(chore) }),
     async act(view, { fields, button, outcome }) {
       const elements = fields.map(([label, value]) => ({ uid: idOf(view, label, UID), value }));
       if (elements.length) await call("fill_form", { elements });

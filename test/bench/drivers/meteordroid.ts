@@ -13,6 +13,12 @@ export const meteordroid: Contender = {
   driver: (call) => ({
     open: (url) => call("browser_open_url", { url }),
     read: () => call("browser_get_page_text"),
+    enter({ labels, rows, file }) {
+      const names = file ? labels : labels.map((_, n) => "abc"[n]);
+      const typing = labels.map((label, n) => ({ action: "type", selector_or_text: label, text: `{{${names[n]}}}` }));
+      const steps = [...typing, { action: "click", selector_or_text: "Save" }];
+      return call("browser_batch", file ? { steps, rows_file: file } : { steps, rows: [names, ...rows] });
+    },
     act(_view, { fields, button }) {
       if (!fields.length) return call("browser_click", { selector_or_text: button });
       const typing = fields.map(([label, text]) => ({ action: "type", selector_or_text: label, text }));

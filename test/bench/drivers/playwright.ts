@@ -1,7 +1,7 @@
 // By default each action sleeps 500 ms and writes a whole snapshot to a file, which takes one more call to read. Its
 // best route turns off both, and the echo of generated code: one inline snapshot to see the page, `browser_fill_form`
 // for the fields, and a snapshot of the status line alone for the outcome.
-import { type Contender, idOf, SANDBOX_FLAGS, STATUS_LINE } from "../contender.ts";
+import { type Contender, idOf, literal, SANDBOX_FLAGS, STATUS_LINE } from "../contender.ts";
 import { peerFile } from "../peers.ts";
 
 const REF = /\[ref=(\w+)\]/;
@@ -25,6 +25,14 @@ export const playwright: Contender = {
     async open(url) {
       await call("browser_navigate", { url });
       return call("browser_snapshot");
+    },
+    enter({ labels, rows }) {
+      const code = `async p=>{const s=p.getByRole('status');for(const r of ${literal(rows)}){` +
+        `for(const[i,l]of ${
+          literal(labels)
+        }.entries())await p.getByLabel(l).fill(r[i]);const old=await s.innerText();` +
+        `await p.getByRole('button',{name:'Save'}).click();await s.filter({hasNotText:old}).waitFor()}return s.innerText()}`;
+      return call("browser_run_code_unsafe", { code });
     },
     async act(view, { fields, button, outcome }) {
       const filled = fields.map(([name, value]) => ({ name, value, type: "textbox", target: idOf(view, name, REF) }));

@@ -9334,7 +9334,7 @@ function announcePause(): void {
 }
 
 /** A held step as one question that names the thing: "Delete Hemp rope, 30 m?" */
-function questionOf({ step: { verb, label }, facts: { control = "", thing, within, amount } }: Hold): string {
+function questionOf({ step: { verb, label }, facts: { control = "", thing, within, amount }, verdict }: Hold): string {
   const deed = verb === "click" && control
     ? control.replace(/[.…!?:\s]+$/, "")
     : label.replace(/^Click $/, "Click the icon");
@@ -9343,7 +9343,8 @@ function questionOf({ step: { verb, label }, facts: { control = "", thing, withi
   if (amount && !deed.includes(amount) && within?.[0] !== "row") return `${what}, for ${isolated(amount)}?`;
   if (!name) return `${what}?`;
   // A verb alone takes the thing as its object, unless that says the verb again.
-  const isVerb = verb === "click" && !deed.includes(" ") && !fold(name).includes(fold(deed));
+  const isVerb = verb === "click" && (verdict.stake !== "change" || within?.[0] === "row") && !deed.includes(" ") &&
+    !fold(name).includes(fold(deed));
   return isVerb ? `${what} ${name}?` : `${what}: ${name}?`;
 }
 
@@ -18020,6 +18021,7 @@ const CARD_STYLE = \`
   dd.Site { font-weight: 600 }
   dd.Amount { font-size: 18px; font-weight: 700 }
   dd.Text, dd.Script, dd.Rows { grid-column: 1 / -1; padding: 6px 8px; border-radius: 8px; background: var(--well) }
+  dd.Rows { max-height: 9em; overflow: auto }
   dd.Script, dd.Sends { font: 12px/1.45 ui-monospace, monospace }
   .buttons { display: flex; flex-wrap: wrap; gap: 6px 8px }
   .resume, .onward { background: #2563eb }
@@ -18036,7 +18038,7 @@ const CARD_STYLE = \`
   .compact .heading, .compact .question, .compact .message, .compact dd.Amount { font-size: 13px }
   .compact .body { display: flex; flex-direction: column }
   .compact .facts { display: block; order: -1; margin: 0; font-size: 12px }
-  .compact dt, .compact dd:not(.Script, .Text) { display: inline; margin-right: 5px }
+  .compact dt, .compact dd:not(.Script, .Text, .Rows) { display: inline; margin-right: 5px }
   .compact dd::after { content: " " }
   .compact .buttons { flex-wrap: nowrap; gap: 5px; align-items: center }
   .layer.compact .buttons button { flex: 1 1 auto; height: 28px; padding: 0 6px; font-size: 12px }

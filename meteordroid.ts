@@ -20,6 +20,7 @@
 //   Journal            the record of a run
 //   Limits and pauses  the lists of sites, credential files, the card's words
 //   Tabs and frames    worlds, looking, the pause, events, attaching, downloads
+//   Everyday Chrome    a DevTools transport over the extension
 //   Lifecycle          launching, sharing, connecting, repairing, shutting down
 //   Pipeline           locate, settle, `step` with its gate, report
 //   Verbs              open, click, drag, type, upload, scripts, tabs, the handoff
@@ -261,7 +262,7 @@ function decodeText(bytes: Uint8Array, declared = "utf-8"): string {
 
 // ─── The environment ───
 
-const MODES = ["ephemeral", "persistent", "cdp", "extension"] as const;
+const MODES = ["ephemeral", "persistent", "cdp", "everyday", "extension"] as const;
 
 const LEVELS = ["basic", "careful", "changes", "writes"] as const;
 type Level = typeof LEVELS[number];
@@ -8778,8 +8779,12 @@ interface Browser {
   connection: Connection;
   /** Only for a browser that the server launched. */
   launched?: { profile: string; exited: Promise<number | null>; kill(): void };
+  /** Has a tab closed even if this server is killed. */
+  own?(tabId: string): void;
+  /** Only over the extension: its number for a tab. It cannot reach the PDF viewer, and attaches to no tab only to read it. */
+  numberOf?(tabId: string): number | undefined;
   /** Other servers may be using it too. Only the first of them gets the tab that it starts with. */
-  shared?: { firstTab?: string; own(tabId: string): void; keepCookies(): void };
+  shared?: { firstTab?: string; keepCookies(): void };
 }
 
 interface Download {
@@ -10684,7 +10689,7 @@ async function attach({ connection }: Browser, id: string, owner: Tab["owner"], 
 /** Takes a tab over: overlay, guard, logs. */
 async function drive(tab: Tab): Promise<Tab> {
   session.tabs.set(tab.id, tab);
-  if (tab.owner !== "borrowed") session.browser?.shared?.own(tab.id);
+  if (tab.owner !== "borrowed") session.browser?.own?.(tab.id);
   // Events of a navigation that begins before this is done are lost. A frozen tab never finishes it.
   await atMost(LIMITS.targetMs, instrument(tab, tab.cdp).then(() => void syncOverlay(tab), ignore));
   return tab;
@@ -10753,7 +10758,8 @@ async function frontTabs(browser: Browser): Promise<Protocol.Target.TargetInfo[]
   ]);
   const front = targetInfos.filter((info) => (info as { embedderData?: Result }).embedderData?.tabActive);
   const found = await Promise.all(front.map(async ({ url, title, targetId }) => {
-    const alike = pages.filter((page) => page.url === url);
+    const alike = nonEmpty(pages.filter((page) => page.targetId === targetId)) ??
+      pages.filter((page) => page.url === url);
     if (alike.length < 2) return alike;
     // Twins are told apart by asking the wrapper for its page.
     const wrapper = await connection.send("Target.attachToTarget", { targetId, flatten: true });
@@ -10944,6 +10950,472 @@ function saveAs(name: string, extension: string, data: string | Uint8Array): Res
   return { path, bytes: bytes.length };
 }
 
+// ═══ Everyday Chrome ═════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// server ⇄ socket ⇄ native host ⇄ the extension's worker ⇄ `chrome.debugger` ⇄ a tab
+//
+// To the sections above, this is one more DevTools connection. A tab's commands and events pass through as they are. An
+// extension gets no session for the browser itself, so those commands are answered here, from its other APIs. The worker
+// only carries out calls of those APIs, and closes a server's tabs when that has gone.
+
+// ─── The extension's socket ───
+
+/** What the extension says of itself with every answer. */
+interface Greeting {
+  /** The manifest's version and `version_name`, which holds a checksum of the extension's code. */
+  version: string;
+  build?: string;
+  /** The person has stopped it with the toolbar button. */
+  stopped?: boolean;
+  /** It has taken the connection for driving, which stays open. */
+  userAgent?: string;
+}
+
+const STOPPED_BY_BUTTON = new Failure(
+  "The person has stopped all reading with the extension's toolbar button.",
+  "Ask them. A click on that button starts it again.",
+);
+
+/** Undefined if the socket closes before a line of at most `max` characters has come. */
+function firstLine(socket: Socket, max = Infinity): Promise<string | undefined> {
+  let text = "";
+  return new Promise((resolve) => {
+    const onData = (chunk: string): void => {
+      text += chunk;
+      if (text.length > max) return void socket.destroy();
+      if (!chunk.includes("\n")) return;
+      socket.off("data", onData);
+      resolve(text.slice(0, text.indexOf("\n")));
+    };
+    socket.setEncoding("utf8").on("error", ignore).on("close", () => resolve(undefined)).on("data", onData);
+  });
+}
+
+async function dial(address: string): Promise<Socket | undefined> {
+  const { connect } = await import("node:net");
+  return await new Promise((resolve) => {
+    const socket = connect(address, () => resolve(socket)).on("error", () => resolve(undefined));
+  });
+}
+
+/** A Unix socket's path holds about 100 bytes, so a longer one is reached from within its folder. */
+function socketPath(): string {
+  if (Deno.build.os === "windows") return `\\\\.\\pipe\\meteordroid-${variable(processEnv, "USERNAME")}`;
+  const path = `${session.settings.dataDir}/extension.sock`;
+  if (new TextEncoder().encode(path).length < 100) return path;
+  attempt(() => Deno.chdir(session.settings.dataDir));
+  return "extension.sock";
+}
+
+function installCommand(): string {
+  return `meteordroid.ts extension install${session.settings.mode === "everyday" ? " --drive" : ""}`;
+}
+
+/** Connects to the native host. One that has just ended is started again within a moment. */
+async function dialExtension(): Promise<Socket> {
+  const socket = await poll(2_000, 100, () => dial(socketPath()));
+  if (socket) return socket;
+
+  throw new Failure(
+    "The MeteorDroid extension is not running.",
+    `Start Chrome with it switched on. To set it up, run \`${installCommand()}\` and follow its steps.`,
+  );
+}
+
+async function askOver<T extends Greeting>(socket: Socket, question: Result): Promise<T> {
+  socket.write(`${JSON.stringify(question)}\n`);
+  const line = await firstLine(socket);
+  if (!line) {
+    throw new Failure("The extension went away before it answered.", "See that Chrome is running, and try again.");
+  }
+  return JSON.parse(line);
+}
+
+/** The lists of sites as conditions for the extension's blocking rules, in which a whole host would make a pattern too long. */
+function siteConditions(): { allowed: Result[]; blocked: Result[] } {
+  const condition = ({ host, port }: Site): Result =>
+    host.startsWith("[") ? { regexFilter: sitePattern({ host, port }) } : {
+      requestDomains: [host],
+      regexFilter: port && { 80: "^http://[^/:]*/", 443: "^https://[^/:]*/" }[port] ||
+        (port && `^[^/]*//[^/]*:${port}/`),
+    };
+  return {
+    allowed: session.settings.allowedSites.map(condition),
+    blocked: session.settings.blockedSites.map(condition),
+  };
+}
+
+// ─── A tab's session ───
+
+/** A DevTools message, in either direction. */
+interface Message {
+  id?: number;
+  sessionId?: string;
+  method: string;
+  // deno-lint-ignore no-explicit-any
+  params: any;
+}
+
+/** A tab that the debugger is on, under a session that outlasts Chrome's own detaching. */
+interface Attachment {
+  tabId: number;
+  targetId: string;
+  sessionId: string;
+  /** Its commands wait for this. Undefined while Chrome has detached. */
+  ready?: Promise<unknown>;
+  /** The commands that have set it up, to be sent again. */
+  setup: Map<string, Message>;
+  /** The document that the server last heard of. */
+  loaderId?: string;
+}
+
+interface Bridge {
+  /** Calls one of the extension's APIs, such as "tabs.create". */
+  // deno-lint-ignore no-explicit-any
+  call(api: string, ...args: unknown[]): Promise<any>;
+  emit(method: string, params: unknown, sessionId?: string): void;
+  userAgent: string;
+  /** By target id: each tab's number, and each popup's origin. */
+  tabIds: Map<string, number>;
+  popups: Map<string, { openerId: string; url: string; startedAfter: string }>;
+  /** By session id, also that of a frame or a worker in the tab. */
+  sessions: Map<string, Attachment>;
+  /** For the lists of sites: each session's own patterns for `Fetch`, and the documents that wait for the verdict. */
+  patterns: Map<string, unknown[]>;
+  paused: Map<string, Message>;
+}
+
+function attachmentOf({ sessions }: Bridge, tabId: number): Attachment | undefined {
+  return sessions.values().find((attachment) => attachment.tabId === tabId);
+}
+
+function sendToTab(
+  bridge: Bridge,
+  { tabId, sessionId: own }: Attachment,
+  { sessionId, method, params }: Message,
+): Promise<Result> {
+  return bridge.call(
+    "debugger.sendCommand",
+    { tabId, sessionId: sessionId === own ? undefined : sessionId },
+    method,
+    params ?? {},
+  );
+}
+
+/** Ends the sessions of a tab's frames and workers; with `wholly`, its own too. */
+function endSessions(bridge: Bridge, attachment: Attachment, wholly: boolean): void {
+  for (const [sessionId, owner] of [...bridge.sessions].reverse()) {
+    const isOwn = sessionId === attachment.sessionId;
+    if (owner !== attachment || (isOwn && !wholly)) continue;
+    [bridge.sessions, bridge.patterns].forEach((map) => map.delete(sessionId));
+    const params = { sessionId, targetId: isOwn ? attachment.targetId : undefined };
+    bridge.emit("Target.detachedFromTarget", params, isOwn ? undefined : attachment.sessionId);
+  }
+}
+
+/** Attaches again, sets the tab up as it was, and tells of a document that has come meanwhile. */
+async function takeUpAgain(bridge: Bridge, attachment: Attachment): Promise<void> {
+  const { tabId, sessionId, setup } = attachment;
+  await bridge.call("debugger.attach", { tabId }, "1.3");
+  const asking = sendToTab(bridge, attachment, { sessionId, method: "Page.getFrameTree", params: {} });
+  await Promise.allSettled([asking, ...setup.values().map((message) => sendToTab(bridge, attachment, message))]);
+  const { frame } = (await asking).frameTree as Protocol.Page.FrameTree, { id: frameId, loaderId } = frame;
+  if (loaderId !== attachment.loaderId) bridge.emit("Page.frameNavigated", { frame, type: "Navigation" }, sessionId);
+  attachment.loaderId = loaderId;
+  bridge.emit("Page.lifecycleEvent", { frameId, loaderId, name: "DOMContentLoaded" }, sessionId);
+  bridge.emit("Page.frameStoppedLoading", { frameId }, sessionId);
+}
+
+const OUT_OF_REACH = "Chrome keeps the agent out of its tab while that shows a part of another extension, such as a " +
+  "password manager's menu, or a page of the browser's own.";
+
+/** A tab that cannot be taken up is handed to the person, and tried until it can. */
+function whenReady(bridge: Bridge, attachment: Attachment): Promise<unknown> {
+  const isOpen = (): boolean => bridge.sessions.has(attachment.sessionId);
+  const tryOnce = (): Promise<boolean> => takeUpAgain(bridge, attachment).then(() => true, () => !isOpen());
+  return attachment.ready ??= poll(1_000, 100, tryOnce).then((isBack) => {
+    if (isBack) return;
+    const reason = `${OUT_OF_REACH} The person can close that; else use browser_new_tab, or MINI_COMET_MODE=cdp.`;
+    if (!session.approval.pause) advance({ type: "pause", pause: { cause: "agent", reason, message: OUT_OF_REACH } });
+    poll(Infinity, 500, tryOnce).then(() => (attachment.ready = Promise.resolve(), syncOverlays()));
+    throw new Error(reason);
+  });
+}
+
+/** A tab has one list of patterns for `Fetch`, so those that keep it to the sites are added to its own. */
+function withSitePatterns({ patterns }: Bridge, message: Message): Message {
+  const { sessionId, method, params } = message;
+  if (!limitsSites(session.settings) || !/^Fetch\.(en|dis)able$/.test(method)) return message;
+  patterns.set(sessionId!, params?.patterns ?? []);
+  return {
+    sessionId,
+    method: "Fetch.enable",
+    params: { patterns: [...params?.patterns ?? [], { resourceType: "Document" }] },
+  };
+}
+
+async function commandTab(bridge: Bridge, given: Message): Promise<Result> {
+  const attachment = bridge.sessions.get(given.sessionId!), message = withSitePatterns(bridge, given);
+  const { sessionId, method, params } = message, keepsToSites = limitsSites(session.settings);
+  if (!attachment) throw new Error("The session has closed.");
+  if (keepsToSites && method === "Network.enable") {
+    commandTab(bridge, { sessionId, method: "Fetch.disable", params: {} }).catch(ignore);
+  }
+  // A popup asks for its document before the debugger can be on it.
+  if (keepsToSites && /^(mousePressed|(rawK|k)eyDown)$/.test(params?.type)) {
+    attachment.ready = whenReady(bridge, attachment).then(() =>
+      bridge.call("fence", attachment.tabId, siteConditions()).catch(ignore)
+    );
+  }
+  await whenReady(bridge, attachment);
+  if (
+    sessionId === attachment.sessionId &&
+    /^(?!DOM|Input)\w+\.(enable|disable|add|remove|set|clear|emulate)/.test(method)
+  ) {
+    // Of two commands for one setting, the later is enough.
+    const setting = /Script/.test(method)
+      ? String(attachment.setup.size)
+      : method.replace(/(?<=\.)(set|clear|en|dis)/, "");
+    attachment.setup.set(setting, message);
+  }
+  return await sendToTab(bridge, attachment, message);
+}
+
+// ─── The browser's session ───
+
+async function everydayTargets(
+  { call, tabIds, popups }: Bridge,
+): Promise<(Result & { targetId: string; tabId: number })[]> {
+  const targets: (Result & { id: string; tabId: number })[] = await call("debugger.getTargets");
+  return targets.filter(({ tabId }) => tabId !== undefined).map(({ id, tabId, url, title }) => {
+    tabIds.set(id, tabId);
+    return { type: "page", targetId: id, tabId, url, title, openerId: popups.get(id)?.openerId };
+  });
+}
+
+async function targetOfTab(bridge: Bridge, tabId: number): Promise<Result & { targetId: string }> {
+  const target = await poll(
+    1_000,
+    20,
+    async () => (await everydayTargets(bridge)).find((each) => each.tabId === tabId),
+  );
+  return target ?? Promise.reject(new Error("The tab has closed."));
+}
+
+/** Gives the verdict on a document to the session that holds it. One that passes may yet be that session's to mock. */
+async function releaseDocument(bridge: Bridge, { method, params }: Message): Promise<void> {
+  const { sessionId, params: event } = bridge.paused.get(params.requestId) ?? {};
+  bridge.paused.delete(params.requestId);
+  if (!sessionId) return;
+  if (method === "Fetch.continueRequest" && bridge.patterns.get(sessionId)?.length) {
+    bridge.emit("Fetch.requestPaused", event, sessionId);
+  } else await commandTab(bridge, { sessionId, method, params });
+}
+
+async function commandBrowser(bridge: Bridge, message: Message): Promise<unknown> {
+  const { method, params: { targetId, sessionId, url, filter } = {} } = message, { call, userAgent } = bridge;
+  const tabId = async (): Promise<number | undefined> =>
+    bridge.tabIds.get(targetId) ?? (await everydayTargets(bridge), bridge.tabIds.get(targetId));
+  switch (method) {
+    case "Browser.getVersion":
+      return { userAgent, product: userAgent.match(/Chrome\/\S+/)?.[0] };
+    case "Target.getTargets": {
+      if (filter?.[0].type !== "tab") return { targetInfos: await everydayTargets(bridge) };
+      const [front] = await call("tabs.query", { active: true, lastFocusedWindow: true });
+      return {
+        targetInfos: front ? [{ ...await targetOfTab(bridge, front.id), embedderData: { tabActive: true } }] : [],
+      };
+    }
+    case "Target.getTargetInfo":
+      return { targetInfo: bridge.tabIds.has(targetId) ? { type: "page", ...bridge.popups.get(targetId) } : undefined };
+    case "Target.createTarget":
+      return await targetOfTab(bridge, (await call("tabs.create", { url, active: false })).id);
+    case "Target.activateTarget":
+      return await call("tabs.update", await tabId(), { active: true });
+    case "Target.closeTarget":
+      return await call("tabs.remove", await tabId());
+    case "Target.attachToTarget": {
+      const attachment = {
+        tabId: (await tabId())!,
+        targetId,
+        sessionId: crypto.randomUUID(),
+        setup: new Map(),
+        ready: Promise.resolve(),
+      };
+      await call("debugger.attach", { tabId: attachment.tabId }, "1.3");
+      bridge.sessions.set(attachment.sessionId, attachment);
+      bridge.emit("Target.attachedToTarget", {
+        sessionId: attachment.sessionId,
+        targetInfo: { type: "page", targetId },
+      });
+      return { sessionId: attachment.sessionId };
+    }
+    case "Target.detachFromTarget": {
+      const attachment = bridge.sessions.get(sessionId)!;
+      return await call("debugger.detach", { tabId: attachment.tabId }).finally(() =>
+        endSessions(bridge, attachment, true)
+      );
+    }
+    case "Fetch.continueRequest":
+    case "Fetch.failRequest":
+      return await releaseDocument(bridge, message);
+  }
+  // What these switch on is always told.
+  if (!/^(Target.setDiscoverTargets|Browser.setDownloadBehavior|Fetch.enable)$/.test(method)) {
+    throw new Error("Not allowed");
+  }
+}
+
+// ─── Events ───
+
+/** Only the list of downloads knows where a file has gone, and it does not know from which tab. */
+async function findDownload(bridge: Bridge, url: string, startedAfter: string): Promise<Result | undefined> {
+  const items: Result[] = await bridge.call("downloads.search", { startedAfter, orderBy: ["-startTime"] });
+  return items.find((item) => item.url === url || item.finalUrl === url);
+}
+
+async function followDownload(bridge: Bridge, begun: Protocol.Browser.DownloadWillBeginEvent): Promise<void> {
+  const startedAfter = new Date(Date.now() - LIMITS.navigationMs).toISOString();
+  bridge.emit("Browser.downloadWillBegin", begun);
+  const { id } =
+    await poll(LIMITS.settleMs, 50, () => delay(50).then(() => findDownload(bridge, begun.url, startedAfter))) ?? {};
+  const [item] = !id ? [] : await poll(Infinity, 100, async () => {
+    const items: Result[] = await bridge.call("downloads.search", { id });
+    return items[0]?.state !== "in_progress" && items;
+  }) as Result[];
+  const state = item?.state === "complete" ? "completed" : "canceled";
+  bridge.emit("Browser.downloadProgress", {
+    guid: begun.guid,
+    state,
+    receivedBytes: item?.bytesReceived,
+    filePath: item?.filename,
+  });
+}
+
+function onDebuggerEvent(bridge: Bridge, attachment: Attachment, message: Message): void {
+  const { sessionId, method, params } = message;
+  if (method === "Target.attachedToTarget") bridge.sessions.set(params.sessionId, attachment);
+  if (method === "Target.detachedFromTarget") {
+    [bridge.sessions, bridge.patterns].forEach((map) => map.delete(params.sessionId));
+  }
+  if (method === "Page.frameNavigated" && params.frame.id === attachment.targetId) {
+    attachment.loaderId = params.frame.loaderId;
+  }
+  if (method === "Page.downloadWillBegin") followDownload(bridge, params).catch(ignore);
+  const awaitsVerdict = method === "Fetch.requestPaused" && limitsSites(session.settings) &&
+    params.resourceType === "Document" &&
+    !params.responseStatusCode && !params.responseErrorReason;
+  if (awaitsVerdict) bridge.paused.set(params.requestId, message);
+  bridge.emit(method, params, awaitsVerdict ? undefined : sessionId);
+}
+
+async function onPopup(bridge: Bridge, { targetId: openerId }: Attachment, tabId: number, url: string): Promise<void> {
+  const startedAfter = new Date(Date.now() - 1_000).toISOString(), { targetId } = await targetOfTab(bridge, tabId);
+  bridge.popups.set(targetId, { openerId, url, startedAfter });
+  bridge.emit("Target.targetCreated", { targetInfo: { type: "page", targetId, url, openerId } });
+  // The worker's fence has kept it from being requested.
+  if (offSite(url)) bridge.emit("Fetch.requestPaused", { requestId: "", frameId: targetId, request: { url } });
+}
+
+/** A popup that only brings a file closes by itself. */
+async function onTabRemoved(bridge: Bridge, tabId: number): Promise<void> {
+  const [targetId] = bridge.tabIds.entries().find(([, id]) => id === tabId) ?? [""];
+  const [attachment, popup] = [attachmentOf(bridge, tabId), bridge.popups.get(targetId)];
+  [bridge.tabIds, bridge.popups].forEach((map) => map.delete(targetId));
+  if (attachment) endSessions(bridge, attachment, true);
+  bridge.emit("Target.targetDestroyed", { targetId });
+  if (!popup || attachment?.loaderId || !await findDownload(bridge, popup.url, popup.startedAfter)) return;
+  await followDownload(bridge, {
+    guid: targetId,
+    frameId: popup.openerId,
+    url: popup.url,
+    suggestedFilename: popup.url,
+  });
+}
+
+/** The worker names each event after the API that has it. */
+async function onWorkerEvent(
+  bridge: Bridge,
+  event: string,
+  [source, name, params]: [Result, string, Result],
+): Promise<void> {
+  const attachment = attachmentOf(bridge, Number(source?.sourceTabId ?? source?.tabId));
+  if (event === "action.onClicked") {
+    pauseByPerson("The person pressed the extension's button.", "You pressed the extension's button.");
+  }
+  if (event === "tabs.onRemoved") await onTabRemoved(bridge, Number(source));
+  if (!attachment) return;
+  if (event === "debugger.onEvent") {
+    onDebuggerEvent(bridge, attachment, {
+      sessionId: String(source.sessionId ?? attachment.sessionId),
+      method: name,
+      params,
+    });
+  }
+  if (event === "webNavigation.onCreatedNavigationTarget") {
+    await onPopup(bridge, attachment, Number(source.tabId), String(source.url));
+  }
+  if (event !== "debugger.onDetach") return;
+  attachment.ready = undefined;
+  endSessions(bridge, attachment, false);
+  // After Cancel, it is the card that brings the debugger back. After a second one, only the agent's next call does.
+  if (name !== "canceled_by_user") return void await whenReady(bridge, attachment);
+  pauseByPerson(
+    "The person pressed Cancel on Chrome's bar.",
+    "You pressed Cancel, so the agent has stopped. The bar is back only for this card.",
+  );
+}
+
+// ─── The transport ───
+
+/** Chrome gives a protocol's error as JSON, and says little of what it denies an extension. */
+function explainRefusal(error: unknown, { method }: Message): { message: string } {
+  const message: string = attempt(() => JSON.parse(messageOf(error)).message) ?? messageOf(error);
+  if (!/not allowed|wasn't found|cannot access|cannot attach|cannot navigate/i.test(message)) return { message };
+  const files = /File|Drag|navigate/.test(method) ? ' For local files, switch on its "Allow access to file URLs".' : "";
+  return { message: `Chrome denies the extension ${method} here; MINI_COMET_MODE=cdp can do that.${files}` };
+}
+
+/** `pipe` carries `{n, api, args}` to the worker, and back `{n, result}`, `{n, error}` and `{event, args}`. */
+function everydayTransport(
+  pipe: ConnectionTransport,
+  userAgent: string,
+): { transport: ConnectionTransport; bridge: Bridge } {
+  const waiting = new Map<number, PromiseWithResolvers<unknown>>();
+  let count = 0;
+  const tell = (message: Result): void => transport.onmessage?.(JSON.stringify(message));
+  const bridge: Bridge = {
+    call(api, ...args) {
+      pipe.send(JSON.stringify({ n: ++count, api, args }));
+      return waiting.set(count, Promise.withResolvers()).get(count)!.promise;
+    },
+    emit: (method, params, sessionId) => tell({ method, params, sessionId }),
+    userAgent,
+    ...{ tabIds: new Map(), popups: new Map(), sessions: new Map(), patterns: new Map(), paused: new Map() },
+  };
+  const transport: ConnectionTransport = {
+    send(text) {
+      const message: Message = JSON.parse(text), { id, sessionId } = message;
+      (sessionId ? commandTab : commandBrowser)(bridge, message).then(
+        (result) => tell({ id, sessionId, result: result ?? {} }),
+        (error) => tell({ id, sessionId, error: explainRefusal(error, message) }),
+      );
+    },
+    close: pipe.close,
+  };
+  pipe.onmessage = (text) => {
+    const { n, result, error, event, args } = JSON.parse(text);
+    if (event) return void onWorkerEvent(bridge, event, args).catch(ignore);
+    if (error === undefined) waiting.get(n)?.resolve(result);
+    else {waiting.get(n)?.reject(
+        new Error(error === "stopped" ? `${STOPPED_BY_BUTTON.message} ${STOPPED_BY_BUTTON.hint}` : error),
+      );}
+    waiting.delete(n);
+  };
+  pipe.onclose = () => (bridge.sessions.clear(), transport.onclose?.());
+  return { transport, bridge };
+}
+
 // ═══ Lifecycle ═══════════════════════════════════════════════════════════════════════════════════════════════════════
 //
 // Launching a browser or connecting to the person's, repairing it, and shutting down. A launched browser opens no port
@@ -11111,13 +11583,6 @@ function noteTraffic(chars: number): void {
     Object.assign(traffic, { chars: 0, timer: undefined });
     returnMemory().catch(ignore);
   }, 1_000);
-}
-
-async function dial(address: string): Promise<Socket | undefined> {
-  const { connect } = await import("node:net");
-  return await new Promise((resolve) => {
-    const socket = connect(address, () => resolve(socket)).on("error", () => resolve(undefined));
-  });
 }
 
 /** How to run this very file from anywhere. */
@@ -11484,11 +11949,8 @@ async function joinKeeper(settings: Settings): Promise<Browser | undefined> {
   return {
     connection: await connectOver(transport),
     launched: { profile: settings.profileDir, exited, kill: () => socket.destroy() },
-    shared: {
-      firstTab: JSON.parse(text).firstTab,
-      own: (tabId) => pipe.send(JSON.stringify({ own: tabId })),
-      keepCookies: () => pipe.send('{"acted":true}'),
-    },
+    own: (tabId) => pipe.send(JSON.stringify({ own: tabId })),
+    shared: { firstTab: JSON.parse(text).firstTab, keepCookies: () => pipe.send('{"acted":true}') },
   };
 }
 
@@ -11585,6 +12047,25 @@ async function attachToChrome({ cdpUrl }: Settings): Promise<Browser> {
   throw new Failure(`No Chrome with remote debugging was found ${where}.`, CDP_HINT);
 }
 
+async function attachThroughExtension(): Promise<Browser> {
+  const socket = await dialExtension();
+  const { userAgent, stopped } = await askOver(socket, { ask: "drive" });
+  if (stopped) throw STOPPED_BY_BUTTON;
+  if (!userAgent) {
+    throw new Failure(
+      "The extension is installed only for reading.",
+      `Run \`${installCommand()}\`, then press Reload on it at chrome://extensions.`,
+    );
+  }
+  const { transport, bridge } = everydayTransport(pipeTransport({ incoming: socket, outgoing: socket }), userAgent);
+  const numberOf = (tabId: string): number | undefined => bridge.tabIds.get(tabId);
+  return {
+    connection: await connectOver(transport),
+    numberOf,
+    own: (tabId) => bridge.call("own", numberOf(tabId)).catch(ignore),
+  };
+}
+
 // ─── The browser's life ───
 
 function dropBrowser(browser: Browser, loss?: string): void {
@@ -11635,14 +12116,20 @@ async function claimFirstTab(browser: Browser): Promise<void> {
 async function startBrowser(): Promise<Browser> {
   const { settings } = session;
   await session.stopping;
-  const browser =
-    await (settings.mode === "persistent" ? launchShared : launchesBrowser(settings) ? launchAlone : attachToChrome)(
-      settings,
-    );
+  const ways = {
+    ephemeral: launchAlone,
+    persistent: launchShared,
+    cdp: attachToChrome,
+    everyday: attachThroughExtension,
+  };
+  const browser = await ways[settings.mode as keyof typeof ways](settings);
+  const loss = browser.numberOf
+    ? "Chrome was closed, or the extension or its native host has ended."
+    : "The browser was closed, or has died.";
   const { connection } = browser;
   session.browser = browser;
   const { CDPSessionEvent } = await loadPackage(PACKAGES.puppeteer);
-  connection.on(CDPSessionEvent.Disconnected, () => dropBrowser(browser, "The browser was closed, or has died."));
+  connection.on(CDPSessionEvent.Disconnected, () => dropBrowser(browser, loss));
   connection.on("Target.targetCreated", ({ targetInfo }) => onNewPage(browser, targetInfo).catch(ignore));
   connection.on("Target.targetInfoChanged", ({ targetInfo: { targetId, url } }) => {
     // A popup can commit, and stop at a dialog, before its own events are switched on.
@@ -14275,7 +14762,7 @@ function unreadable(type: string): Failure {
   return new Failure(
     `This is ${/pdf/.test(type) ? "a PDF" : "a file"} (${type}), not a page with text to read.`,
     /pdf/.test(type)
-      ? "Every mode but extension reads PDFs; else ask the user to save it."
+      ? "The modes cdp, persistent and ephemeral read PDFs; else ask the user to save it."
       : "It needs a tool for that format. browser_open_url saves a file that Chrome cannot show.",
   );
 }
@@ -14381,6 +14868,7 @@ async function scopeOf(call: Call, frames: Frame[], within?: string): Promise<Sc
 
 /** The viewer's messages are no public interface, so whatever goes wrong is named as that. */
 async function readPdf(call: Call, tab: Tab): Promise<string> {
+  if (session.browser?.numberOf) throw unreadable("application/pdf");
   const request = { expression: `(${askViewer})()`, awaitPromise: true, returnByValue: true, silent: true };
   setDeadline(call, LIMITS.navigationMs, "Reading the PDF");
   keepDrawing(tab, tab.owner !== "person");
@@ -14499,7 +14987,7 @@ async function withTab<T>(call: Call, info: Protocol.Target.TargetInfo, use: (ta
 }
 
 /** Of several windows, the one with the focus; while the person is in another program, one that can be seen. */
-async function readActiveTab(call: Call, args: ReadArgs): Promise<Result> {
+async function tabInView(call: Call): Promise<Protocol.Target.TargetInfo> {
   const browser = await needBrowser(call);
   const front = nonEmpty(await frontTabs(browser)) ?? await listPages(browser);
   const scores = await Promise.all(front.map((info) =>
@@ -14510,7 +14998,7 @@ async function readActiveTab(call: Call, args: ReadArgs): Promise<Result> {
   ));
   const chosen = front[scores.indexOf(Math.max(...scores))];
   if (!chosen) throw new Failure("No tab is open.", "open_and_read_url reads an address.");
-  return await withTab(call, chosen, (tab) => readTab(call, tab, args));
+  return chosen;
 }
 
 /** An answer that Chrome would save rather than show. It has `text` if it is text all the same. */
@@ -15527,19 +16015,22 @@ function rebased({ start, steps }: Flow, base: string): Flow {
 
 // ═══ Extension ═══════════════════════════════════════════════════════════════════════════════════════════════════════
 //
-// Reading through the everyday Chrome, with no debugging port. Nothing here can click or type.
+// The extension, its native host, and reading through them. Only with the permission `debugger` can it click or type.
 //
 // server ⇄ socket ⇄ native host (this file, started by Chrome) ⇄ the extension's worker ⇄ the tab
 //
 // A server connects once for each question and sends one line of JSON; hanging up cancels it. So either side may
-// restart at any time. The worker only answers, and only these three questions. An installed worker outlives the
-// release that wrote it: questions and answers may gain keys, but never change or lose one.
+// restart at any time. Only after the question "drive" does the connection stay open. The worker never acts by itself.
+// An installed worker outlives the release that wrote it: questions and answers may gain keys, but never change or lose one.
+
+type SiteConditions = ReturnType<typeof siteConditions>;
 
 type Question = { ask: "tabs" } | { ask: "read"; tabId?: number; format: Format } | {
   ask: "open";
   url: string;
   format: Format;
-  /** Patterns for the documents that the tab may and may not request. */
+  /** The documents that the tab may and may not request; and the same as patterns, for a worker that has no conditions. */
+  conditions?: SiteConditions;
   sites?: { allowed: string[]; blocked: string[] };
 };
 
@@ -15550,16 +16041,12 @@ interface ExtensionTab {
   isActive: boolean;
 }
 
-interface ExtensionAnswer {
-  /** The manifest's version and `version_name`, which holds a checksum of the extension's code. */
-  version: string;
-  build?: string;
+interface ExtensionAnswer extends Greeting {
   error?: string;
   unreadable?: string;
   /** The document that a rule has blocked. */
   blockedUrl?: string;
-  /** The person has stopped all reading with the toolbar button. */
-  stopped?: boolean;
+
   tabs?: ExtensionTab[];
   /** The main frame first. */
   frames?: FrameSheet[];
@@ -15694,10 +16181,24 @@ function workerFrame(tabId: number): Promise<unknown> {
   return atMost(500, chrome.scripting.executeScript(script)).catch(ignore);
 }
 
+/** Rules that keep the requests which `where` describes to the sites. */
+function workerSiteRules({ allowed, blocked }: SiteConditions, where: Result): Result[] {
+  const rule = (type: string, priority: number) => (site: Result): Result => ({
+    priority,
+    action: { type },
+    condition: { ...site, ...where },
+  });
+  return [
+    ...(allowed.length ? [{ urlFilter: "|http" }] : []).map(rule("block", 1)),
+    ...allowed.map(rule("allow", 2)),
+    ...blocked.map(rule("block", 3)),
+  ];
+}
+
 /** Rules for one tab, so that it shows text rather than saving it, saves nothing else, and keeps to the sites. */
 function workerRules(
   tabId: number,
-  { allowed, blocked } = { allowed: [] as string[], blocked: [] as string[] },
+  conditions?: SiteConditions,
 ): { id: number }[] {
   const shown = [
     "text/html*",
@@ -15722,37 +16223,31 @@ function workerRules(
       excludedResponseHeaders: typed(shown),
     }],
   ];
-  const site = (type: string, priority: number) => (regexFilter: string): Result => ({
-    priority,
-    action: { type },
-    condition: { regexFilter, tabIds: [tabId], resourceTypes: ["main_frame", "sub_frame"] },
-  });
+
   return [
     ...rules.map(([action, condition]) => ({
       priority: 4,
       action,
       condition: { ...condition, tabIds: [tabId], resourceTypes: ["main_frame"] },
     })),
-    ...(allowed.length ? ["^http"] : []).map(site("block", 1)),
-    ...allowed.map(site("allow", 2)),
-    ...blocked.map(site("block", 3)),
+    ...conditions ? workerSiteRules(conditions, { tabIds: [tabId], resourceTypes: ["main_frame", "sub_frame"] }) : [],
   ].map((rule, n) => ({ ...rule, id: tabId % 1e6 * 1_000 + n + 1 }));
 }
 
 async function workerOpen(
-  { url, format, sites }: Extract<Question, { ask: "open" }>,
+  { url, format, conditions }: Extract<Question, { ask: "open" }>,
   isWanted: () => boolean,
 ): Promise<Partial<ExtensionAnswer>> {
   if (!/^https?:/.test(url)) throw new Error("only http(s) is opened");
   const { id } = await chrome.tabs.create({ url: "about:blank", active: false });
-  const addRules = workerRules(id, sites);
+  const addRules = workerRules(id, conditions);
   const removeRuleIds = addRules.map((rule) => rule.id);
   const loading = workerWatch(id);
   try {
     await chrome.declarativeNetRequest.updateSessionRules({ removeRuleIds, addRules });
     await chrome.tabs.update(id, { url });
     for (let quiet = 0; isWanted(); await delay(40)) {
-      if (loading.error?.includes("BLOCKED_BY_CLIENT") && (loading.status || sites)) {
+      if (loading.error?.includes("BLOCKED_BY_CLIENT") && (loading.status || conditions)) {
         return { unreadable: loading.type ?? "unknown", blockedUrl: loading.errorUrl };
       }
       if (loading.error) throw new Error(loading.error + (loading.status ? ` (status ${loading.status})` : ""));
@@ -15813,41 +16308,186 @@ async function workerServe(question: Question, isWanted: () => boolean): Promise
   return isStopped ? { stopped: true, error: "reading is stopped" } : answer;
 }
 
+/** A server that drives, as the worker knows it. */
+interface Driver {
+  send(message: Result): void;
+  /** The start of a message whose end has yet to come. */
+  unread: string;
+  /** The tabs that it has attached to, and those of them that close with it. */
+  tabs: Set<number>;
+  own: Set<number>;
+  groupId?: number;
+}
+
+/** Puts one of a driver's tabs into its group. A popup window can have none. */
+async function workerOwn(driver: Driver, tabId: number): Promise<void> {
+  driver.own.add(tabId);
+  const group = (where: Result): Promise<number> => chrome.tabs.group({ tabIds: [tabId], ...where });
+  const { windowId } = await chrome.tabs.get(tabId);
+  driver.groupId = await group({ groupId: driver.groupId ?? -1 }).catch(() =>
+    group({ createProperties: { windowId } })
+  );
+  await chrome.tabGroups.update(driver.groupId, { title: "MeteorDroid", color: "blue" });
+}
+
+/** Keeps the new tabs that a tab's sites open to the lists of sites, for as long as an input lets them open one. */
+async function workerFence(tabId: number, conditions: SiteConditions): Promise<void> {
+  const [frames, tabs]: [Details[], ExtensionTab[]] = await Promise.all([
+    chrome.webNavigation.getAllFrames({ tabId }),
+    chrome.tabs.query({}),
+  ]);
+  const initiatorDomains = frames.flatMap(({ url }) => new URL(url).hostname || []);
+  const addRules = workerSiteRules(conditions, {
+    initiatorDomains,
+    excludedTabIds: tabs.map(({ id }) => id),
+    resourceTypes: ["main_frame"],
+  })
+    .map((rule) => ({ ...rule, id: 1e9 + 1 + Math.floor(Math.random() * 1e9) }));
+  await chrome.declarativeNetRequest.updateSessionRules({ addRules });
+  setTimeout(
+    () => chrome.declarativeNetRequest.updateSessionRules({ removeRuleIds: addRules.map(({ id }) => id) }),
+    5_000,
+  );
+}
+
+// deno-lint-ignore no-explicit-any
+async function workerCall(driver: Driver, api: string, args: any[]): Promise<unknown> {
+  const [owner, name] = api.split("."), tabId = args[0]?.tabId;
+  if (api === "own") return await workerOwn(driver, args[0]);
+  if (api === "fence") return await workerFence(args[0], args[1]);
+  if (!/^(debugger\.\w+|tabs\.(create|update|remove|query)|downloads\.search)$/.test(api)) {
+    throw new Error("Not allowed");
+  }
+  const reachesFurther = /create|getTargets|attach/.test(name) && !driver.tabs.has(tabId);
+  if (reachesFurther && await workerButton()) throw new Error("stopped");
+  // Closed within its group, the last tab would leave that among the saved ones.
+  if (name === "remove") await chrome.tabs.ungroup(args[0]).catch(ignore);
+  const result = await chrome[owner][name](...args);
+  if (name === "attach") driver.tabs.add(tabId);
+  if (name === "detach") driver.tabs.delete(tabId);
+  return result;
+}
+
+/** Takes the next piece of what a driver sends. Its messages end with a zero. */
+function workerHear(driver: Driver, data: string): void {
+  const texts = data.split("\0");
+  texts[0] = driver.unread + texts[0];
+  driver.unread = texts.pop()!;
+  for (const { n, api, args } of texts.map((text) => JSON.parse(text))) {
+    workerCall(driver, api, args).then(
+      (result) => driver.send({ n, result }),
+      (error) => driver.send({ n, error: String(error.message) }),
+    );
+  }
+}
+
+/** What a driver's tabs hold goes with them, and so is never sent. */
+function workerDismiss(driver: Driver): void {
+  for (const tabId of driver.tabs.union(driver.own)) {
+    const [api, tab] = driver.own.has(tabId) ? ["tabs.remove", tabId] : ["debugger.detach", { tabId }];
+    workerCall(driver, api as string, [tab]).catch(ignore);
+  }
+}
+
+/** Tells each driver of its own tabs. */
+function workerForward(drivers: Map<number, Driver>): void {
+  for (
+    const event of [
+      "debugger.onEvent",
+      "debugger.onDetach",
+      "webNavigation.onCreatedNavigationTarget",
+      "tabs.onRemoved",
+    ]
+  ) {
+    const [owner, name] = event.split(".");
+    // deno-lint-ignore no-explicit-any
+    chrome[owner][name].addListener((...args: any[]) => {
+      const tabId = args[0].sourceTabId ?? args[0].tabId;
+      for (const driver of drivers.values()) {
+        if (name === "onRemoved") [driver.tabs, driver.own].forEach((tabs) => tabs.delete(args[0]));
+        if (name === "onRemoved" || driver.tabs.has(tabId)) driver.send({ event, args });
+      }
+    });
+  }
+}
+
+/** Serves the native host's connections, each under its number, until the host has gone. */
+function workerListen(port: typeof chrome, drivers: Map<number, Driver>): void {
+  const { version, version_name: build } = chrome.runtime.getManifest();
+  const wanted = new Set<number>();
+  const hangUp = (id: number): void => {
+    if (drivers.has(id)) workerDismiss(drivers.get(id)!);
+    [wanted, drivers].forEach((known) => known.delete(id));
+  };
+  const sendTo = (id: number) => (message: Result): void => {
+    const text = `${JSON.stringify(message)}\0`;
+    // Chrome drops the connection at a message of 64 MiB.
+    for (let at = 0, data; drivers.has(id) && (data = head(text.slice(at), 4_000_000)); at += data.length) {
+      port.postMessage({ id, data });
+    }
+  };
+  port.onMessage.addListener(
+    async ({ id, question, data }: { id: number; question?: Question | { ask: "drive" }; data?: string }) => {
+      if (data !== undefined) return drivers.has(id) && workerHear(drivers.get(id)!, data);
+      if (!question) return hangUp(id);
+      wanted.add(id);
+      const mayDrive = question.ask === "drive" && chrome.debugger && !await workerButton();
+      const answer = mayDrive
+        ? { userAgent: navigator.userAgent }
+        : await workerServe(question as Question, () => wanted.has(id));
+      if (!wanted.delete(id)) return;
+      if (mayDrive) drivers.set(id, { send: sendTo(id), unread: "", tabs: new Set(), own: new Set() });
+      port.postMessage({ id, answer: { ...answer, version, build } });
+    },
+  );
+  port.onDisconnect.addListener(() => [...wanted, ...drivers.keys()].forEach(hangUp));
+}
+
 /** An open port keeps the worker alive. The alarm wakes one that Chrome has stopped all the same. */
 function workerMain(hostName: string): void {
-  const { version, version_name: build } = chrome.runtime.getManifest();
-  let port: typeof chrome;
-  let failures = 0;
+  const drivers = new Map<number, Driver>();
+  let [isConnected, failures] = [false, 0];
   const connect = (): void => {
-    if (port) return;
-    const own = port = chrome.runtime.connectNative(hostName);
-    const since = Date.now();
-    const wanted = new Set<number>();
-    own.onMessage.addListener(async ({ id, question }: { id: number; question?: Question }) => {
-      if (!question) return void wanted.delete(id);
-      wanted.add(id);
-      const answer = await workerServe(question, () => wanted.has(id));
-      if (wanted.delete(id)) own.postMessage({ id, answer: { ...answer, version, build } });
-    });
-    own.onDisconnect.addListener(() => {
+    if (isConnected) return;
+    const [port, since] = [chrome.runtime.connectNative(hostName), Date.now()];
+    isConnected = true;
+    workerListen(port, drivers);
+    port.onDisconnect.addListener(() => {
       // Unless it is read, Chrome logs the error as unchecked.
       void chrome.runtime.lastError;
-      port = undefined;
-      wanted.clear();
+      isConnected = false;
       failures = Date.now() - since > 1_000 ? 0 : failures + 1;
       setTimeout(connect, Math.min(100 * 2 ** failures, 20_000));
     });
   };
-  chrome.action.onClicked.addListener(() => workerButton({ toggle: true }));
+  chrome.action.onClicked.addListener(async () => {
+    if (await workerButton({ toggle: true })) {
+      drivers.forEach((driver) => driver.send({ event: "action.onClicked", args: [] }));
+    }
+  });
+  if (chrome.debugger) workerForward(drivers);
   workerButton();
   chrome.alarms.create("reconnect", { periodInMinutes: 0.5 });
   for (const event of [chrome.alarms.onAlarm, chrome.runtime.onStartup]) event.addListener(connect);
   connect();
 }
 
-export function extensionFiles(): { "worker.js": string; "reader.js": string; "manifest.json": string } {
+export function extensionFiles(drives = false): { "worker.js": string; "reader.js": string; "manifest.json": string } {
   const functions = [
-    ...[ignore, delay, atMost],
+    ...[
+      ignore,
+      delay,
+      atMost,
+      head,
+      workerSiteRules,
+      workerOwn,
+      workerFence,
+      workerCall,
+      workerHear,
+      workerDismiss,
+      workerForward,
+      workerListen,
+    ],
     ...[
       workerTabs,
       workerRead,
@@ -15876,8 +16516,10 @@ export function extensionFiles(): { "worker.js": string; "reader.js": string; "m
   );
   const manifest = {
     manifest_version: 3,
-    name: "MeteorDroid reader",
-    description: "Lets MeteorDroid on this computer read your tabs. It cannot click or type.",
+    name: drives ? "MeteorDroid" : "MeteorDroid reader",
+    description: `Lets MeteorDroid on this computer read your tabs${
+      drives ? ", and work in tabs of its own" : ". It cannot click or type"
+    }.`,
     version: VERSION,
     version_name: `${VERSION} (${checksum.toString(36)})`,
     key: EXTENSION.key,
@@ -15893,33 +16535,11 @@ export function extensionFiles(): { "worker.js": string; "reader.js": string; "m
       "declarativeNetRequestWithHostAccess",
       "alarms",
       "storage",
+      ...drives ? ["debugger", "tabGroups", "downloads"] : [],
     ],
     host_permissions: ["http://*/*", "https://*/*"],
   };
   return { "worker.js": worker, "reader.js": reader, "manifest.json": JSON.stringify(manifest, null, 2) };
-}
-
-// ─── The socket ───
-
-/** A Unix socket's path holds about 100 bytes, so a longer one is reached from within its folder. */
-function socketPath(): string {
-  if (Deno.build.os === "windows") return `\\\\.\\pipe\\meteordroid-${variable(processEnv, "USERNAME")}`;
-  const path = `${session.settings.dataDir}/extension.sock`;
-  if (new TextEncoder().encode(path).length < 100) return path;
-  attempt(() => Deno.chdir(session.settings.dataDir));
-  return "extension.sock";
-}
-
-/** Undefined if the socket closes before a line of at most `max` characters has come. */
-function firstLine(socket: Socket, max = Infinity): Promise<string | undefined> {
-  let text = "";
-  return new Promise((resolve) => {
-    socket.setEncoding("utf8").on("error", ignore).on("close", () => resolve(undefined)).on("data", (chunk: string) => {
-      text += chunk;
-      if (text.length > max) socket.destroy();
-      else if (chunk.includes("\n")) resolve(text.slice(0, text.indexOf("\n")));
-    });
-  });
 }
 
 // ─── The native host ───
@@ -15927,7 +16547,7 @@ function firstLine(socket: Socket, max = Infinity): Promise<string | undefined> 
 /** Chrome's messages are JSON behind a length of four bytes. */
 async function* nativeMessages(
   input: AsyncIterable<Uint8Array>,
-): AsyncGenerator<{ id: number; answer: ExtensionAnswer }> {
+): AsyncGenerator<{ id: number; answer?: ExtensionAnswer; data?: string }> {
   const { Buffer } = await import("node:buffer");
   let pending = Buffer.alloc(0);
   for await (const chunk of input) {
@@ -15958,6 +16578,8 @@ async function runNativeHost(): Promise<void> {
     const id = ++count;
     askers.set(id, socket);
     socket.on("close", () => askers.delete(id) && sendToChrome({ id }));
+    // A socket's chunks are far below Chrome's limit for a message.
+    socket.on("data", (data: string) => sendToChrome({ id, data }));
     sendToChrome({ id, question });
   });
   const takeSocket = async (): Promise<void> => {
@@ -15969,10 +16591,10 @@ async function runNativeHost(): Promise<void> {
   };
   server.on("error", () => delay(1_000).then(takeSocket));
   takeSocket();
-  for await (const { id, answer } of nativeMessages(Deno.stdin.readable)) {
+  for await (const { id, answer, data } of nativeMessages(Deno.stdin.readable)) {
     const socket = askers.get(id);
-    askers.delete(id);
-    socket?.end(`${JSON.stringify(answer)}\n`);
+    socket?.write(data ?? `${JSON.stringify(answer)}\n`);
+    if (answer && !answer.userAgent && askers.delete(id)) socket!.end();
   }
   if (server.listening) attempt(() => Deno.removeSync(socketPath()));
 }
@@ -15986,33 +16608,16 @@ function refreshHint({ version, build }: ExtensionAnswer): string | undefined {
   currentBuild ??= JSON.parse(extensionFiles()["manifest.json"]).version_name;
   const order = version.localeCompare(VERSION, "en", { numeric: true });
   if (order > 0 || (order === 0 && build === currentBuild)) return undefined;
-  return "The extension is older than this server. To refresh it, run `meteordroid.ts extension install`, then press Reload on it at chrome://extensions.";
+  return `The extension is older than this server. To refresh it, run \`${installCommand()}\`, then press Reload on it at chrome://extensions.`;
 }
 
 async function askExtension(call: Call, question: Question): Promise<ExtensionAnswer> {
-  // A host that has just ended is started again within a moment.
-  const socket = await during(call, poll(2_000, 100, () => dial(socketPath())));
-  if (!socket) {
-    throw new Failure(
-      "The MeteorDroid extension is not running.",
-      "Start Chrome with it switched on. To set it up, run `meteordroid.ts extension install` and follow its steps.",
-    );
-  }
+  const socket = await during(call, dialExtension());
   if (question.ask === "open") setDeadline(call, LIMITS.navigationMs + LIMITS.settleMs, "Loading the page");
-  socket.write(`${JSON.stringify(question)}\n`);
-  const line = await during(call, firstLine(socket)).finally(() => socket.destroy());
-  if (!line) {
-    throw new Failure("The extension went away before it answered.", "See that Chrome is running, and try again.");
-  }
-  const answer: ExtensionAnswer = JSON.parse(line);
+  const answer = await during(call, askOver<ExtensionAnswer>(socket, question)).finally(() => socket.destroy());
   const outdated = refreshHint(answer);
   if (outdated) call.report.warning.add(outdated);
-  if (answer.stopped) {
-    throw new Failure(
-      "The person has stopped all reading with the extension's toolbar button.",
-      "Ask them. A click on that button starts it again.",
-    );
-  }
+  if (answer.stopped) throw STOPPED_BY_BUTTON;
   if (answer.blockedUrl) checkSite(answer.blockedUrl);
   if (answer.unreadable) throw unreadable(answer.unreadable);
   if (answer.error) {
@@ -16028,6 +16633,7 @@ async function readThroughExtension(call: Call, question: Question, args: ReadAr
   const { allowedSites, blockedSites } = session.settings;
   if (limitsSites(session.settings) && question.ask === "open") {
     checkSite(question.url);
+    question.conditions = siteConditions();
     question.sites = { allowed: allowedSites.map(sitePattern), blocked: blockedSites.map(sitePattern) };
   } else if (limitsSites(session.settings) && question.ask === "read") {
     const tab = (await extensionTabs(call)).find(({ id, isActive }) =>
@@ -16085,6 +16691,13 @@ async function readExtensionTab(call: Call, args: ReadArgs & { index: number }):
   const tab = tabs.find(({ index }) => index === args.index);
   if (!tab) throw noSuchTab(args.index, tabs.map(({ index }) => index));
   return await readThroughExtension(call, { ask: "read", tabId: tab.id, format: args.format }, args);
+}
+
+/** Over the extension, a tab of the person's is read by a script, so that no debugger is on it. */
+function readAnyTab(call: Call, info: Protocol.Target.TargetInfo, args: ReadArgs): Promise<Result> {
+  const tabId = !session.tabs.has(info.targetId) && session.browser?.numberOf?.(info.targetId);
+  if (tabId) return readThroughExtension(call, { ask: "read", tabId, format: args.format }, args);
+  return withTab(call, info, (tab) => readTab(call, tab, args));
 }
 
 // ═══ Tools ═══════════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -16364,7 +16977,7 @@ export const TOOLS: Record<string, Tool> = {
     effect: "read",
     description: "Read any tab by its index, without switching to it.",
     args: { index: tabIndex, ...readingArgs("text", 4_000) },
-    run: async (args, call) => withTab(call, await tabAt(call, args.index), (tab) => readTab(call, tab, args)),
+    run: async (args, call) => readAnyTab(call, await tabAt(call, args.index), args),
     runInExtension: (args, call) => readExtensionTab(call, args),
   }),
   browser_set_active_tab: tool({
@@ -16535,7 +17148,7 @@ export const TOOLS: Record<string, Tool> = {
     effect: "read",
     description: "Read the tab that the user is looking at.",
     args: readingArgs("article", LIMITS.readChars),
-    run: (args, call) => readActiveTab(call, args),
+    run: async (args, call) => readAnyTab(call, await tabInView(call), args),
     runInExtension: (args, call) => readThroughExtension(call, { ask: "read", format: args.format }, args),
   }),
   open_and_read_url: tool({
@@ -17166,13 +17779,14 @@ Usage: deno run -A --no-config meteordroid.ts [COMMAND]
                        [--base URL] [--rows FILE.csv] [--from-row N] [--report FILE.html]
   cdp                  Start Chrome on one of your profiles with a debugging port
                        [--port N] [--user-data-dir DIR] [--profile-directory NAME] [--chrome-path PATH]
-  extension install    Write the read-only extension and register its native host [--user-data-dir DIR]
+  extension install    Write the extension and register its native host. It only reads, unless you give --drive
+                       [--drive] [--user-data-dir DIR]
   extension uninstall  Remove both [--user-data-dir DIR]
   --help, --version
 
 Settings, from the environment:
 
-  MINI_COMET_MODE             ephemeral (default), persistent, cdp or extension
+  MINI_COMET_MODE             ephemeral (default), persistent, cdp, everyday or extension
   MINI_COMET_HEADLESS         1 for no window
   MINI_COMET_PROFILE_DIR      The persistent profile (~/.minicomet/profile)
   MINI_COMET_CDP_URL          The running Chrome (http://localhost:9222), or auto
@@ -17645,14 +18259,14 @@ function hostFolders(given?: string): string[] {
   return [...new Set(installed.map(({ hostsDir }) => hostsDir))];
 }
 
-function installExtension(userDataDir?: string): void {
+function installExtension(userDataDir: string | undefined, drives: boolean): void {
   const { dataDir } = session.settings;
   const folders = hostFolders(userDataDir);
   if (!folders.length) {
     throw new Failure("No Chrome, Chromium, Edge or Brave was found.", "Name its folder with --user-data-dir.");
   }
   [dataDir, `${dataDir}/extension`].forEach(makePrivateDir);
-  for (const [name, text] of Object.entries(extensionFiles())) {
+  for (const [name, text] of Object.entries(extensionFiles(drives))) {
     Deno.writeTextFileSync(`${dataDir}/extension/${name}`, text);
   }
   Deno.writeTextFileSync(
@@ -17688,7 +18302,7 @@ function installExtension(userDataDir?: string): void {
   console.log(`Wrote the extension. The steps left:
   1. Open chrome://extensions and switch on Developer mode.
   2. Press "Load unpacked" and choose ${dataDir}/extension (if it is listed already, press its Reload).
-  3. Set MINI_COMET_MODE=extension in your host's config.
+  3. Set MINI_COMET_MODE=${drives ? "everyday" : "extension"} in your host's config.
 Run this command again after you move or update meteordroid.ts.`);
 }
 
@@ -17702,7 +18316,7 @@ function uninstallExtension(userDataDir?: string): void {
     outputOf("reg", "delete", `${registryKey}\\${EXTENSION.hostName}`, "/f");
   }
   console.log(
-    'Removed the extension\'s files and its native host. The step left: remove "MeteorDroid reader" at chrome://extensions.',
+    "Removed the extension's files and its native host. The step left: remove MeteorDroid at chrome://extensions.",
   );
 }
 
@@ -17712,7 +18326,9 @@ async function runExtensionCommand([verb, ...args]: string[]): Promise<void> {
   session.settings = parseSettings((name) => name.startsWith("MINI_COMET_") ? undefined : processEnv(name));
   if (verb === "host") return await runNativeHost();
   if (verb !== "install" && verb !== "uninstall") throw usageError("extension takes install or uninstall.");
-  (verb === "install" ? installExtension : uninstallExtension)(parseFlags(args, "user-data-dir")["user-data-dir"]);
+  const folder = parseFlags(args.filter((word) => word !== "--drive"), "user-data-dir")["user-data-dir"];
+  if (verb === "install") installExtension(folder, args.includes("--drive"));
+  else uninstallExtension(folder);
 }
 
 // ─── cdp ───
@@ -17798,11 +18414,7 @@ async function startDebuggableChrome(args: string[]): Promise<void> {
 
 async function checkConnection(call: Call): Promise<string> {
   const { settings } = session;
-  if (settings.mode === "extension") {
-    const answer = await askExtension(call, { ask: "tabs" });
-    if (refreshHint(answer)) throw new Failure(`It has version ${answer.build}.`, refreshHint(answer));
-    return `the extension answers, and sees ${answer.tabs?.length} tabs`;
-  }
+
   if (settings.mode === "persistent" && isProfileInUse(settings.profileDir) && !exists(linkPath(settings))) {
     throw profileInUse(settings.profileDir);
   }
@@ -17832,8 +18444,28 @@ function checkVariables(): string {
 
 function checkExtension(): string {
   const folder = `${session.settings.dataDir}/extension`;
-  if (exists(`${folder}/manifest.json`) && exists(hostScriptPath())) return folder;
-  throw new Failure("It is not installed.", "Run the command extension install.");
+  if (exists(`${folder}/manifest.json`)) return folder;
+  throw new Failure("It is not installed.", `Run ${installCommand()}`);
+}
+
+function checkDrivePermission(): string {
+  const manifest = attempt(() => Deno.readTextFileSync(`${session.settings.dataDir}/extension/manifest.json`));
+  if (manifest?.includes('"debugger"')) return "debugger";
+  throw new Failure("The extension is installed only for reading.", `Run ${installCommand()}`);
+}
+
+/** The script names Deno and this file by their paths, and either may have moved since. */
+function checkNativeHost(): string {
+  const script = attempt(() => Deno.readTextFileSync(hostScriptPath()));
+  const gone = script?.match(/(?<=['"])(\/|[a-z]:\\)[^'"]+(?=['"])/gi)?.find((path) => !exists(path));
+  if (script && (!gone || script.includes("\\''"))) return hostScriptPath();
+  throw new Failure(gone ? `It runs ${gone}, which has gone.` : "It is not installed.", `Run ${installCommand()}`);
+}
+
+async function checkExtensionVersion(call: Call): Promise<string> {
+  const answer = await askExtension(call, { ask: "tabs" });
+  if (refreshHint(answer)) throw new Failure(`It has version ${answer.build}.`, refreshHint(answer));
+  return `${answer.build} answers, and sees ${answer.tabs?.length} tabs`;
 }
 
 function checkSecrets(): string {
@@ -17872,10 +18504,16 @@ async function doctor(): Promise<boolean> {
     passed.push(await check("display", () => checkDisplay(session.settings)));
     if (!await check("browser", () => findBrowser())) return false;
   }
-  if (isExtensionMode()) passed.push(await check("extension", checkExtension));
+
   const call = beginCall("control");
   setDeadline(call, LIMITS.callMs);
-  passed.push(await check("connection", () => checkConnection(call)));
+  const { mode } = session.settings;
+  if (mode === "extension" || mode === "everyday") {
+    passed.push(await check("extension", checkExtension), await check("native host", checkNativeHost));
+    if (mode === "everyday") passed.push(await check("permission", checkDrivePermission));
+    passed.push(await check("running extension", () => checkExtensionVersion(call)));
+  }
+  if (mode !== "extension") passed.push(await check("connection", () => checkConnection(call)));
   return passed.every(Boolean);
 }
 

@@ -11116,8 +11116,9 @@ function endSessions(bridge: Bridge, attachment: Attachment, wholly: boolean): v
 /** Attaches again, sets the tab up as it was, and tells of a document that has come meanwhile. */
 async function takeUpAgain(bridge: Bridge, attachment: Attachment): Promise<void> {
   const { tabId, sessionId, setup } = attachment;
-  await bridge.call("debugger.attach", { tabId }, "1.3");
+  const wasDetached = await bridge.call("debugger.attach", { tabId }, "1.3").then(() => true, ignore);
   const asking = sendToTab(bridge, attachment, { sessionId, method: "Page.getFrameTree", params: {} });
+  if (!wasDetached) return void await asking;
   await Promise.allSettled([asking, ...setup.values().map((message) => sendToTab(bridge, attachment, message))]);
   const { frame } = (await asking).frameTree as Protocol.Page.FrameTree, { id: frameId, loaderId } = frame;
   if (loaderId !== attachment.loaderId) bridge.emit("Page.frameNavigated", { frame, type: "Navigation" }, sessionId);
@@ -11167,7 +11168,8 @@ async function commandTab(bridge: Bridge, given: Message): Promise<Result> {
       bridge.call("fence", attachment.tabId, siteConditions()).catch(ignore)
     );
   }
-  await whenReady(bridge, attachment);
+  const ready = whenReady(bridge, attachment);
+  await ready;
   if (
     sessionId === attachment.sessionId &&
     /^(?!DOM|Input)\w+\.(enable|disable|add|remove|set|clear|emulate)/.test(method)
@@ -11178,7 +11180,13 @@ async function commandTab(bridge: Bridge, given: Message): Promise<Result> {
       : method.replace(/(?<=\.)(set|clear|en|dis)/, "");
     attachment.setup.set(setting, message);
   }
-  return await sendToTab(bridge, attachment, message);
+  return await sendToTab(bridge, attachment, message).catch(async (error) => {
+    // Chrome may also stay attached, and refuse every command.
+    if (!/different extension/.test(messageOf(error))) throw error;
+    if (attachment.ready === ready) attachment.ready = undefined;
+    await whenReady(bridge, attachment);
+    return await sendToTab(bridge, attachment, message);
+  });
 }
 
 // ─── The browser's session ───
@@ -16322,11 +16330,10 @@ interface Driver {
 /** Puts one of a driver's tabs into its group. A popup window can have none. */
 async function workerOwn(driver: Driver, tabId: number): Promise<void> {
   driver.own.add(tabId);
-  const group = (where: Result): Promise<number> => chrome.tabs.group({ tabIds: [tabId], ...where });
   const { windowId } = await chrome.tabs.get(tabId);
-  driver.groupId = await group({ groupId: driver.groupId ?? -1 }).catch(() =>
-    group({ createProperties: { windowId } })
-  );
+  const known = driver.groupId && await chrome.tabGroups.get(driver.groupId).catch(ignore);
+  const where = known?.windowId === windowId ? { groupId: driver.groupId } : { createProperties: { windowId } };
+  driver.groupId = await chrome.tabs.group({ tabIds: [tabId], ...where });
   await chrome.tabGroups.update(driver.groupId, { title: "MeteorDroid", color: "blue" });
 }
 

@@ -54,7 +54,7 @@ export interface Setting {
 
 export interface Contender {
   name: string;
-  role: "ours" | "peer" | "floor";
+  role: "ours" | "attached" | "peer" | "floor";
   launch(setting: Setting): { command: string[]; env?: Record<string, string> };
   driver(call: Call): Driver;
   /** For a server whose browser belongs to a detached process. */

@@ -8,7 +8,7 @@ import type { Contender } from "./contender.ts";
 import { agentBrowser } from "./drivers/agent_browser.ts";
 import { chromeDevtools } from "./drivers/chrome_devtools.ts";
 import { floor } from "./drivers/floor.ts";
-import { meteordroid } from "./drivers/meteordroid.ts";
+import { attached, meteordroid } from "./drivers/meteordroid.ts";
 import { playwright } from "./drivers/playwright.ts";
 import { serveSite } from "./pages.ts";
 import { installPeers } from "./peers.ts";
@@ -16,7 +16,7 @@ import { report, type Result } from "./report.ts";
 import { runRound, warmUp } from "./round.ts";
 import { Server } from "./server.ts";
 
-const CONTENDERS = [meteordroid, playwright, chromeDevtools, agentBrowser, floor];
+const CONTENDERS = [meteordroid, playwright, chromeDevtools, agentBrowser, floor, ...attached];
 
 function readArguments(): { contenders: Contender[]; rounds: number } {
   const { values } = parseArgs({ args: Deno.args, options: { only: { type: "string" }, rounds: { type: "string" } } });

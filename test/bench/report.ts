@@ -82,6 +82,17 @@ function comparison(results: Result[]): string[][] {
   ];
 }
 
+function modes(results: Result[]): string[][] {
+  const [cdp, everyday] = ["cdp", "everyday"].map((name) => results.find(({ contender }) => contender.name === name));
+  const rows = ROWS.filter(({ figure }) => cdp && everyday && /^(click|form)Time/.test(figure)).map(
+    ({ title, figure }) => {
+      const [direct, relayed] = [median(cdp, figure), median(everyday, figure)];
+      return [title, amount(direct, "ms"), amount(relayed, "ms"), ...verdict(relayed / direct, 2)];
+    },
+  );
+  return [["In a running Chrome", "cdp", "everyday", "Ratio", "Target", "Result"], ...rows];
+}
+
 function scaling(results: Result[]): string[][] {
   const rows = results.filter(({ samples }) => samples.hugeTime).flatMap((
     result,
@@ -123,7 +134,10 @@ function conditions(results: Result[], browser: string, rounds: number): string 
 }
 
 export function report(results: Result[], browser: string, rounds: number): { text: string; missed: boolean } {
-  const tables = [comparison(results), scaling(results)].filter((table) => table.length > 1);
+  const launched = results.filter(({ contender }) => contender.role !== "attached");
+  const tables = [launched.length ? comparison(launched) : [], modes(results), scaling(results)].filter((table) =>
+    table.length > 1
+  );
   return {
     text: [...tables.map(markdown), conditions(results, browser, rounds)].join("\n\n"),
     missed: tables.flat().some((row) => row.at(-1) === "missed"),

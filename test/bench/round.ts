@@ -112,6 +112,7 @@ export async function runRound(start: () => Server, site: Site, samples: Samples
     record("formCalls", server.calls);
     record("formCharacters", server.characters);
   }
+  if (server.contender.role === "attached") return;
   record("serverMemory", server.megabytes());
 
   for (const file of driver.enter ? [undefined, "customers.csv"] : []) {

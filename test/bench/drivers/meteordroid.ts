@@ -1,7 +1,7 @@
 // Every action reports what it changed, so no look-up follows it. The form job could be a single batch, but an agent
 // must see a page before it fills it: two calls, as for every other contender the look comes first.
-import { productCommand } from "../../support/host.ts";
-import type { Contender } from "../contender.ts";
+import { productCommand, ROOT } from "../../support/host.ts";
+import { type Contender, SANDBOX_FLAGS } from "../contender.ts";
 
 export const meteordroid: Contender = {
   name: "meteordroid",
@@ -26,3 +26,22 @@ export const meteordroid: Contender = {
     },
   }),
 };
+
+/** The same in a Chrome that is running already, where it works in a tab behind the person's. */
+export const attached = ["cdp", "everyday"].map((name): Contender => ({
+  name,
+  role: "attached",
+  launch: ({ browser }) => ({
+    command: [
+      Deno.execPath(),
+      "run",
+      "-A",
+      "--no-config",
+      `${ROOT}test/bench/attached_server.ts`,
+      name,
+      browser,
+      ...SANDBOX_FLAGS,
+    ],
+  }),
+  driver: meteordroid.driver,
+}));

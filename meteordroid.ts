@@ -92,6 +92,7 @@ const LIMITS = {
   chars: 60_000,
   items: 300,
   files: 20,
+  folderEntries: 2_000,
   steps: 50,
   waitMs: 60_000,
   callMs: 10_000,
@@ -2219,6 +2220,8 @@ interface View {
   byElement: Map<Element, Box>;
   controls: Box[];
   frames: Box[];
+  /** For a read: what a style strikes out. */
+  struck: Box[];
   roots: (Document | ShadowRoot)[];
   modal?: Box;
   labels?: Map<Element, Element[]>;
@@ -2272,6 +2275,8 @@ interface PageState {
   changeCount: number;
   /** How often each element has changed with no action under way. Twice makes it a ticker. */
   restless: WeakMap<Node, number>;
+  /** The alerts and status lines that have changed since they were last told. */
+  messages: Set<Element>;
   /** The rows of long lists that a search has asked for, and that no walk leaves out again. */
   wantedRows: WeakSet<Node>;
   /** The closed `<details>` that the present walk enters. */
@@ -2299,6 +2304,8 @@ interface PageState {
   aimed?: Aimed;
   /** Where the agent's pointer rests, and what was under it then. */
   rest?: { point: Point; el: WeakRef<Element> };
+  /** Where the panes around the present target stood, before they were scrolled to it. */
+  scrolledFrom?: [Element, number, number][];
   /** The field last filled, and the value for which it has had its `change` event. */
   filled?: { el: Element; value: string };
 
@@ -2375,6 +2382,8 @@ const DOM_TABLES = {
   invalid:
     "[aria-invalid]:not([aria-invalid=false], [aria-invalid='']), :is(input, select, textarea):is(.is-invalid, " +
     ".error, :is(.field.error, .field_with_errors, .form-invalid, .has-error) *)",
+  message: "[role=alert], [role=status], [aria-live=polite], [aria-live=assertive], .toast, .snackbar",
+  gutter: ".gutter, .linenos, .lineno, .line-number, .linenumber, .line-num, .blob-num, .hljs-ln-numbers, .lnt, .ln",
   monospace: /mono|courier|consol|menlo/i,
   heading: "h1, h2, h3, h4, h5, h6, [role=heading]",
   main: "main, [role=main]",
@@ -2410,6 +2419,7 @@ function newView(): View {
     byElement: new Map(),
     controls: [],
     frames: [],
+    struck: [],
     roots: [document],
     leftOut: new Set(),
   };
@@ -2421,6 +2431,7 @@ function newPageState(): PageState {
     isStale: true,
     changeCount: 0,
     restless: new WeakMap(),
+    messages: new Set(),
     wantedRows: new WeakSet(),
     ids: new WeakMap(),
     elements: new Map(),
@@ -2782,7 +2793,7 @@ function nearScreen(nodes: Node[]): [number, number] {
 /** During an action, only what its baseline lacks too may be left out, or the two could not be compared. */
 function mayLeaveOut(row: Node): boolean {
   const { baseline, wantedRows } = page;
-  return !wantedRows.has(row) && (!baseline || (baseline.leftOut.has(row) && !baseline.changed.has(row)));
+  return !wantedRows.has(row) && (!baseline || (baseline.view.leftOut.has(row) && !baseline.changed.has(row)));
 }
 
 function visitChildren(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
@@ -2819,8 +2830,11 @@ function visitNode(walk: Walk, node: Node, box: Box, style: CSSStyleDeclaration)
   if (node instanceof Element) return visit(walk, node, box);
   if (!(node instanceof Text) || box.veil || box.invisible) return;
   const { data } = node;
-  if (data.trim() ? isIllegible(style) : box.layout === "row") return;
-  if (/^\d{1,6}$/.test(data) && isLineNumber(box, style)) return;
+  // Rows, grids and flexible boxes draw no bare white space, even where it is kept.
+  if (data.trim() ? isIllegible(style) : box.layout === "row" || /flex|grid/.test(box.display)) return;
+  if (/^\s*\d[\d\s]*$/.test(data) && isLineNumber(box, style)) return skipLineNumber(walk, box);
+  // Code in a table follows the empty cell of its number.
+  if (/^\n+\t/.test(walk.space) && isCodeStyle(style)) walk.space = walk.space.replaceAll("\t", "");
   // How white space is kept matters only where there is some besides single spaces between words.
   const isKept = /^\s|\s$|\s\s|[^\S ]|[\u00ad\u200b]/.test(data) && style.whiteSpaceCollapse !== "collapse";
   // Editors indent with no-break spaces.
@@ -2828,10 +2842,26 @@ function visitNode(walk: Walk, node: Node, box: Box, style: CSSStyleDeclaration)
   addText(walk, box, isCode ? data.replace(/[ \t\r\n]+/g, " ").replaceAll("\u00a0", " ") : data, isKept || isCode);
 }
 
-/** An editor's gutter would put all its numbers before the first line of code. A number in the code is no block. */
-function isLineNumber({ el, layout }: Box, style: CSSStyleDeclaration): boolean {
-  return layout === "block" && el.childNodes.length === 1 && Boolean(el.closest("[aria-hidden=true]")) &&
-    DOM_TABLES.monospace.test(style.fontFamily);
+/** A number beside code is kept from screen readers or from the selection, or stands in a gutter. */
+function isLineNumber({ el, layout, parent }: Box, style: CSSStyleDeclaration): boolean {
+  if (!DOM_TABLES.monospace.test(style.fontFamily) || /[^\d\s]/.test(el.textContent!)) return false;
+  if (layout === "block" && el.closest("[aria-hidden=true]")) return true;
+  if (/^[\d\s]+$/.test(el.closest(DOM_TABLES.gutter)?.textContent ?? "")) return true;
+  const beside = [el, parent?.el].find((part) => part?.nextSibling)?.nextSibling;
+  const code = beside instanceof Element ? beside : beside?.parentElement;
+  return style.userSelect === "none" && Boolean(code) && getComputedStyle(code!).userSelect !== "none" &&
+    isCodeStyle(getComputedStyle(code!));
+}
+
+function isCodeStyle({ whiteSpaceCollapse, fontFamily }: CSSStyleDeclaration): boolean {
+  return whiteSpaceCollapse !== "collapse" && DOM_TABLES.monospace.test(fontFamily);
+}
+
+/** A number with nothing beside it stands for an empty line. */
+function skipLineNumber(walk: Walk, { el, layout, parent }: Box): void {
+  const isAlone = layout !== "inline" && parent!.el.childElementCount > 1 &&
+    parent!.el.textContent!.trim() === el.textContent!.trim();
+  if (isAlone && walk.length) walk.space = "\n\n";
 }
 
 function isIllegible(style: CSSStyleDeclaration): boolean {
@@ -2866,7 +2896,7 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
     invisible: style.visibility !== "visible",
     clips,
     isFixed: position === "fixed",
-    pointer: style.cursor === "pointer",
+    pointer: /pointer$|resize$/.test(style.cursor),
     role: role && DOM_TABLES.controlRoles.includes(role) ? role : "",
     // Every box has every key from the start, which keeps the loops over them fast.
     scripted: false,
@@ -2881,6 +2911,14 @@ function visit(walk: Walk, el: Element, parent?: Box): void {
   if (root) view.roots.push(root);
   visitContent(walk, box, style);
   box.last = view.boxes.length - 1;
+}
+
+/** Whether a picture is all that its cell has. */
+function fillsCell(box: Box): boolean {
+  const cell = box.el.closest("td, th, [role=cell], [role=gridcell]"), pictures = "img, svg, [role=img], i";
+  return Boolean(cell) && !box.role && box.el.matches(pictures) && isShown(box) && !box.el.closest("button") &&
+    cell!.textContent!.trim() === box.el.textContent!.trim() && cell!.querySelectorAll(pictures).length === 1 &&
+    !box.el.querySelector("text");
 }
 
 /** Adds a box's text, with the white space that its kind of box has around it. */
@@ -2901,11 +2939,16 @@ function visitContent(walk: Walk, box: Box, style: CSSStyleDeclaration): void {
     addText(walk, box, DOM_TABLES.frameMark);
   } else if (box.role && /^(input|select|textarea)$/.test(tag)) {
     if (isShown(box)) addText(walk, box, shownValue(el, walk.withValues), tag === "textarea");
+  } else if ((tag === "img" || tag === "svg" || el.hasAttribute("aria-label")) && fillsCell(box)) {
+    addText(walk, box, labelOf(el) || nativeName(el) || el.getAttribute("title") || "");
   } else if (!DOM_TABLES.opaque.test(tag)) {
     const isSkipped = box.display !== "inline" && box.layout !== "row" && style.contentVisibility === "hidden";
     if (!isSkipped) visitChildren(walk, box, style);
   }
   box.end = walk.length;
+  if (walk.withValues && box.end > box.start && style.textDecorationLine.includes("line-through")) {
+    walk.view.struck.push(box);
+  }
   if (box.role) walk.controlEnd = walk.length;
   if (box.layout === "row") walk.cellStart = -1;
   if (box.layout === "cell") walk.space = `${box.end > box.start ? "" : spaceBefore}\t`;
@@ -2947,7 +2990,9 @@ function isRealControl(box: Box): boolean {
   if (box.role === "textbox" && el.matches("[readonly][aria-hidden=true]")) return false;
   if (box.scripted) {
     const wraps = page.view.boxes.slice(box.index + 1, Math.min(box.last, box.index + 20) + 1)
-      .some((inner) => inner.role && inner.end - inner.start >= box.end - box.start - 1);
+      .some((inner) =>
+        inner.role && isShown(inner) && hasArea(inner.el, 4) && inner.end - inner.start >= box.end - box.start - 1
+      );
     if (wraps || el === document.body || !box.parent || (el as HTMLLabelElement).control) return false;
     // Inside a clickable row, only what takes clicks by itself is another control.
     const outer = controlAround(box);
@@ -2957,11 +3002,11 @@ function isRealControl(box: Box): boolean {
     // A listener or a tabindex on something large is there for what it holds, or to scroll it.
     const isHolder = (): boolean =>
       box.end - box.start > 200 || box.last - box.index > 30 || (box.clips && el.scrollHeight > el.clientHeight + 20) ||
-      descendants(box).some((inner) => inner.role) || childBoxes(box).filter((kid) =>
-          kid.layout === "block"
-        ).length > 2;
+      descendants(box).some((inner) => inner.role && isShown(inner) && hasArea(inner.el, 4)) ||
+      childBoxes(box).filter((kid) => kid.layout === "block").length > 2;
     if (!box.pointer && !el.hasAttribute("onclick") && isHolder()) return false;
-    const isSeparator = box.end === box.start && el.matches("li, hr, [role=separator]") && el.clientHeight < 14;
+    const isSeparator = box.end === box.start && el.matches("li, hr, [role=separator]") && el.clientHeight < 14 &&
+      !getComputedStyle(el).cursor.endsWith("resize");
     if (isSeparator) return false;
     box.role = "button";
   }
@@ -2972,7 +3017,7 @@ function isRealControl(box: Box): boolean {
 /** A checkbox or file input with `display: none` lives on in its label. */
 function labelledStandIns(): Box[] {
   return boxesFor(queryAll("label")).flatMap((label) => {
-    const el = (label.el as HTMLLabelElement).control;
+    const el = meantBy(label.el as HTMLLabelElement);
     if (!el || boxOf(el) || !isShown(label) || !el.matches("[type=checkbox], [type=radio], [type=file]")) return [];
     const standIn = { ...label, el, role: roleOf(el), scripted: false, face: label.el, parent: label, name: undefined };
     page.view.byElement.set(el, standIn);
@@ -3099,16 +3144,43 @@ function onStateEvent({ target }: Event): void {
   if (target !== page.overlay?.host) noteChange();
 }
 
+/** Only this world has the binding. */
+function tellServer(notice: { type: string } & Result): void {
+  (globalThis as { meteordroidNotify?: (json: string) => void }).meteordroidNotify?.(JSON.stringify(notice));
+}
+
+/** An alert may have gone again by the next look, so it is told when it comes. A long one is a part of the page. */
+function noteMessages(changed: Element, added: NodeList): void {
+  const { messages } = page, wasWaiting = messages.size > 0, { message: selector } = DOM_TABLES;
+  const inside = [...added].slice(0, 10).map((node) =>
+    node instanceof Element && (node.matches(selector) ? node : node.querySelector(selector))
+  );
+  for (const el of [changed.closest(selector), ...inside]) if (el && messages.size < 10) messages.add(el);
+  if (wasWaiting || !messages.size) return;
+  setTimeout(() => {
+    for (const el of messages) {
+      const text = el.textContent!.length < 1_000 && hasArea(el, 3) && el.checkVisibility({ visibilityProperty: true })
+        ? squeeze((el as HTMLElement).innerText ?? "")
+        : "";
+      if (text.length <= 300 && /\p{L}{2}/u.test(text) && !/(…|\.\.\.)$|^loading\b/i.test(text)) {
+        tellServer({ type: "message", from: idOf(el), value: text });
+      }
+    }
+    messages.clear();
+  }, 60);
+}
+
 function onMutations(records: MutationRecord[]): void {
   const { baseline } = page;
   const changed = new Set<Element>();
-  for (const { target } of records) {
+  for (const { target, addedNodes } of records) {
     const el = target instanceof Element ? target : target.parentElement ?? (target as ShadowRoot).host;
     // The title changes with the marker, and is no part of the view.
     if (el?.localName === "title") continue;
     noteChange();
     if (el) changed.add(el);
-    if (baseline?.leftOut.size && !baseline.changed.has(target)) {
+    if (el && records.length < 500) noteMessages(el, addedNodes);
+    if (baseline?.view.leftOut.size && !baseline.changed.has(target)) {
       for (const node of [target, ...lineage(el)]) baseline.changed.add(node);
     }
   }
@@ -3233,9 +3305,19 @@ function markSecret(id: number, as: "login" | "key" = "login"): void {
   if (!isCredential(el)) page.secretFields.set(el, as);
 }
 
+/** Where ids repeat, Chrome ties every label to the first field. Its reader takes it for the one that it holds or adjoins. */
+function meantBy(label: HTMLLabelElement): Element | null {
+  const { control, htmlFor, previousElementSibling, nextElementSibling, parentElement } = label;
+  if (!control || !htmlFor) return control;
+  const own = `[id="${CSS.escape(htmlFor)}"]`;
+  const beside = [previousElementSibling, nextElementSibling].filter((el) => el?.matches(own));
+  return label.querySelector(own) ?? beside.at(control.matches("[type=radio], [type=checkbox]") ? 0 : -1) ??
+    parentElement?.querySelector(own) ?? parentElement?.parentElement?.querySelector(own) ?? control;
+}
+
 /** From one pass over the labels: `el.labels` searches the whole document for each field. */
 function labelsOf(el: Element): Element[] {
-  page.view.labels ??= Map.groupBy(queryAll("label"), (label) => (label as HTMLLabelElement).control ?? label);
+  page.view.labels ??= Map.groupBy(queryAll("label"), (label) => meantBy(label as HTMLLabelElement) ?? label);
   return page.view.labels.get(el)?.filter((label) => label !== el) ?? [];
 }
 
@@ -3313,6 +3395,10 @@ function checkedState(el: Element): boolean | undefined {
   return parseBoolean(el.getAttribute("aria-checked") ?? el.getAttribute("aria-pressed"));
 }
 
+function isMixed(el: Element): boolean {
+  return el.matches("[type=checkbox]:indeterminate, [aria-checked=mixed], [aria-pressed=mixed]");
+}
+
 /** The text of an editable region, one line for each block. `innerText` would double the empty ones. */
 function editableText(el: Element): string {
   let text = "";
@@ -3344,12 +3430,24 @@ function valueOf(el: Element): string {
   return el.getAttribute("aria-valuenow") ?? (showsValue ? (el as HTMLElement).innerText ?? "" : "");
 }
 
-/** `tellOfListeners` or `noteHoverCursors` has found that this element takes clicks. */
-function onListener(event: Event): void {
-  const el = event.composedPath()[0];
-  if (!(el instanceof Element) || page.listening.has(el)) return;
-  page.listening.add(el);
-  noteStale();
+/** These elements take clicks, by a listener or by their cursor under the pointer. */
+function onListener(...nodes: Node[]): void {
+  for (const el of nodes) {
+    if (!(el instanceof Element) || page.listening.has(el) || el.matches("a[href] *, button *")) continue;
+    page.listening.add(el);
+    noteStale();
+  }
+}
+
+/** Some elements get their pointer cursor only once the pointer is over them. */
+function noteHoverCursors(): void {
+  const rules = [...document.styleSheets].flatMap((sheet) => attempt(() => [...sheet.cssRules]) ?? []);
+  for (const rule of rules) {
+    if (!(rule instanceof CSSStyleRule) || rule.style.cursor !== "pointer") continue;
+    const selectors = rule.selectorText.split(",").filter((part) => part.endsWith(":hover"));
+    const marked = attempt(() => document.querySelectorAll(selectors.join().replaceAll(":hover", "")));
+    marked?.forEach((el) => onListener(el));
+  }
 }
 
 // ═══ Find ════════════════════════════════════════════════════════════════════════════════════════════════════════════
@@ -3383,34 +3481,56 @@ function rowOf(control: Box): Box | undefined {
   return outer;
 }
 
-/** What tells one item of a list from the next one that is drawn into the same element. */
+/** What the agent was told of an element, to tell it from the next item that is drawn into it. */
 interface Identity {
   name: string;
-  row: string;
-  /** How far its panes are scrolled. */
-  scrolled: number;
+  /** The words that set it, or its row, apart from its neighbours. */
+  title: string;
+  /** They do so by a number, which is then no count. */
+  isNumbered: boolean;
+  /** The agent has pressed it since, and a button may answer that with another name. */
+  wasPressed?: boolean;
+}
+
+function withoutCounts(text: string): string {
+  return squeeze(text.replace(/\(?\d[\d.,:]*\)?/g, " ").replace(/s\b/g, ""));
+}
+
+/** The pieces of text of a control's row, but for a button's own; without a row, its name. */
+function piecesOf(box: Box, row = rowOf(box)): string[] {
+  const runs = (row ? [row, ...descendants(row)] : []).flatMap((part) => part.kids).filter((kid): kid is Run =>
+    "text" in kid
+  );
+  const pieces = runs.filter((run) => box.role === "link" || !contains(box, run.box)).sort((a, b) => a.start - b.start);
+  return nonEmpty(pieces.map((run) => squeeze(run.text)).filter(Boolean)) ??
+    [box.role ? nameOf(box) : cut(textOf(box), 200)];
 }
 
 function identityOf(box: Box): Identity {
-  let scrolled = 0;
-  for (let outer = box.parent; outer; outer = outer.parent) {
-    if (outer.clips || !outer.parent) scrolled += outer.el.scrollTop;
-  }
-  const row = rowOf(box);
-  return { name: box.role ? nameOf(box) : "", row: row ? textOf(row) : "", scrolled };
+  const row = rowOf(box), { start, end } = row ?? box, pieces = piecesOf(box, row), { text } = page.view;
+  const others = squeeze(`${text.slice(Math.max(start - 600, 0), start)} ${text.slice(end, end + 600)}`);
+  const own = pieces.filter((piece) => !hasPiece(others, piece));
+  const title = own.find((piece) => /\p{L}{2}/u.test(piece) && !/\bago\b/.test(piece)) ?? own[0] ?? pieces[0];
+  const shape = (words: string): string => words.replace(/\d+/g, "0");
+  const isNumbered = /\d/.test(title) && (Boolean(row) || /\p{L}/u.test(title)) &&
+    hasPiece(shape(others), shape(title));
+  return { name: box.role ? nameOf(box) : "", title, isNumbered };
 }
 
-/** What a ref's element shows now, if that is not what the agent was told; and whether a list has reused it. */
+function hasPiece(text: string, piece: string): boolean {
+  return ` ${text} `.includes(` ${piece} `);
+}
+
+/** What a ref's element shows now, if that is not what the agent was told; and whether that is another item. */
 function driftOf(box: Box): Located["drift"] {
-  const [then, now] = [page.shownAs.get(box.el), identityOf(box)];
-  if (!then || (then.name === now.name && then.row === now.row)) return undefined;
-  const isPlaced = boxesFor(lineage(box.el).slice(0, 6)).some(({ el }) =>
-    /absolute|sticky/.test(getComputedStyle(el).position)
-  );
-  return {
-    shows: cut(then.row === now.row ? now.name : `${now.name} (${now.row})`, 140),
-    isReused: isPlaced && then.scrolled !== now.scrolled,
-  };
+  const then = page.shownAs.get(box.el), row = then && rowOf(box);
+  if (!then) return undefined;
+  const [name, plain] = [box.role ? nameOf(box) : "", then.isNumbered ? squeeze : withoutCounts];
+  const isSame = piecesOf(box, row).some((piece) => plain(piece) === plain(then.title));
+  const mayRename = !box.role ||
+    (then.title === then.name && (isField(box) || (then.wasPressed && !box.scripted && box.role !== "link")));
+  const isOther = !isSame && !(mayRename && !row);
+  return isOther || name !== then.name ? { shows: cut(row && isOther ? textOf(row) : name, 140), isOther } : undefined;
 }
 
 /** What tells one nameless thing from the next: its class or picture, and a swatch's or a shape's colour. */
@@ -3419,15 +3539,15 @@ function marksOf(el: Element): string {
   return [el.getAttribute("class") ?? el.getAttribute("src")?.replace(/.*\//, ""), colour].filter(Boolean).join(" ");
 }
 
-function itemOf(box: Box, withContext = false): Item {
+function itemOf(box: Box, withContext = false, renews = true): Item {
   const { el } = box;
   const name = box.role ? nameOf(box) || (box.scripted ? textOf(box) : "") : labelOf(el) || textOf(box);
-  // An element that a list has reused is another item, with another ref.
-  if (!withContext && driftOf(box)?.isReused) {
+  // An element that has come to show another item gets another ref.
+  if (renews && driftOf(box)?.isOther) {
     page.elements.set(idOf(el), new WeakRef(document.createElement("p")));
     page.ids.delete(el);
   }
-  if (!withContext || !page.shownAs.has(el)) page.shownAs.set(el, identityOf(box));
+  if (renews || !page.shownAs.has(el)) page.shownAs.set(el, identityOf(box));
   const id = el.getAttribute("id") ?? "";
   const value = valueOf(el).trim();
   const expanded = el.localName === "summary"
@@ -3442,7 +3562,8 @@ function itemOf(box: Box, withContext = false): Item {
     id: id && id.length <= 40 ? id : undefined,
     placeholder: cut(placeholderOf(el), 60) || undefined,
     value: value ? (isSecret(el) ? "[redacted]" : cut(value, 80)) : undefined,
-    checked: checkedState(el),
+    checked: isMixed(el) ? "mixed" : checkedState(el),
+    invalid: el.matches(`${DOM_TABLES.invalid}, :user-invalid:not(form, fieldset)`) || undefined,
     selected: el.matches("[aria-selected=true], option:checked") || undefined,
     expanded: parseBoolean(expanded),
     disabled: isDisabled(el) || undefined,
@@ -3461,8 +3582,8 @@ function headingOver(box: Box): string | undefined {
 }
 
 /** Items for twins. Where their rows do not tell them apart, their headings may. */
-function twinItems(boxes: Box[]): Item[] {
-  const items = boxes.map((box) => itemOf(box, true));
+function twinItems(boxes: Box[], renews: boolean): Item[] {
+  const items = boxes.map((box) => itemOf(box, true, renews));
   if (boxes.length < 2) return items;
   const headings = boxes.map(headingOver);
   return new Set(headings).size < 2 ? items : items.map((item, n) => {
@@ -3537,7 +3658,7 @@ interface Located {
   /** For a check: what the matches show, unless one of them has its words. */
   showsInstead?: string[];
   /** For a ref: what its element has become since. */
-  drift?: { shows: string; isReused: boolean };
+  drift?: { shows: string; isOther: boolean };
 }
 
 interface Search {
@@ -3629,7 +3750,7 @@ function isRadioGroup(box: Box): boolean {
 /** The field that an element stands for: itself, the editable region or label around it, or the only one inside. */
 function fieldOf(box: Box): Box | undefined {
   for (let outer: Box | undefined = box; outer; outer = outer.parent) {
-    const labelled = outer.el instanceof HTMLLabelElement && boxOf(outer.el.control!);
+    const labelled = outer.el instanceof HTMLLabelElement && boxOf(meantBy(outer.el)!);
     if (labelled && isField(labelled) && isShown(labelled)) return labelled;
     if (isField(outer) || (outer === box && isRadioGroup(box))) return outer;
     if (outer.role && !outer.scripted) return undefined;
@@ -3785,17 +3906,33 @@ function layerOf(box: Box): number {
   return isBehindModal(box) || isShutOut(box) ? LAYER.behind : LAYER.front;
 }
 
-/** An open menu often hides the page from screen readers and covers it, without being a dialog. */
+/** A slide that has passed is inert, and an open menu often hides the page from screen readers, without being a dialog. */
 function isShutOut({ el, face = el }: Box): boolean {
   const outer = el.parentElement?.closest("[aria-hidden=true]");
-  return Boolean(outer) && !reaches(elementAt(centreOf(face)), [outer!]);
+  return Boolean(el.closest("[inert]") || (outer && !reaches(elementAt(centreOf(face)), [outer])));
+}
+
+/** Whether an open menu lies over it, or the clear sheet that one spreads over the window. */
+function isUnderMenu({ el, face = el }: Box): boolean {
+  const isSheet = (outer: Element): boolean =>
+    outer.clientWidth > innerWidth * 0.9 && outer.clientHeight > innerHeight * 0.9 &&
+    /fixed|absolute/.test(getComputedStyle(outer).position);
+  const own = lineage(face);
+  return lineage(elementAt(centreOf(face))).some((outer) =>
+    !own.includes(outer) && !face.contains(outer) && (outer.matches("[role=menu], [role=listbox]") || isSheet(outer))
+  );
 }
 
 /** The best matches of the front-most layer that has any. */
 function bestOf(chain: Iterable<Matches>): (Matches & { layer: number }) | undefined {
   let best: (Matches & { layer: number }) | undefined;
   for (const matches of chain) {
-    const layers = Map.groupBy(new Set(matches.boxes.filter((box) => box.face || !box.invisible)), layerOf);
+    const boxes = new Set(matches.boxes.filter((box) => box.face || !box.invisible));
+    const isFew = boxes.size <= LIMITS.candidates;
+    const layers = Map.groupBy(
+      boxes,
+      (box) => layerOf(box) || (isFew && isUnderMenu(box) ? LAYER.behind : LAYER.front),
+    );
     const layer = Math.min(...layers.keys());
     if (layer < (best?.layer ?? Infinity)) best = { ...matches, layer, boxes: layers.get(layer)! };
     if (layer === LAYER.front) break;
@@ -3962,7 +4099,7 @@ function findAnchors(within?: Target): { anchors: Box[]; isPart?: boolean } {
   const tier = ({ rank }: Matches): number => rank < RANK.exact ? rank : rank - rank % 100;
   if (!best) return { anchors: [] };
   const boxes = all.filter((matches) => tier(matches) === tier(best)).flatMap(({ boxes }) => boxes);
-  return { anchors: boxes.filter((box) => layerOf(box) === best.layer), isPart: best.rank >= RANK.part };
+  return { anchors: boxes.filter((box) => layerOf(box) <= best.layer), isPart: best.rank >= RANK.part };
 }
 
 /** What a check compares: a field's value, or else the text. */
@@ -4039,11 +4176,12 @@ function locate({ target, within, fieldsOnly, shows }: Query): Search {
     ? target.text
     : undefined;
   const passage = (controlAround(boxes[0])?.role ?? "textbox") === "textbox" ? words : undefined;
-  const drift = target.id ? driftOf(boxes[0]) : undefined;
+  const drifts = [target.id ? boxes[0] : [], within?.id ? anchors : []].flat().map(driftOf);
+  const drift = drifts.find((each) => each?.isOther) ?? (target.id ? drifts[0] : undefined);
   const isPartOfCell = (target.isCell && rank >= RANK.part) || (within?.isCell && isPart);
   const fails = shows !== undefined && !boxes.some((box) => hasWords(shownBy(box), shows));
   const showsInstead = fails ? boxes.slice(0, 5).map((box) => cut(shownBy(box), 200)) : undefined;
-  const items = twinItems(onScreenFirst(boxes, agree ? 1 : LIMITS.candidates, (box) => box));
+  const items = twinItems(onScreenFirst(boxes, agree ? 1 : LIMITS.candidates, (box) => box), !agree);
   return {
     ...search,
     row: layer === LAYER.veiled ? rowToHover(anchors, boxes.map((box) => box.el)) : undefined,
@@ -4421,6 +4559,13 @@ function codeMarkdown(box: Box): string {
   return code.trim() ? `\n\n${fence}${language}\n${protect(code.trimEnd())}\n${fence}\n\n` : "";
 }
 
+/** A listing that has a row for each line. */
+function isCodeTable(table: Box): boolean {
+  const rows = rowsOfTable(table);
+  return rows.length > 1 && rows.every((row) => childBoxes(row).length === 1) &&
+    isCodeStyle(getComputedStyle(childBoxes(rows[0])[0].el));
+}
+
 function listMarkdown(list: Box, rendering: Rendering): string {
   let number = Number(list.el.getAttribute("start") ?? 1);
   const entries = list.kids.map((kid) => {
@@ -4490,6 +4635,7 @@ function pictureMarkdown(box: Box, { isArticle, skip }: Rendering): string {
   const alt = squeeze(nativeName(box.el));
   const control = controlAround(box);
   if (!alt || !isShown(box)) return "";
+  if (box.end > box.start) return alt;
   if (control) return control.end === control.start ? alt : "";
   const caption = isArticle && box.el.closest("figure")?.querySelector("figcaption");
   if (caption && boxesFor([caption]).some((shown) => !skip.has(shown) && textOf(shown).includes(alt))) return "";
@@ -4527,6 +4673,7 @@ function markdownOf(box: Box | Run, rendering: Rendering): string {
   ) {
     return codeMarkdown(box);
   }
+  if (tag === "table" && isCodeTable(box)) return codeMarkdown(box);
   if (role === "list" && box.end > box.start) return listMarkdown(box, rendering);
   const table = isTable(box) && tableMarkdown(box, rendering);
   if (table) return table;
@@ -4534,8 +4681,9 @@ function markdownOf(box: Box | Run, rendering: Rendering): string {
   const wrap = (mark: string): string => inner.replace(/\S(.*\S)?/, (words) => mark + words + mark);
   if (role === "link" && el.hasAttribute("href")) inner = linkMarkdown(box, inner);
   else if (/^(code|kbd|samp)$/.test(tag) && !/[`\n]|\]\(/.test(inner)) inner = wrap("`");
-  else if (tag === "del" || tag === "s") inner = wrap("~~");
-  else if (tag === "blockquote" && inner.trim()) inner = tidy(inner).replace(/^/gm, "> ");
+  else if (tag === "del" || tag === "s" || page.view.struck.includes(box)) {
+    inner = inner.includes("~~") ? inner : wrap("~~");
+  } else if (tag === "blockquote" && inner.trim()) inner = tidy(inner).replace(/^/gm, "> ");
   else if (role === "heading" && inner.trim()) {
     inner = `${"#".repeat(Number(tag.match(/^h(\d)/)?.[1] ?? el.getAttribute("aria-level")) || 2)} ${squeeze(inner)}`;
     return `\n\n${inner}\n\n`;
@@ -5027,6 +5175,15 @@ function drawsOnlySome(pane: Box): boolean {
     room - drawn > Math.max(8 * el.clientHeight, 4 * drawn);
 }
 
+function arrivalGap(): string[] {
+  return document.readyState === "loading" ? ["The document is still arriving, so its end is missing."] : [];
+}
+
+function fileGap(url: string): string {
+  const next = /^https?:/.test(url) ? `open_and_read_url reads ${cut(url, 300)}` : "browser_screenshot shows it";
+  return `A PDF or another file is shown inside the page, and is not in this text; ${next}.`;
+}
+
 /** What a reader of the view's text would not know to be missing. */
 function findGaps(regions?: Region[]): string[] {
   const { boxes, controls, text } = page.view;
@@ -5057,7 +5214,10 @@ function findGaps(regions?: Region[]): string[] {
     near(box) && box.el.clientWidth >= 200 && box.el.clientHeight >= 100 &&
     getComputedStyle(box.el).pointerEvents !== "none"
   );
-  const isWaiting = document.readyState === "loading" && text;
+  const file = boxesFor(queryAll("embed, object[data]")).find((box) =>
+    near(box) && hasArea(box.el, 100) && !/^(image|video|audio)/.test(box.el.getAttribute("type") ?? "") &&
+    box.end === box.start
+  )?.el as (HTMLEmbedElement & HTMLObjectElement) | undefined;
   return [
     editor
       ? `A code editor may draw only some lines. within "${
@@ -5067,7 +5227,8 @@ function findGaps(regions?: Region[]): string[] {
       : "",
     isPartial ? "A list or editor draws only the lines in view: scroll it for the others." : "",
     hasCanvas ? "What is drawn on a canvas is not in the text; browser_screenshot shows it." : "",
-    isWaiting ? "The document is still arriving." : "",
+    file ? fileGap(file.src || file.data) : "",
+    ...arrivalGap(),
     window === top && !regions && isUndrawn(!(text === "" && controls.length))
       ? "The page has drawn nothing yet: it is still loading, or its script did not run."
       : "",
@@ -5121,12 +5282,30 @@ function fallbackText(): string | undefined {
   return text.length > 500 ? text : undefined;
 }
 
+/** A stretch of the view's text, with what is struck out between `~~`. */
+function markedText(start: number, end: number): string {
+  const { text, struck } = page.view;
+  let marked = "";
+  for (const box of struck.toSorted((a, b) => a.index - b.index)) {
+    if (box.start < start || box.end > end) continue;
+    marked += text.slice(start, box.start) + text.slice(box.start, box.end).replace(/\S([^\n\t]*\S)?/g, "~~$&~~");
+    start = box.end;
+  }
+  return marked + text.slice(start, end);
+}
+
 function readSheet(format: Format, regions?: Region[]): Sheet {
   const { view } = page;
   const sheet: Sheet = { url: location.href, title: document.title, text: "", frames: [] };
   const source = sourceText();
-  if (source !== undefined) return { ...sheet, text: source };
-  if (!/html/.test(document.contentType)) return { ...sheet, unreadable: document.contentType };
+  if (source !== undefined) return { ...sheet, text: source, gaps: arrivalGap() };
+  if (!/html/.test(document.contentType)) {
+    return {
+      ...sheet,
+      unreadable: document.contentType,
+      gaps: /pdf/.test(document.contentType) ? [fileGap(location.href)] : [],
+    };
+  }
   if (format === "csv") return { ...sheet, ...readTable(regions) };
   const fallback = format === "article" && !regions && fallbackText();
   if (fallback) {
@@ -5140,15 +5319,14 @@ function readSheet(format: Format, regions?: Region[]): Sheet {
   if (view.missing) {
     const { at, chars } = view.missing;
     const frames = view.frames.filter((box) => box.start < at).map((box) => idOf(box.el));
-    return { ...sheet, text: view.text.slice(0, at), frames, rest: view.text.length - at + chars };
+    return { ...sheet, text: markedText(0, at), frames, rest: view.text.length - at + chars };
   }
   if (format === "text" || !view.boxes.length) {
-    const text = regions?.map(({ start, end }) =>
-      view.text.slice(start, end).replace(/^\s*\n|^[ \t](?=\S)/, "").trimEnd()
-    ).join("\n");
+    const text = regions?.map(({ start, end }) => markedText(start, end).replace(/^\s*\n|^[ \t](?=\S)/, "").trimEnd())
+      .join("\n");
     return {
       ...sheet,
-      text: text ?? view.text,
+      text: text ?? markedText(0, view.text.length),
       frames: view.frames.filter((box) => isInRegions(box, regions)).map((box) => idOf(box.el)),
     };
   }
@@ -5556,7 +5734,10 @@ function standsIn(hit: Element, words: Box): boolean {
   if (words.role) return false;
   const isSameControl = activatedBy(el) !== undefined && activatedBy(hit) === activatedBy(el);
   const isTransparentControl = boxOf(hit)?.face === hit && hit.parentElement!.contains(el);
-  const letsThrough = reaches(el, [hit]) && getComputedStyle(el).pointerEvents === "none";
+  // In a drawing, a label lies on its shape and not in it.
+  const isShape = hit.matches("svg *, canvas") &&
+    reaches(hit, lineage(el).slice(1, 6).filter((outer) => outer !== document.body));
+  const letsThrough = (isShape || reaches(el, [hit])) && getComputedStyle(el).pointerEvents === "none";
   const isPlaceholder = parent && parent.el !== document.body && parent.el.contains(hit) &&
     textOf(parent) === textOf(words) && fieldsIn(parent).length === 1;
   return isSameControl || isTransparentControl || letsThrough || Boolean(isPlaceholder);
@@ -5578,7 +5759,9 @@ function findPoint(box: Box, surfaces: Element[], options: AimOptions): { point?
     if ((options.mayBeCovered && isOnScreen(box)) || standsIn(hit, box) || (isReached && isMeant)) {
       return { point, hit };
     }
-    if (isReached && !fallback.point && !(box.role && other!.matches("a, button"))) fallback = { point, hit };
+    if (
+      isReached && !fallback.point && !(box.role && other!.matches(isField(box) ? "a, button, input" : "a, button"))
+    ) fallback = { point, hit };
     fallback.hit ??= hit;
   }
   return fallback;
@@ -5706,6 +5889,7 @@ async function aimAt(id: number, options: AimOptions): Promise<Aim | Obstacle> {
   for (const block of ["center", "end", "start"] as const) {
     if (found.point) break;
     const solid = lineage(box.face ?? el).find((outer) => outer.getClientRects().length) ?? el;
+    page.scrolledFrom ??= lineage(solid).map((pane) => [pane, pane.scrollLeft, pane.scrollTop]);
     solid.scrollIntoView({ block, inline: "center", behavior: "instant" });
     scrolled = true;
     // In a text that is taller than the window, it is the words that must be in view.
@@ -5721,6 +5905,14 @@ async function aimAt(id: number, options: AimOptions): Promise<Aim | Obstacle> {
       ? "is disabled: it takes no pointer input"
       : describeCover(found.hit),
   };
+}
+
+/** Takes back the scrolling towards a target that has got no input after all. */
+function scrollBack(): void {
+  for (const [pane, left, top] of page.scrolledFrom ?? []) {
+    pane.scrollBy({ left: left - pane.scrollLeft, top: top - pane.scrollTop, behavior: "instant" });
+  }
+  page.scrolledFrom = undefined;
 }
 
 /** Turns a point in a child frame into one on this page, scrolling until the frame takes the pointer there. */
@@ -5794,6 +5986,14 @@ function placeOf(id: number): string {
     centreOf(el),
   );
   return `${Math.round(x)},${Math.round(y)}`;
+}
+
+/** Differs once a drag has drawn or added something. What is drawn on a canvas cannot be told, and counts as that. */
+function traceOfDrag(id: number): string {
+  const isCanvas = elementOf(id)?.localName === "canvas";
+  return `${document.getElementsByTagName("*").length} ${document.body?.textContent.length} ${
+    isCanvas && Math.random()
+  }`;
 }
 
 /** Whether a drag between words of these two selects text, rather than moving something. */
@@ -5902,7 +6102,9 @@ function hiddenInPane(): number {
 
 /** How the server is to put a value into a field. */
 interface Filling {
-  by: "keys" | "value" | "editor" | "arrows" | "list" | "click" | "nothing";
+  by: "keys" | "strokes" | "value" | "editor" | "arrows" | "list" | "click" | "nothing";
+  /** How to try once more, if the field does not keep the value: a mask may heed only keys, and a half-ticked box need two clicks. */
+  retry?: "strokes" | "click";
   id: number;
   name: string;
   secret?: boolean;
@@ -5995,6 +6197,20 @@ function plainRow(id: number, text: string): number | undefined {
   return rows.length === 1 ? idOf(rows[0].el) : undefined;
 }
 
+/** The field by which an open list is searched, unless the list has the option already. */
+function searchFieldFor(id: number, text: string): number | undefined {
+  const { controls } = page.view, el = elementOf(id);
+  if (!el || controls.some((box) => box.role === "option" && isShown(box) && loosely(nameOf(box)) === loosely(text))) {
+    return undefined;
+  }
+  const lists = boxesFor(queryAll("[role=listbox], [role=tree]")).filter((list) => !list.veil && !list.invisible);
+  const popups = lists.flatMap((list) => lineage(list.el).slice(1, 3)).filter((outer) => !outer.contains(el));
+  const fields = controls.filter((box) => isShown(box) && box.el.matches(":is(input, textarea):read-write"));
+  const field = fields.find((box) => box.el === focusedElement()) ??
+    fields.find((box) => reaches(box.el, [el, ...popups]));
+  return field && idOf(field.el);
+}
+
 /** The one suggestion that an editable combobox shows for exactly this text. A search's suggestions are no choice. */
 function exactSuggestion(id: number, text: string): number | undefined {
   const el = elementOf(id);
@@ -6029,17 +6245,20 @@ function planChoice(field: Box, text: string, name: string): FillPlan {
   if (!box) return { error: `"${name}" has no such choice. It offers: ${cut(radios!.map(nameOf).join(", "), 400)}.` };
   const wanted = radios ? true : parseBoolean(text);
   if (wanted === undefined) return { error: `"${name}" is a ${field.role}, which takes true or false.` };
-  const by = (checkedState(box.el) ?? false) === wanted ? "nothing" : "click";
+  const by = (checkedState(box.el) ?? false) === wanted && !isMixed(box.el) ? "nothing" : "click";
   if (by === "click" && box.role === "radio" && !wanted) {
     return { error: `The radio button "${name}" cannot be unset.`, hint: "Choose another one in its group." };
   }
-  return { by, id: idOf(box.el), name };
+  return { by, id: idOf(box.el), name, retry: isMixed(box.el) ? "click" : undefined };
 }
 
 function planFill(id: number, text: string): FillPlan {
   const box = boxOfId(id);
   if (!box) return { obstacle: "is hidden" };
-  const field = fieldOf(box);
+  const named = fieldOf(box);
+  // A spin button may be only the frame around its input.
+  const [inner, other] = named && /^(spinbutton|textbox|searchbox)$/.test(named.role) ? fieldsIn(named).slice(1) : [];
+  const field = inner?.el.localName === "input" && !other && !isEditingHost(named!.el) ? inner : named;
   if (!field) {
     const hint = box.el.matches("[type=file]") ? "Use browser_upload_file." : "browser_dom_summary lists the fields.";
     return {
@@ -6077,6 +6296,9 @@ function planFill(id: number, text: string): FillPlan {
   if (!isNative || isEditorInput(el)) return { ...plan, by: "editor" };
   return {
     ...plan,
+    retry: el.localName === "input" && text && text.length <= 60 && !Object.hasOwn(VALUE_FORMATS, el.type)
+      ? "strokes"
+      : undefined,
     by: isBulk(text) || (el.type !== "number" && Object.hasOwn(VALUE_FORMATS, el.type)) ? "value" : "keys",
   };
 }
@@ -6432,14 +6654,14 @@ function confirmationOf(hit: Element): { asks: boolean; words: string } | undefi
 /** What was on the page when an action began. */
 interface Baseline {
   serial: number;
-  text: string;
+  url: string;
+  view: View;
   /** Each control that was shown, with its `controlKey`. */
   controls: Map<Element, string>;
   values: Map<Element, string>;
   /** What the action has typed into these is no news. */
   filled: Element[];
-  /** The rows that its view had left out, and the nodes in or at which something has changed since. */
-  leftOut: Set<Node>;
+  /** The nodes in or at which something has changed since, where its view had left out rows. */
   changed: WeakSet<Node>;
 }
 
@@ -6491,14 +6713,17 @@ function diffLines(old: string, text: string): { fresh: Line[]; lost: string[] }
 }
 
 /** The controls that have appeared since, and the fields that the page has filled in. */
-function newControls({ controls, values, filled }: Baseline): Box[] {
+function newControls(before: Baseline): Box[] {
+  const { controls, values, filled } = before;
   const counts = countKeys([...controls.values()]);
   const wasThere = (box: Box): boolean => tally(counts, controlKey(box), -1) >= 0;
   // The elements that were there claim their own counts first, and what is left over is new.
   const stayed = new Set(page.view.controls.filter((box) => controls.has(box.el) && isShown(box) && wasThere(box)));
   const isFilledIn = ({ el }: Box): boolean =>
     values.has(el) && values.get(el) !== stateOfField(el) && !filled.includes(el);
-  return usableControls().filter((box) => stayed.has(box) ? isFilledIn(box) : !wasThere(box));
+  return usableControls().filter((box) =>
+    isRedrawn(box, before) || (stayed.has(box) ? isFilledIn(box) : !wasThere(box))
+  );
 }
 
 function stateOfField(el: Element): string {
@@ -6534,15 +6759,15 @@ function isTicking({ text, start }: Line): boolean {
 }
 
 function takeBaseline(serial: number): Baseline {
-  const { text, controls, leftOut } = page.view;
-  const shown = controls.filter(isShown);
+  const shown = page.view.controls.filter(isShown);
   return {
     serial,
-    text,
+    url: location.href,
+    view: page.view,
     controls: new Map(shown.map((box) => [box.el, controlKey(box)])),
     values: new Map(shown.filter(isField).map(({ el }) => [el, stateOfField(el)])),
     filled: [],
-    leftOut,
+
     changed: new WeakSet(),
   };
 }
@@ -6615,14 +6840,27 @@ function topOfPage(): Changes {
   };
 }
 
+/** After a change of route, what the last view also had somewhere is news, unless this very element or a menu has it. */
+function isRedrawn(box: Box, { url, view }: Baseline): boolean {
+  if (url === location.href || box.el.closest(DOM_TABLES.siteMenu)) return false;
+  const old = view.byElement.get(box.el);
+  const words = ({ kids }: Box): string => kids.map((kid) => "text" in kid ? kid.text.trim() : "").join("");
+  return !old || words(old) !== words(box);
+}
+
 /** Lines and controls are counted rather than tracked, so a list that is drawn again with one more row yields that row. */
 function changesSince(before: Baseline): Changes {
   // A row that is walked for the first time is no news for that.
   const isNews = (box?: Box): boolean =>
-    !box || !before.leftOut.size || (before.leftOut.has(box.el) ? before.changed.has(box.el) : isNews(box.parent));
+    !box || !before.view.leftOut.size ||
+    (before.view.leftOut.has(box.el) ? before.changed.has(box.el) : isNews(box.parent));
   const echoes = boxesFor(boxesFor(before.filled).map(({ el, face }) => face && isEditorInput(el) ? face : el));
-  const { fresh, lost } = diffLines(before.text, page.view.text);
-  const news = fresh.filter(({ start }) => isNews(boxAt(start)));
+  const { fresh, lost } = diffLines(before.view.text, page.view.text);
+  const starts = new Set(fresh.map(({ start }) => start)), hasMoved = before.url !== location.href;
+  const all = hasMoved ? linesOf(page.view.text, 0, page.view.text.length) : fresh;
+  const news = all.filter(({ start }) => starts.has(start) || isRedrawn(boxAt(start), before)).filter(({ start }) =>
+    isNews(boxAt(start))
+  );
   const lines = news.filter(({ start, text }) =>
     !echoes.some((echo) => start < echo.end && start + text.length > echo.start && echo.end > echo.start)
   );
@@ -6892,11 +7130,13 @@ interface Stop {
   element?: number;
 }
 
-/** What the page tells the server. Only this world has the binding. */
+/** What the page tells the server. */
 type Notice =
   | { type: Answer | "stop" | "download" | "steps" | "print" | "login" }
   /** A request has passed on an approval, or by this lasting allowance. */
   | { type: "passed"; route: string; allowance?: Allowance }
+  /** An alert or a status line, and the number of its element. */
+  | { type: "message"; value: string; from: number }
   | { type: "worker"; ticket: string; goes: boolean }
   | { type: "input"; by: "key" | "pointer" }
   | { type: "lapsed"; by: "page" | "person" }
@@ -6931,7 +7171,7 @@ interface Queued extends Deferred {
 }
 
 function notify(notice: Notice): void {
-  (globalThis as { meteordroidNotify?: (json: string) => void }).meteordroidNotify?.(JSON.stringify(notice));
+  tellServer({ ...notice });
 }
 
 function cancel(event: Event): void {
@@ -7308,14 +7548,16 @@ function refusedFields(hasSent: boolean): string[] {
   });
 }
 
-/** The tap tells of a socket that has closed, and of what the page asks of the browser itself. Cancelling the event keeps the print dialog shut. */
+/** The tap tells of a socket that has closed, and of what the page asks of the browser itself. Cancelling the event keeps Chrome from asking the person. */
 function onBrowserUse(event: Event): void {
   const [, what, value] = String((event as CustomEvent).detail).match(/^(\S*) ?(.*)$/s)!;
   if (what === "hangup") {
     return void (page.queue.some((entry) => entry.onSocket) && notify({ type: "lapsed", by: "page" }));
   }
   if (Date.now() - page.personAt < 3_000 && !runningGuard()) return;
-  if (what === "print") {
+  // An editor that is pasted into also asks for the clipboard, which is the person's, and has nothing of that paste.
+  if (what === "clipboard-read" && runningGuard()?.fills) event.preventDefault();
+  else if (what === "print") {
     event.preventDefault();
     notify({ type: "print" });
   } else if (runningGuard() && what === "copied") notify({ type: "copied", value });
@@ -7377,7 +7619,7 @@ function listen(): void {
   on("invalid", onInvalid);
   on("meteordroid-root", onClosedRoot);
   on("meteordroid-browser", onBrowserUse);
-  on("meteordroid-listens", onListener);
+
   // Styles can show and hide things on an event, with no mutation to tell of it.
   on("click resize hashchange transitionend animationend toggle", onStateEvent);
   on("pointerover pointerout scroll load", noteStale, document);
@@ -7388,18 +7630,6 @@ function listen(): void {
     on("invalid", onInvalid, root);
   }
   (globalThis as { navigation?: EventTarget }).navigation?.addEventListener("navigate", onNavigate);
-}
-
-/** Some elements get their pointer cursor only once the pointer is over them. */
-function noteHoverCursors(): void {
-  listen();
-  const rules = [...document.styleSheets].flatMap((sheet) => attempt(() => [...sheet.cssRules]) ?? []);
-  for (const rule of rules) {
-    if (!(rule instanceof CSSStyleRule) || rule.style.cursor !== "pointer") continue;
-    const selectors = rule.selectorText.split(",").filter((part) => part.endsWith(":hover"));
-    const marked = attempt(() => document.querySelectorAll(selectors.join().replaceAll(":hover", "")));
-    marked?.forEach((el) => el.dispatchEvent(new Event("meteordroid-listens")));
-  }
 }
 
 /** A step's second call to the page, and the only one that raises the guard. False if the tap is missing. */
@@ -7422,6 +7652,8 @@ function arm(orders: GuardOrders): boolean {
   if (passes && pressed && !takesValue(pressed)) (page.beforeApproval ??= new WeakSet()).add(pressed);
   if (serial && page.baseline?.serial !== serial) page.baseline = takeBaseline(serial);
   if (pressed) page.baseline?.values.delete(pressed);
+  if (pressed && page.shownAs.has(pressed)) page.shownAs.get(pressed)!.wasPressed = true;
+  page.scrolledFrom = undefined;
   // The overlay must have made way before the pointer comes.
   if (announcement) announce(...announcement);
   return tellTap("probe");
@@ -7430,7 +7662,7 @@ function arm(orders: GuardOrders): boolean {
 /** The action has ended. The guard stays up for what it has set going. */
 function endOfAction(): void {
   if (page.guard) page.guard.isOver = true;
-  page.baseline = page.aimed = undefined;
+  page.baseline = page.aimed = page.scrolledFrom = undefined;
   page.overlay?.catchUp();
 }
 
@@ -7699,11 +7931,18 @@ function tapBrowserUse(patch: Patch, tell: (what: string) => boolean, keepPrint:
     [globalThis.Notification, "requestPermission", "notifications"],
     [globalThis.MediaDevices?.prototype, "getUserMedia", "camera"],
     [globalThis.MediaDevices?.prototype, "getDisplayMedia", "screen-sharing"],
-    [globalThis.Clipboard?.prototype, "read readText", "clipboard-read"],
+
     [globalThis, "showOpenFilePicker showSaveFilePicker showDirectoryPicker", "file-access"],
   ];
   for (const [owner, names, what] of asking) {
     for (const name of names.split(" ")) patch(owner, name, (run, _, args) => (tell(what), run(...args)));
+  }
+  for (const [name, nothing] of [["read", []], ["readText", ""]] as const) {
+    patch(
+      globalThis.Clipboard?.prototype,
+      name,
+      (run, _, args) => tell("clipboard-read") ? Promise.resolve(nothing) : run(...args),
+    );
   }
   const tellCopied = (text: unknown): boolean => tell(`copied ${String(text).slice(0, 8_000)}`);
   patch(globalThis.Clipboard?.prototype, "writeText", (run, _, args) => {
@@ -7820,7 +8059,7 @@ interface Spy {
 /**
  * For the length of one action, follows what its events set off in the page: short timers (a debounced search, a
  * menu's delay), animation frames, idle callbacks and steps through the history, and the same after its requests.
- * A chain of more than three is a ticker. With `shutsStorage`, reading cookies or storage becomes a side effect.
+ * A chain of more than three timers, or 17 frames, is a ticker. With `shutsStorage`, reading cookies or storage becomes a side effect.
  *
  * A page may have replaced any global. What the patches need is taken before the first is made, so that a missing
  * piece leaves the page unpatched, and never throws inside the page's own code.
@@ -7852,7 +8091,7 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
       const own = level();
       if (!own || own > 3 || rest[0] > 500 || typeof callback !== "function") return run(callback, ...rest);
       const id = run(function (this: unknown, ...args: unknown[]) {
-        enter(own + 1);
+        enter(own + (start === "requestAnimationFrame" ? 1 / 8 : 1));
         done(start + id);
         return callback.apply(this, args);
       }, ...rest);
@@ -7914,26 +8153,6 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
       wake = () => (clear(limit), resolve());
     });
   return { wait, listen: hear, stop: () => undo.forEach((revert) => revert()) };
-}
-
-declare function getEventListeners(el: Element): Result;
-
-/** Only the console's own function knows an element's listeners, and only in the world that added them. */
-function tellOfListeners(): void {
-  const visitAll = (root: ParentNode): void => {
-    for (
-      const el of Element.prototype.querySelectorAll.call(
-        root as Element,
-        "*:not(a, a *, button, button *, input)",
-      )
-    ) {
-      if (Object.keys(getEventListeners(el)).some((type) => /^((dbl)?click|mouse(down|up)|pointerdown)$/.test(type))) {
-        EventTarget.prototype.dispatchEvent.call(el, new Event("meteordroid-listens", { composed: true }));
-      }
-      if (el.shadowRoot instanceof ShadowRoot) [...el.shadowRoot.children].forEach(visitAll);
-    }
-  };
-  if (document.body) visitAll(document.body);
 }
 
 /** The whole text of the editor that `pointOut` names next, from the models that the common editors keep on the page. */
@@ -8022,6 +8241,17 @@ function askViewer(): Promise<string | undefined> {
   });
 }
 
+/** How many files an input holds as it gets them. Many pages empty it right afterwards. */
+function countTakenFiles(this: HTMLInputElement): Promise<number> {
+  return new Promise((resolve) => {
+    const tell = (): void => resolve(this.files!.length);
+    for (const type of ["input", "cancel"]) {
+      this.getRootNode().addEventListener(type, tell, { capture: true, once: true });
+    }
+    setTimeout(tell, 5_000);
+  });
+}
+
 /** A script's value as JSON, also where it holds nodes, maps, errors or itself. It has no side effects of its own. */
 function toJson(value: unknown, most: number): string | undefined {
   // V8 takes a write to a captured variable for a side effect, and one to a fresh object for none.
@@ -8069,42 +8299,44 @@ const PAGE_FUNCTIONS = [
   reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxOfId, boxesFor, controlAround,
   hasOwnWords, textOf, tally, countKeys, boxAt, nextFrame, twoFrames, widenSpace, addText, isFaded, isShrunk, isParked,
   veilOf, layoutOf, shownValue, inDrawnOrder, nearScreen, mayLeaveOut, visitChildren, visitLongList, visitNode,
-  isLineNumber, isIllegible, takesClicks, visit, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl,
-  labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal, findSuspects, listSuspects,
-  clearSuspects, onClosedRoot, adoptClosedRoot, noteChange, noteStale, onStateEvent, onMutations, observeChanges,
-  walkDocument, refreshView, look, isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential,
-  markSecret, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf, isDisabled, submittedForm, isField,
-  fieldsIn, checkedState, editableText, valueOf, onListener, contextOf, isRowOf, rowOf, identityOf, driftOf, marksOf,
-  itemOf, headingOver, twinItems, usableControls, onScreenFirst, typedMarks, loosely, typesetPattern, wordTests,
-  boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter, fieldsByText, wordMatches,
-  selectElements, targetMatches, layerOf, isShutOut, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList,
-  uncovered, rowToHover, hiddenMatches, findAnchors, shownBy, hasWords, innermost, walkRowsFor, locate, nearMatches,
-  captionBefore, cssPathOf, namesForElement, wordingOf, isInRegions, regionAround, findRegions, isCodeEditor, editorBox,
-  clipboardEvent, copyFromEditor, pointOut, isTable, outermost, rowsOfTable, gridOf, csvCell, textOfCell, findTables,
-  readTable, linesOf, protect, tidy, codeMarkdown, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown,
-  pictureMarkdown, innerMarkdown, markdownOf, renderMarkdown, countText, weigh, namesOf, isTeaserList, pricesIn,
-  declaredKind, isGrid, findListing, leadsElsewhere, tellingNames, isSureFurniture, furnishingOf, findFurniture,
-  findMainBox, findMenus, mainLandmark, findProse, findOpening, withoutArticle, findArticle, keptBoxes, findIdleLinks,
-  findRequoted, showFolded, readArticle, sourceText, drawsOnlySome, findGaps, listControls, fallbackText, readSheet,
-  findWall, describeDocument, domReady, attention, windowSize, isUndrawn, readAlone, nameOfElement, activatedBy,
-  fieldsOfForm, holdsSecret, submitsSecret, requestOfForm, choicesBeside, tickedIn, isCommitting, contextAround,
-  isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl, settingOf, takesValue, labelsOfEffect, effectOf,
-  effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, moverOf, isMoving, describeCover, frameOrigin,
-  approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt, liftPoint, rectOf,
-  originOfFrame, reveal, listDropPoint, placeOf, selectsText, gripOf, scrolls, visibleArea, findScroller, scrollOnce,
-  scrollThrough, hiddenInPane, findOptions, checkValue, isBulk, isListOpen, plainRow, exactSuggestion, shownInstead,
-  planChoice, planFill, enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField,
-  insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop, ownFileInput, planUpload, hiddenFileInput,
-  surroundingsOf, totalIn, fieldsAround, describeFields, linesAround, thingOf, amountNear, factsOf, confirmationOf,
-  controlKey, diffLines, newControls, stateOfField, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked,
-  rankOfNewLine, isInAlert, changedLines, changedControls, topOfPage, changesSince, findChanges, finish,
-  revealingAnimations, nextTask, redraw, comeToRest, printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect,
-  runningGuard, notify, cancel, guardsVerdict, withhold, queueBehind, answerQueued, dropGuardAndSend, judgeEvent,
-  actionOf, copySubmission, copySubmitEvent, guardPress, guardSubmission, settlesHeld, onRealInput, onGuardedEvent,
-  effectBehind, stopsRequest, untimed, kindOfRequest, onTappedRequest, onWorkerRequest, tellTap, onFieldChange,
-  onTextInput, onInvalid, refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate, listen, noteHoverCursors, arm,
-  endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets,
-  showSteps,
+  isLineNumber, isCodeStyle, skipLineNumber, isIllegible, takesClicks, visit, fillsCell, visitContent, floatingLabelOf,
+  faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal,
+  findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, noteChange, noteStale, onStateEvent,
+  tellServer, noteMessages, onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost, roleOf,
+  isCardNumber, secretByName, isSecret, isCredential, markSecret, meantBy, labelsOf, spokenText, nativeName, labelOf,
+  placeholderOf, nameOf, isDisabled, submittedForm, isField, fieldsIn, checkedState, isMixed, editableText, valueOf,
+  onListener, noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts, piecesOf, identityOf, hasPiece, driftOf,
+  marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, typedMarks, loosely, typesetPattern,
+  wordTests, boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter, fieldsByText,
+  wordMatches, selectElements, targetMatches, layerOf, isShutOut, isUnderMenu, bestOf, isRepeatedUnit, scopesAround,
+  narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors, shownBy, hasWords, innermost,
+  walkRowsFor, locate, nearMatches, captionBefore, cssPathOf, namesForElement, wordingOf, isInRegions, regionAround,
+  findRegions, isCodeEditor, editorBox, clipboardEvent, copyFromEditor, pointOut, isTable, outermost, rowsOfTable,
+  gridOf, csvCell, textOfCell, findTables, readTable, linesOf, protect, tidy, codeMarkdown, isCodeTable, listMarkdown,
+  tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf, renderMarkdown,
+  countText, weigh, namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing, leadsElsewhere, tellingNames,
+  isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse, findOpening,
+  withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle, sourceText,
+  drawsOnlySome, arrivalGap, fileGap, findGaps, listControls, fallbackText, markedText, readSheet, findWall,
+  describeDocument, domReady, attention, windowSize, isUndrawn, readAlone, nameOfElement, activatedBy, fieldsOfForm,
+  holdsSecret, submitsSecret, requestOfForm, choicesBeside, tickedIn, isCommitting, contextAround, isEnterFree,
+  liveLabels, speakersFor, questionsOf, documentUrl, settingOf, takesValue, labelsOfEffect, effectOf, effectOfId,
+  pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, moverOf, isMoving, describeCover, frameOrigin, approachTo,
+  isStillAimed, takeAim, aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt, scrollBack, liftPoint, rectOf,
+  originOfFrame, reveal, listDropPoint, placeOf, traceOfDrag, selectsText, gripOf, scrolls, visibleArea, findScroller,
+  scrollOnce, scrollThrough, hiddenInPane, findOptions, checkValue, isBulk, isListOpen, plainRow, searchFieldFor,
+  exactSuggestion, shownInstead, planChoice, planFill, enterField, selectPassage, kindOfEditor, fire, setValue,
+  chooseOption, commitField, insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop, ownFileInput,
+  planUpload, hiddenFileInput, surroundingsOf, totalIn, fieldsAround, describeFields, linesAround, thingOf, amountNear,
+  factsOf, confirmationOf, controlKey, diffLines, newControls, stateOfField, isOfForm, menuKeyOf, isTicking,
+  takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines, changedControls, topOfPage, isRedrawn, changesSince,
+  findChanges, finish, revealingAnimations, nextTask, redraw, comeToRest, printOf, isHeldIntact, outlineHeld, markHeld,
+  unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict, withhold, queueBehind, answerQueued,
+  dropGuardAndSend, judgeEvent, actionOf, copySubmission, copySubmitEvent, guardPress, guardSubmission, settlesHeld,
+  onRealInput, onGuardedEvent, effectBehind, stopsRequest, untimed, kindOfRequest, onTappedRequest, onWorkerRequest,
+  tellTap, onFieldChange, onTextInput, onInvalid, refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate,
+  listen, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView,
+  maskSecrets, showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -8536,6 +8768,8 @@ interface Report {
   /** What the agent would get wrong without knowing, such as a request that was dropped. */
   warning: Set<string>;
   errors: string[];
+  /** The page's alerts and status lines, by their elements. */
+  messages: Map<string, string>;
   downloads: Result[];
   /** The requests that may have changed something. */
   sent: string[];
@@ -8559,7 +8793,7 @@ interface Report {
 }
 
 function newReport(): Report {
-  return { hints: new Set(), warning: new Set(), errors: [], downloads: [], sent: [] };
+  return { hints: new Set(), warning: new Set(), errors: [], messages: new Map(), downloads: [], sent: [] };
 }
 
 /** One `tools/call`, from its arrival to its answer. */
@@ -8608,6 +8842,8 @@ interface World {
   refs: Map<number, number>;
   /** From the page's number for a frame element to the frame's id. */
   children: Map<number, string>;
+  /** DevTools' numbers for the elements whose listeners it has been told of. */
+  listeners: Set<number>;
   /** A frame that has not answered the last look is left out until it does. */
   stuck?: boolean;
 }
@@ -8707,6 +8943,8 @@ interface Tab {
   workers: Map<string, CDPSession>;
   /** How often each request signature was seen with no input to explain it. Twice makes it polling. */
   unprompted: Map<string, number>;
+  /** The messages and exceptions of its document that a result has told. */
+  told: Set<string>;
   consoleLog: { level: string; text: string }[];
   networkLog: NetworkEntry[];
   /** By the pattern for their addresses. */
@@ -9577,7 +9815,7 @@ async function enterWorld(cdp: CDPSession, frameId: string, hasLibrary: boolean)
 /** With `hasLibrary`, the document came after the server, and so with the library. */
 function openWorld(tab: Tab, frameId: string, cdp: CDPSession, hasLibrary = false): World {
   const context = enterWorld(cdp, frameId, hasLibrary);
-  const world = { tab, frameId, cdp, context, refs: new Map(), children: new Map() };
+  const world = { tab, frameId, cdp, context, refs: new Map(), children: new Map(), listeners: new Set<number>() };
   context.catch(() => forget(world));
   tab.worlds.set(frameId, world);
   return world;
@@ -10065,6 +10303,15 @@ function answerWorker({ workers }: Tab, ticket: string, goes?: boolean): void {
   );
 }
 
+/** Keeps an element's latest message for the next result. One that only counts, as a clock does, is told once. */
+function onMessage(tab: Tab, from: number, text: string): void {
+  const { messages } = session.news, key = `${tab.id} ${from}`, shape = `${key} ${text.replace(/\d+/g, "0")}`;
+  const isTicking = !tab.action && !messages.has(key) && /\d/.test(text) && tab.told.has(shape);
+  if (tab.owner === "reader" || offSite(tab.url) || isTicking) return;
+  if (tab.told.size < 500) tab.told.add(shape);
+  if (messages.set(key, text).size > 3) messages.delete(messages.keys().next().value!);
+}
+
 function onNotice(tab: Tab, notice: Notice): void {
   switch (notice.type) {
     case "stop":
@@ -10093,6 +10340,8 @@ function onNotice(tab: Tab, notice: Notice): void {
       return [tab.action?.errors, tab.action?.response.refusals].forEach((list) => list?.push(notice.value));
     case "download":
       return expect(tab, "download");
+    case "message":
+      return onMessage(tab, notice.from, notice.value);
     case "login":
       return noteLogin();
     case "passed":
@@ -10143,7 +10392,7 @@ function endLoad(tab: Tab, frameId: string, loaderId?: string): void {
 /** A frame's document has gone, and with it its world and its requests, whose end Chrome does not always report. */
 function dropDocument(tab: Tab, frameId: string): void {
   const isMain = frameId === tab.id;
-  if (isMain) [tab.worlds, tab.unprompted].forEach((map) => map.clear());
+  if (isMain) [tab.worlds, tab.unprompted, tab.told].forEach((map) => map.clear());
   else tab.worlds.delete(frameId);
   lapseIn(tab, "page", isMain ? undefined : frameId);
   for (const [id, request] of tab.requests) {
@@ -10417,7 +10666,13 @@ function followConsole(tab: Tab, cdp: CDPSession): void {
     const { url, lineNumber } = exceptionDetails.stackTrace?.callFrames[0] ?? exceptionDetails;
     const text = describeException(exceptionDetails, 5);
     note("exception", url && !text.includes("\n at ") ? `${text} (${cut(url, 200)}:${lineNumber + 1})` : text);
-    if (tab.action && tab.action.errors.length < 100) tab.action.errors.push(describeException(exceptionDetails));
+    const brief = describeException(exceptionDetails);
+    if (tab.action && tab.action.errors.length < 100) tab.action.errors.push(brief);
+    // One that a timer throws again and again is told once.
+    if (!tab.action && !offSite(tab.url) && !tab.told.has(brief) && tab.told.size < 500) {
+      tab.told.add(brief);
+      remember(session.news.errors, brief);
+    }
   });
   // What failed to load is in the network log.
   cdp.on(
@@ -10515,12 +10770,17 @@ function applyMocks({ mocks }: Tab, cdp: CDPSession): Promise<unknown> {
 }
 
 /** Gives the viewport its emulated size; with `taller`, that height for the moment. */
-function applySize({ cdp, emulation: { device, size } }: Tab, taller?: Emulation["size"]): Promise<unknown> {
+async function applySize({ cdp, emulation: { device, size } }: Tab, taller?: Emulation["size"]): Promise<unknown> {
   const [width, height, deviceScaleFactor = 0, platform] = device ? DEVICES[device] : [];
-  const metrics = { width: width!, height: height!, ...size, ...taller, deviceScaleFactor, mobile: Boolean(platform) };
-  return metrics.width
-    ? cdp.send("Emulation.setDeviceMetricsOverride", metrics)
-    : cdp.send("Emulation.clearDeviceMetricsOverride");
+  const wanted = { width, height, ...size, ...taller };
+  if (!wanted.width) return await cdp.send("Emulation.clearDeviceMetricsOverride");
+  const { zoom = 1 } = platform ? {} : (await cdp.send("Page.getLayoutMetrics")).cssVisualViewport;
+  const metrics = { width: Math.round(wanted.width * zoom), height: Math.round(wanted.height! * zoom) };
+  return await cdp.send("Emulation.setDeviceMetricsOverride", {
+    ...metrics,
+    deviceScaleFactor,
+    mobile: Boolean(platform),
+  });
 }
 
 function applyNetwork({ emulation: { network } }: Tab, cdp: CDPSession): Promise<unknown> {
@@ -10670,6 +10930,7 @@ async function attach({ connection }: Browser, id: string, owner: Tab["owner"], 
     sockets: new Map(),
     workers: new Map(),
     unprompted: new Map(),
+    told: new Set(),
     consoleLog: [],
     networkLog: [],
     mocks: new Map(),
@@ -12393,7 +12654,7 @@ async function find(
   const [row] = searches.flatMap(({ frame, row: id }) =>
     id && (!best || best.frame === frame) ? { frames, frame, id } : []
   );
-  if (best?.drift?.isReused) throw stale(target, `now shows "${best.drift.shows}", as its list reuses it`);
+  if (best?.drift?.isOther) throw stale(target, `now shows another item, "${best.drift.shows}"`);
   if (!best) {
     const any = (key: keyof Missing): boolean => searches.some((search) => search[key]);
     return { hidden: target.ref !== undefined || any("hidden"), scoped: any("scoped"), row };
@@ -12510,6 +12771,11 @@ async function withTarget<T>(
     const outcome = await lookAround(call, tab, tryOnce, round ? "fresh" : "locate", first);
     if (!outcome.missing && !isObstacle(outcome.value)) return outcome.value as T;
     if (Date.now() - start! >= LIMITS.targetMs && round > 1 && !outcome.waits) {
+      await command(
+        call,
+        tab,
+        () => atMost(500, Promise.all([...tab.worlds.values()].map((world) => tellPage(world, scrollBack)))),
+      );
       if (outcome.missing) throw await notFound(call, tab, query, outcome.missing);
       const hint = "It got no input. Do what the page needs first, such as closing what is in the way.";
       throw new Failure(`"${query.target.raw}" ${(outcome.value as Obstacle).obstacle}.`, hint, { code: "blocked" });
@@ -13541,7 +13807,7 @@ async function clickFound(action: Action, found: Found, how: Click = {}): Promis
     label: `Click ${name}`,
     url: shot.frame.url,
     detail: digest(button, count, files, modifiers),
-    effects: [effect, ...addressEffects(effect.href), ...files?.map(fileEffect) ?? []],
+    effects: [effect, ...addressEffects(effect.href), ...credentialsIn(files ?? [])],
     input: "pointer",
   };
   return await step(action, data, { ...shot, cursor: "click" }, () => pressAndRelease(action, shot, how)) ??
@@ -13746,11 +14012,14 @@ async function dragAndDrop(
         ? () => pointOf(action, goal.found, isBackward ? "start" : "end")
         : await planDrop(action, shot, id, goal.found),
     );
-    const place = (): Promise<string> => inPage(call, world, placeOf, id).catch(() => "gone");
-    const before = await place();
+    const state = (): Promise<string[]> =>
+      Promise.all([placeOf, traceOfDrag].map((ask) => inPage(call, world, ask, id).catch(() => "gone")));
+    const before = await state();
     await step(action, data, { ...shot, cursor: "click" }, () => dragAlong(action, start, places[0].point, stops));
     await settle(action);
-    return { ...foundBy(found), moved: await place() !== before };
+    // A drag that draws a wire or selects words is not meant to move anything.
+    const [moved, hasDrawn] = (await state()).map((after, n) => after !== before[n]);
+    return { ...foundBy(found), moved: moved || (hasDrawn || selects ? undefined : false) };
   });
 }
 
@@ -14058,6 +14327,22 @@ function keptInstead({ response }: Action, name: string, value: string, hint: st
   return { value: cut(value, 300), hint };
 }
 
+/** Types into an open list's own search, where that must first bring the option. */
+async function searchList(action: Action, found: Found, name: string, text: string): Promise<void> {
+  const { call, tab } = action;
+  const id = await lookAround(
+    call,
+    tab,
+    () => inPage(call, found.frame.world, searchFieldFor, found.id, text).catch(ifNavigated),
+  );
+  if (!id) return;
+  await onTheWay(
+    action,
+    "no option is chosen yet",
+    () => enterText(action, found, { by: "keys", id, name }, text).then(() => settle(action)),
+  );
+}
+
 /** Opens a script-made select and clicks the option of that label or value. */
 async function pickFromList(action: Action, found: Found, { name }: Filling, text: string): Promise<Result | Obstacle> {
   const { call, tab } = action;
@@ -14072,6 +14357,7 @@ async function pickFromList(action: Action, found: Found, { name }: Filling, tex
     );
     if (opened) return opened;
   }
+  await searchList(action, found, name, text);
   const row = await lookAround(
     call,
     tab,
@@ -14232,6 +14518,9 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
         return void await inPage(call, world, insertSecret, id, text).then(() => tellPage(world, commitField, id));
       }
       if (by === "editor") await fillEditor(action, world, id, passage ? text : whole, passage);
+      const strokes = by === "strokes" ? [parseChord("Backspace"), ...[...whole].map(characterKey)] : [];
+      for (const key of strokes) await sendChord(action, key);
+      if (by === "strokes") tellPage(world, commitField, id);
       if (by === "arrows") await stepTo(action, world, id, text);
       if (by === "value") await inPage(call, world, setValue, id, whole);
       if (by !== "keys") return undefined;
@@ -14248,6 +14537,19 @@ function applyFilling(action: Action, field: Found, plan: Filling, text: string)
   // Even so the page is noted, or all of it would count as a change.
   const data: Step = { verb: "type", label: `Check ${plan.name}`, url: field.frame.url, effects: [], input: "none" };
   return step(action, data, field, () => Promise.resolve());
+}
+
+/** The same, with a second try where the plan has one. A field that has taken the text's start is only full. */
+async function confirmFilling(action: Action, field: Found, plan: Filling, text: string): Promise<Result | undefined> {
+  const { refusals } = action.response, count = refusals.length;
+  const kept = await confirmValue(action, field, plan, text);
+  const isFull = plan.by !== "click" && kept?.value && text.startsWith(String(kept.value));
+  if (refusals.length === count || !plan.retry || plan.isStored || isFull) return kept;
+  const again = { ...plan, by: plan.retry };
+  if (isObstacle(await applyFilling(action, field, again, text))) return kept;
+  refusals.length = count;
+  await settle(action);
+  return await confirmValue(action, field, again, text);
 }
 
 /** Where other input follows at once, `quick` skips the wait for a frame. */
@@ -14280,7 +14582,7 @@ async function fill(
   if (plan.by === "list") return outcome as Result;
   await settle(action, quick);
   if (plan.by === "nothing") return {};
-  const kept = await confirmValue(action, field, plan, plan.whole ?? text).catch(ifNavigated);
+  const kept = await confirmFilling(action, field, plan, plan.whole ?? text).catch(ifNavigated);
   return kept ??
     (action.loadsPage ? {} : await confirmRedrawn(action, queryOf(args, true), plan, plan.whole ?? text) ?? {});
 }
@@ -14290,18 +14592,39 @@ async function fill(
 function checkUploads(paths: string[]): string[] {
   return paths.map((given) => {
     const path = given.startsWith("file:") ? pathOfUrl(given) : absolutePath(given.trim());
-    const info = attempt(() => Deno.statSync(path));
-    if (!info?.isFile) {
-      throw new Failure(
-        `${path} ${info ? "is not a file" : "does not exist"}.`,
-        "Give the absolute path of each file.",
-      );
-    }
-    if (!attempt(() => (Deno.openSync(path).close(), true))) {
-      throw new Failure(`${path} cannot be read.`, "Check its permissions.");
-    }
+    if (!exists(path)) throw new Failure(`${path} does not exist.`, "Give the absolute path of each file.");
+    const files = filesIn(path);
+    if (!files.length) throw new Failure(`${path} is not a file, nor a folder with one.`);
+    const closed = files.find((file) => !attempt(() => (Deno.openSync(file).close(), true)));
+    if (closed) throw new Failure(`${closed} cannot be read.`, "Check its permissions.");
     return path;
   });
+}
+
+function isFolder(path: string): boolean {
+  return attempt(() => Deno.statSync(path).isDirectory) ?? false;
+}
+
+/** A file itself, or all that are in a folder. Links are followed, as Chrome does. */
+function filesIn(root: string): string[] {
+  const paths = [root];
+  for (const path of paths) {
+    if (isFolder(path)) {
+      paths.push(...[...attempt(() => [...Deno.readDirSync(path)]) ?? []].map(({ name }) => join(path, name)));
+    }
+    if (paths.length > LIMITS.folderEntries) {
+      throw new Failure(`${root} has more than 2,000 entries.`, "Give a smaller folder.");
+    }
+  }
+  return paths.filter((path) => attempt(() => Deno.statSync(path).isFile));
+}
+
+/** Those of the files, and of all that is in the folders, which hold credentials. */
+function credentialsIn(paths: string[]): Effect[] {
+  return paths.flatMap(filesIn).map(fileEffect).filter((effect) => judge(effect, currentRules())).slice(
+    0,
+    LIMITS.files,
+  );
 }
 
 type FileInput = { cdp: CDPSession } & ({ objectId: string } | { backendNodeId: number });
@@ -14310,16 +14633,31 @@ async function setFiles({ call, tab }: Action, { cdp, ...node }: FileInput, file
   const send = sender(call, tab, cdp);
   const names = (await send("DOM.describeNode", node)).node.attributes?.filter((_, n) => n % 2 === 0) ?? [];
   if (names.includes("disabled")) throw new Outcome("The file input is disabled.");
+  if (names.includes("webkitdirectory") && (files.length > 1 || !isFolder(files[0]))) {
+    throw new Outcome("The field takes one folder, and no single files.", "Give the path of a folder.");
+  }
+  if (!names.includes("webkitdirectory") && files.some(isFolder)) {
+    throw new Outcome("The field takes files, and no folder.", "Give the path of each file.");
+  }
   if (files.length > 1 && !names.includes("multiple")) {
     throw new Outcome(`The file input takes one file, and ${files.length} were given.`, "Upload them one by one.");
   }
-  await send("DOM.setFileInputFiles", { ...node, files });
+  const { objectId } = "objectId" in node ? node : (await send("DOM.resolveNode", node)).object;
+  const counting = send("Runtime.callFunctionOn", {
+    objectId,
+    functionDeclaration: String(countTakenFiles),
+    awaitPromise: true,
+  });
+  const [{ result }] = await Promise.all([counting, send("DOM.setFileInputFiles", { ...node, files })]);
+  if (result.value === 0) {
+    throw new Outcome("The field did not take the files, and is empty.", undefined, { code: "value" });
+  }
 }
 
 /** The step that hands the files over. After a click that looked for a picker, the files have passed the gate. */
 function uploadStep({ url }: Frame, files: string[], wasClicked: boolean): Step {
   const label = `Upload ${files.map((file) => file.split(/[\\/]/).pop()).join(", ")}`;
-  const effects = wasClicked ? [] : files.map(fileEffect);
+  const effects = wasClicked ? [] : credentialsIn(files);
   return { verb: "upload", label, url, detail: digest(files), effects, input: "keys" };
 }
 
@@ -14875,13 +15213,13 @@ async function scopeOf(call: Call, frames: Frame[], within?: string): Promise<Sc
 }
 
 /** The viewer's messages are no public interface, so whatever goes wrong is named as that. */
-async function readPdf(call: Call, tab: Tab): Promise<string> {
+async function readPdf(call: Call, tab: Tab, waitMs = 20_000): Promise<string> {
   if (session.browser?.numberOf) throw unreadable("application/pdf");
   const request = { expression: `(${askViewer})()`, awaitPromise: true, returnByValue: true, silent: true };
   setDeadline(call, LIMITS.navigationMs, "Reading the PDF");
   keepDrawing(tab, tab.owner !== "person");
   try {
-    for (const end = Date.now() + 20_000; Date.now() < end; await command(call, tab, () => delay(50))) {
+    for (const end = Date.now() + waitMs; Date.now() < end; await command(call, tab, () => delay(50))) {
       for (const cdp of tab.sessions.values()) {
         const answer = await command(
           call,
@@ -14930,6 +15268,10 @@ async function readFrames(
   }
   if (!sheets.length) throw new Navigated("The frame has gone.");
   if (format === "csv") sheets.splice(0, Infinity, largestTable(sheets, ({ value }) => value));
+  // Of several viewers, it is not known which has answered.
+  const [pdf, other] = sheets.filter(({ value }) => value.unreadable === "application/pdf");
+  const inner = pdf && !other && await readPdf(call, world.tab, LIMITS.targetMs).catch(ignore);
+  if (inner) Object.assign(pdf.value, { text: inner, gaps: [] });
   const gaps = code === undefined ? [...new Set(sheets.flatMap(({ value }) => value.gaps ?? []))] : [];
   const textOfEach = ({ frame, value }: typeof sheets[number]): string =>
     spliceFrames(value, (id) => {
@@ -15116,12 +15458,32 @@ function offscreenLast(a: { offscreen?: boolean }, b: { offscreen?: boolean }): 
 }
 
 /** Marks the elements that only a listener makes controls of. Asking for those costs too much for every look. */
-async function findListeners(call: Call, tab: Tab): Promise<void> {
-  await lookAround(call, tab, (frames) =>
-    fromFrames(frames, async ({ world }) => {
-      await inPage(call, world, noteHoverCursors);
-      await command(call, tab, () => besidePage(world, `(${tellOfListeners})()`, { includeCommandLineAPI: true }));
-    }), "locate");
+async function findListeners(call: Call, world: World): Promise<void> {
+  const send = sender(call, world.tab, world.cdp), objectGroup = "listeners", executionContextId = await world.context;
+  // Asked of an object that is in no group, DevTools leaves out the listeners' code.
+  const { objectId } = await command(
+    call,
+    world.tab,
+    () => evaluateIn(world, `${libraryCall(noteHoverCursors)}; document`, {}),
+  );
+  const { listeners } = await send("DOMDebugger.getEventListeners", { objectId: objectId!, depth: -1, pierce: true });
+  const pressed = listeners.filter(({ type }) => /^((dbl)?click|(mouse|pointer)(down|up)|touchstart)$/.test(type));
+  const fresh = [...new Set(pressed.map(({ backendNodeId }) => backendNodeId!)).difference(world.listeners)].slice(
+    0,
+    2_000,
+  );
+  const nodes = await Promise.all(
+    fresh.map((backendNodeId) =>
+      world.cdp.send("DOM.resolveNode", { backendNodeId, executionContextId, objectGroup }).catch(ignore)
+    ),
+  );
+  const functionDeclaration =
+    `(...nodes) => ${LIBRARY}.${onListener.name}(...nodes.filter((node) => node.ownerDocument === document))`;
+  const handles = nodes.flatMap((node) => node?.object.objectId ? { objectId: node.object.objectId } : []);
+  if (handles.length) await send("Runtime.callFunctionOn", { objectId, functionDeclaration, arguments: handles });
+  fresh.forEach((id) => world.listeners.add(id));
+  world.cdp.send("Runtime.releaseObjectGroup", { objectGroup }).catch(ignore);
+  world.cdp.send("Runtime.releaseObject", { objectId: objectId! }).catch(ignore);
 }
 
 async function summarize(
@@ -15130,7 +15492,7 @@ async function summarize(
 ): Promise<Result> {
   const end = args.offset + args.max_items;
   const tab = await activeTab(call);
-  await findListeners(call, tab);
+  await lookAround(call, tab, (frames) => fromFrames(frames, ({ world }) => findListeners(call, world)), "locate");
   return await lookAround(call, tab, async (frames) => {
     const scope = await scopeOf(call, frames, args.within);
     const lists = await fromFrames(
@@ -15309,7 +15671,7 @@ async function takePicture(
   const query = selector_or_text && queryOf({ selector_or_text });
   const element = query && await withTarget(call, tab, query, (found) => areaOf(call, found));
   const metrics = await send("Page.getLayoutMetrics");
-  const { pageX, pageY, clientWidth } = metrics.cssVisualViewport;
+  const { pageX, pageY, clientWidth, zoom = 1 } = metrics.cssVisualViewport;
   const size = await inPage(call, worldOf(tab), windowSize);
   const whole = full_page ? metrics.cssContentSize : { x: pageX, y: pageY, ...size };
   const { x, y, width, height } = element ? { ...element, x: element.x + pageX, y: element.y + pageY } : whole;
@@ -15319,7 +15681,8 @@ async function takePicture(
   const density = tab.emulation.device
     ? DEVICES[tab.emulation.device][2]
     : metrics.visualViewport.clientWidth / clientWidth;
-  const clip = { x, y, width, height, scale: scale / density };
+  // The clip is in the window's pixels, of which the browser's zoom makes more or fewer than the page has.
+  const clip = { x: x * zoom, y: y * zoom, width: width * zoom, height: height * zoom, scale: scale / density };
   const quality = format === "jpeg" ? 80 : undefined;
   const data = await capture(
     call,
@@ -17325,11 +17688,12 @@ async function explain(call: Call, error: unknown): Promise<{ body: Result; fail
 /** Adds what has happened outside any call to this one's report, unless it belongs to an action that is under way. */
 function takeNews({ report }: Call): void {
   if ([...session.tabs.values()].some((tab) => tab.action && tab.owner !== "reader")) return;
-  const { warning, errors, downloads, dialog, popup } = session.news;
+  const { warning, errors, messages, downloads, dialog, popup } = session.news;
   session.news = newReport();
   Object.assign(report, {
     warning: report.warning.union(warning),
     errors: [...errors, ...report.errors],
+    messages,
     downloads,
     dialog,
     popup,
@@ -17339,10 +17703,16 @@ function takeNews({ report }: Call): void {
 /** A tool's own keys and its call's report, as one result. */
 function withReport(call: Call, own: Result): Result {
   takeNews(call);
-  const { hints, warning, errors, downloads, sent, dialog, popup, ...keys } = call.report;
+  const { hints, warning, errors, messages, downloads, sent, dialog, popup, ...keys } = call.report;
   const body: Result = { ...own, ...keys };
+  const told = messages.size
+    ? squeeze(JSON.stringify([body.text, body.changes, body.reads, body.error]).replace(/\\[nt]/g, " "))
+    : "";
   return {
     ...body,
+    messages: nonEmpty(
+      [...new Set(messages.values())].filter((text) => !told.includes(JSON.stringify(head(text, 60)).slice(1, -1))),
+    ),
     dialog: body.dialog ?? dialog,
     newTab: popup && !popup.fault ? { index: indexOf(popup.id), url: popup.url } : undefined,
     downloads: nonEmpty(downloads),

@@ -1,5 +1,6 @@
 // Jobs done in plain words on real libraries, and judged by each library's own state.
 import assert from "node:assert/strict";
+import { hasDesktop, startDesktop } from "./support/desktop.ts";
 import { serveWidget } from "./support/libraries.ts";
 import { type Scene, scene } from "./support/scene.ts";
 import { eventually } from "./support/wait.ts";
@@ -173,3 +174,28 @@ widget("SortableJS: a row lands exactly in the other's place, down and up", "sor
     assert.equal(await s.js(`order.${list}`), order, `${from} to ${to}`);
   }
 });
+
+widget("Select2: options from a search, one or several, and its own list", "select2_search", async (s) => {
+  const names = ["Acme Ropes", "Acme Hooks", "Bergen", "Brest"];
+  s.site.serve("/find", ({ url }) => {
+    const found = names.filter((name) => name.includes(new URL(url).searchParams.get("q")!));
+    return Response.json({ results: found.map((text) => ({ id: text, text })) });
+  });
+  for (
+    const [field, text] of [["Supplier", "Acme Hooks"], ["Ports", "Brest"], ["Ports", "Bergen"], ["Unit", "Fathom"]]
+  ) {
+    assert.equal((await s.type(field, text)).value, undefined);
+  }
+  await s.fails("type", { selector_or_text: "Supplier", text: "Acme" }, /Acme Ropes, Acme Hooks/);
+  assert.deepEqual(await s.js("chosen()"), ["Acme Hooks", ["Brest", "Bergen"], "Fathom"]);
+});
+
+scene("Monaco in a window: typing brings up no question about the clipboard", async (s) => {
+  await s.start(await startDesktop(s));
+  await s.ok("open_url", { url: await serveWidget(s.site, "monaco_editor") });
+  await s.ok("wait_for", "nothing yet");
+  for (const code of [CODE, "https://example.com/a"]) {
+    const { value, hint } = await s.type("Source", code);
+    assert.deepEqual([value, hint, await s.js("source()")], [undefined, undefined, code]);
+  }
+}, hasDesktop);

@@ -11,6 +11,7 @@
 //   Find               in the page: from words to an element
 //   Read               in the page: text, Markdown, the article
 //   Act                in the page: aiming, filling, and what a control would do
+//   Inspect            in the page: why an element looks as it does, and how the page fares
 //   Changes            in the page: what an action made appear
 //   Guard              in the page: stops what a step sets off, until the server answers
 //   Beside the page    in the page's own world: the tap on requests, the spy on timers
@@ -24,7 +25,7 @@
 //   Lifecycle          launching, sharing, connecting, repairing, shutting down
 //   Pipeline           locate, settle, `step` with its gate, report
 //   Verbs              open, click, drag, type, upload, scripts, tabs, the handoff
-//   Reading            text, controls, logs, screenshots
+//   Reading            text, controls, logs, rules, screenshots
 //   Jobs               batches and flows, their rows, and their one runner
 //   Extension          its worker, the native host, the socket
 //   Tools              one table, and the one way out
@@ -66,6 +67,7 @@
 import type { CDPSession, Connection, ConnectionTransport, Protocol } from "npm:puppeteer-core@26.3.0";
 import type * as ChromeLauncher from "npm:chrome-launcher@1.2.3";
 import { hash } from "node:crypto";
+import type { SourceMap } from "node:module";
 import type { Socket } from "node:net";
 import { basename, dirname, join, resolve as resolvePath, sep } from "node:path";
 import { parseArgs } from "node:util";
@@ -103,8 +105,7 @@ const LIMITS = {
   settleMs: 2_000,
   /** Hosts give up on a call after a minute, so it is ended by then, with time left to clear up. */
   hostMs: 47_000,
-  /** How long a question in the host waits for the person. */
-  answerMs: 600_000,
+
   changedChars: 600,
   goneChars: 120,
   changedControls: 20,
@@ -121,6 +122,10 @@ const LIMITS = {
   fileBytes: 50_000_000,
   logChars: 2_000,
   bodyChars: 8_192,
+  /** A source map's file, and the part of it that must be decoded. */
+  mapBytes: 30_000_000,
+  mappingChars: 5_000_000,
+  inspectChars: 2_400,
   mockChars: 1_000_000,
   mocks: 50,
   flowSteps: 500,
@@ -344,6 +349,11 @@ function withScheme(address: string): string {
 
 function originOf(url: string): string {
   return URL.parse(url)?.origin ?? "null";
+}
+
+/** Without a list of public suffixes: the last two labels of the host, or three before a country's short one. */
+function siteOf(url: string): string | undefined {
+  return URL.parse(url)?.hostname.match(/^[\d.]+$|[^.]+(\.[^.]{2,3}(?=\.\w\w$))?(\.[^.]+)?$/)?.[0];
 }
 
 function wrongSetting(name: string, value: string, takes: string): never {
@@ -2168,7 +2178,7 @@ function siteRefusal(address: string, settings: Settings): string | undefined {
 
 // ═══ View ════════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
-// This section and the next five are the page library. Its functions are sent to each document as source text and run in
+// This section and the next six are the page library. Its functions are sent to each document as source text and run in
 // an isolated world, out of the page's reach. They may use one another, `page`, and what `PAGE_FUNCTIONS` lists, but
 // nothing more. A form's fields shadow its properties (`<input name="id">`), so attributes are read with `getAttribute`,
 // and what may be asked of any element is listed in `DOM_TABLES.shadowable`.
@@ -6647,6 +6657,175 @@ function confirmationOf(hit: Element): { asks: boolean; words: string } | undefi
     : undefined;
 }
 
+// ═══ Inspect ═════════════════════════════════════════════════════════════════════════════════════════════════════════
+//
+// For a developer: why an element is unseen, covered or cut off, and how the page as a whole fares.
+
+/** As a developer would write it: `div#cart.wide`. */
+function shortSelector(el: Element): string {
+  const id = el.getAttribute("id"), classes = [...el.classList].slice(0, 3).map((name) => `.${name}`).join("");
+  return cut(`${el.localName}${id ? `#${id}` : ""}${classes}`, 80);
+}
+
+/** Something wrong with how an element is drawn, and the number of the element whose style is the cause. */
+interface Finding {
+  text: string;
+  cause?: number;
+}
+
+function findUnseen(el: Element): Finding | undefined {
+  const chain = lineage(el), styleOf = (of: Element): CSSStyleDeclaration => getComputedStyle(of);
+  const causes: [string, Element | undefined][] = [
+    ["has display: none", chain.findLast((outer) => styleOf(outer).display === "none")],
+    ["is closed", chain.slice(1).find((outer) => outer.matches("details:not([open])") && !el.closest("summary"))],
+    [
+      "has visibility: hidden",
+      styleOf(el).visibility === "visible"
+        ? undefined
+        : chain.findLast((outer) => styleOf(outer).visibility !== "visible"),
+    ],
+    ["has opacity: 0", chain.find((outer) => Number(styleOf(outer).opacity) <= 0.01)],
+    ["is clipped or scaled to nothing", chain.find((outer) => isShrunk(outer, styleOf(outer)))],
+    [
+      "is placed outside the page",
+      chain.find((outer) => /fixed|absolute/.test(styleOf(outer).position) && isParked(outer, styleOf(outer))),
+    ],
+    ["has no width or no height", hasArea(el) || styleOf(el).display === "contents" ? undefined : el],
+  ];
+  const [why, cause] = causes.find(([, found]) => found) ?? [];
+  return cause && { text: `Unseen: ${cause === el ? "it" : shortSelector(cause)} ${why}.`, cause: idOf(cause) };
+}
+
+/** How far a rectangle reaches beyond another, in words. */
+function overhang(inner: DOMRect, outer: DOMRect, sides = ["right", "bottom", "left", "top"]): string {
+  const by: Result = {
+    right: inner.right - outer.right,
+    bottom: inner.bottom - outer.bottom,
+    left: outer.left - inner.left,
+    top: outer.top - inner.top,
+  };
+  return sides.flatMap((side) => Number(by[side]) > 1 ? `${Math.round(Number(by[side]))} px at the ${side}` : []).join(
+    ", ",
+  );
+}
+
+function windowRect(): DOMRect {
+  return new DOMRect(-scrollX, 0, document.documentElement.clientWidth, innerHeight);
+}
+
+function findCutOff(el: Element): Finding[] {
+  const rect = el.getBoundingClientRect(), { overflow } = getComputedStyle(el);
+  const panes = boxesFor(lineage(el).slice(1)).filter((box) =>
+    box.clips && overhang(rect, box.el.getBoundingClientRect())
+  );
+  const [wider, taller] = [el.scrollWidth - el.clientWidth, el.scrollHeight - el.clientHeight];
+  const beyond = !panes.length && overhang(rect, windowRect(), ["right", "left"]);
+  return [
+    ...panes.slice(0, 1).map(({ el: pane }) => ({
+      text: `Cut off by ${shortSelector(pane)} (overflow: ${getComputedStyle(pane).overflow}): ${
+        overhang(rect, pane.getBoundingClientRect())
+      }.`,
+      cause: idOf(pane),
+    })),
+    ...beyond ? [{ text: `Overflows the window: ${beyond}.` }] : [],
+    ...el.clientWidth && (wider > 1 || taller > 3)
+      ? [{ text: `Its content is ${wider} px wider and ${taller} px taller (overflow: ${overflow}).` }]
+      : [],
+  ];
+}
+
+function findCover(el: Element): Finding[] {
+  const hit = elementAt(centreOf(el));
+  if (!hit || reaches(hit, [el]) || reaches(el, [hit])) {
+    return getComputedStyle(el).pointerEvents === "none" ? [{ text: "It has pointer-events: none." }] : [];
+  }
+  const cover =
+    lineage(hit).findLast((outer) => !reaches(el, [outer]) && getComputedStyle(outer).position !== "static") ?? hit;
+  const { position, zIndex } = getComputedStyle(cover);
+  return [{
+    text: `Covered by ${shortSelector(cover)} (position: ${position}, z-index: ${zIndex}).`,
+    cause: idOf(cover),
+  }];
+}
+
+function inspectElement(id: number): { element: string; box: Area; computed: string; findings: Finding[] } {
+  const el = elementOf(id) ?? document.documentElement, unseen = findUnseen(el), style = getComputedStyle(el);
+  const { x, y, width, height } = el.getBoundingClientRect(),
+    round = (value: number): number => Math.round(value * 10) / 10;
+  const computed = "display position z-index overflow margin padding color background-color font-size".split(" ")
+    .map((name) => `${name}: ${style.getPropertyValue(name)}`).filter((line) =>
+      !/: (static|auto|visible|0px|rgba\(0, 0, 0, 0\))$/.test(line)
+    );
+  return {
+    element: shortSelector(el),
+    box: { x: round(x), y: round(y), width: round(width), height: round(height) },
+    computed: computed.join("; "),
+    findings: unseen ? [unseen] : [...findCutOff(el), ...findCover(el)],
+  };
+}
+
+/** The elements that match and are not drawn; with `within`, those inside what that names. */
+function undrawnMatches({ target, within }: Query): number[] {
+  const scopes = within &&
+    [...findAnchors(within).anchors.map((box) => (rowOf(box) ?? box).el), ...hiddenMatches(within)];
+  return [...new Set(hiddenMatches(target))].filter((el) => !scopes || reaches(el, scopes)).slice(0, LIMITS.candidates)
+    .map(idOf);
+}
+
+/** LCP, CLS and the load's times in milliseconds, from what the browser has kept. */
+function measureVitals(): Result {
+  const kept = (type: string): (PerformanceEntry & Result)[] => {
+    const observer = new PerformanceObserver(ignore);
+    observer.observe({ type, buffered: true });
+    const entries = observer.takeRecords();
+    return observer.disconnect(), entries as (PerformanceEntry & Result)[];
+  };
+  // CLS is the worst burst of shifts: less than a second apart, and within five.
+  let [cls, sum, first, last] = [0, 0, 0, -Infinity];
+  for (const { startTime, value } of kept("layout-shift").filter((shift) => !shift.hadRecentInput)) {
+    if (startTime - last > 1_000 || startTime - first > 5_000) [sum, first] = [0, startTime];
+    [sum, last] = [sum + Number(value), startTime];
+    cls = Math.max(cls, sum);
+  }
+  const [largest, [load]] = [kept("largest-contentful-paint").at(-1), kept("navigation")];
+  const ms = (time: unknown): number | null => time ? Math.round(Number(time)) : null;
+  return {
+    lcpMs: ms(largest?.startTime),
+    lcpElement: largest?.element ? shortSelector(largest.element as Element) : undefined,
+    cls: Number(cls.toFixed(3)),
+    firstByteMs: ms(load?.responseStart),
+    domReadyMs: ms(load?.domContentLoadedEventEnd),
+    loadMs: ms(load?.loadEventEnd),
+  };
+}
+
+function inspectPage(): Result {
+  const { boxes, controls } = page.view, view = windowRect();
+  const sticksOut = (box: Box): string => {
+    const rect = box.el.getBoundingClientRect();
+    // A long word sticks out of a box that itself fits.
+    if (!box.clips && box.kids.every((kid) => "text" in kid)) rect.width = Math.max(rect.width, box.el.scrollWidth);
+    return isShown(box) && rect.height ? overhang(rect, view, ["right", "left"]) : "";
+  };
+  const wide: string[] = [];
+  for (let n = 0; n < boxes.length; n++) {
+    const by = sticksOut(boxes[n]);
+    if (by) wide.push(`${shortSelector(boxes[n].el)}: ${by}`);
+    if (by || boxes[n].clips) n = boxes[n].last;
+  }
+  const pictures = boxes.filter(({ el }) =>
+    el.matches("img:not([alt], [role=presentation], [aria-hidden=true]), [role=img]") && !nameOfElement(el)
+  );
+  const unnamed = [...controls.filter((box) => !nameOf(box) && !(box.scripted && textOf(box))), ...pictures].filter(
+    isShown,
+  );
+  const some = (lines: string[]): string[] | undefined =>
+    nonEmpty(lines.length > 10 ? [...lines.slice(0, 10), `and ${lines.length - 10} more`] : lines);
+  const withSource = ({ el }: Box): string =>
+    `${shortSelector(el)} ${cut(el.getAttribute("src")?.replace(/\?.*|.*\//g, "") ?? "", 30)}`.trim();
+  return { ...measureVitals(), overflows: some(wide), unnamed: some([...new Set(unnamed)].map(withSource)) };
+}
+
 // ═══ Changes ═════════════════════════════════════════════════════════════════════════════════════════════════════════
 //
 // What an action has made appear, and when the page has come to rest.
@@ -8328,15 +8507,16 @@ const PAGE_FUNCTIONS = [
   exactSuggestion, shownInstead, planChoice, planFill, enterField, selectPassage, kindOfEditor, fire, setValue,
   chooseOption, commitField, insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop, ownFileInput,
   planUpload, hiddenFileInput, surroundingsOf, totalIn, fieldsAround, describeFields, linesAround, thingOf, amountNear,
-  factsOf, confirmationOf, controlKey, diffLines, newControls, stateOfField, isOfForm, menuKeyOf, isTicking,
-  takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines, changedControls, topOfPage, isRedrawn, changesSince,
-  findChanges, finish, revealingAnimations, nextTask, redraw, comeToRest, printOf, isHeldIntact, outlineHeld, markHeld,
-  unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict, withhold, queueBehind, answerQueued,
-  dropGuardAndSend, judgeEvent, actionOf, copySubmission, copySubmitEvent, guardPress, guardSubmission, settlesHeld,
-  onRealInput, onGuardedEvent, effectBehind, stopsRequest, untimed, kindOfRequest, onTappedRequest, onWorkerRequest,
-  tellTap, onFieldChange, onTextInput, onInvalid, refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate,
-  listen, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView,
-  maskSecrets, showSteps,
+  factsOf, confirmationOf, shortSelector, findUnseen, overhang, windowRect, findCutOff, findCover, inspectElement,
+  undrawnMatches, measureVitals, inspectPage, controlKey, diffLines, newControls, stateOfField, isOfForm, menuKeyOf,
+  isTicking, takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines, changedControls, topOfPage, isRedrawn,
+  changesSince, findChanges, finish, revealingAnimations, nextTask, redraw, comeToRest, printOf, isHeldIntact,
+  outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict, withhold, queueBehind,
+  answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission, copySubmitEvent, guardPress, guardSubmission,
+  settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest, untimed, kindOfRequest, onTappedRequest,
+  onWorkerRequest, tellTap, onFieldChange, onTextInput, onInvalid, refusedFields, onBrowserUse, printAfterAll, onCopy,
+  onNavigate, listen, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay,
+  textOfView, maskSecrets, showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -8848,19 +9028,32 @@ interface World {
   stuck?: boolean;
 }
 
+interface ConsoleEntry {
+  level: string;
+  text: string;
+  /** Where it was logged. */
+  at?: string;
+  /** The maps of its document, until its places have been given in the source. */
+  maps?: Tab["sourceMaps"];
+}
+
+/** Gives the file and line in the source for a line and column of what was served, both counted from 0. */
+type PlaceFinder = (line: number, column: number) => string | undefined;
+
 interface NetworkEntry {
   method: string;
   url: string;
   type: string;
   status?: number;
   error?: string;
+  ms?: number;
   /** The start of a failed one's answer. */
   body?: string;
   mocked?: boolean;
   /** A socket's last messages, each after an arrow for its direction. */
   messages?: string[];
   /** What the log gives only on request: the start of what was sent, and where to ask for the answer. */
-  source?: { requestId: string; cdp: CDPSession; sent?: string };
+  source?: { requestId: string; cdp: CDPSession; sent?: string; began: number; headers?: Record<string, string> };
 }
 
 interface Mock {
@@ -8945,7 +9138,9 @@ interface Tab {
   unprompted: Map<string, number>;
   /** The messages and exceptions of its document that a result has told. */
   told: Set<string>;
-  consoleLog: { level: string; text: string }[];
+  consoleLog: ConsoleEntry[];
+  /** By a script's address, for the present document. */
+  sourceMaps: Map<string, Promise<PlaceFinder | undefined>>;
   networkLog: NetworkEntry[];
   /** By the pattern for their addresses. */
   mocks: Map<string, Mock>;
@@ -9784,7 +9979,7 @@ function ifNavigated(error: unknown): undefined {
 /** An error's text with only so many lines of its stack. */
 function withFrames(description: string, count: number): string {
   const [message, ...frames] = head(description, 50_000).split(/\n\s+at /);
-  return [cut(message, LIMITS.logChars / 2), ...frames.slice(0, count).map((frame) => cut(frame, 200))].join("\n at ");
+  return [cut(message, LIMITS.logChars / 2), ...frames.slice(0, count).map((frame) => cut(frame, 300))].join("\n at ");
 }
 
 /** The start of a text, as a copy: a slice would keep the whole in memory. */
@@ -10394,6 +10589,7 @@ function dropDocument(tab: Tab, frameId: string): void {
   const isMain = frameId === tab.id;
   if (isMain) [tab.worlds, tab.unprompted, tab.told].forEach((map) => map.clear());
   else tab.worlds.delete(frameId);
+  if (isMain) tab.sourceMaps = new Map();
   lapseIn(tab, "page", isMain ? undefined : frameId);
   for (const [id, request] of tab.requests) {
     if ((isMain || request.frameId === frameId) && request.entry.type !== "Document") tab.requests.delete(id);
@@ -10457,6 +10653,20 @@ function isPolling(tab: Tab, request: OpenRequest): boolean {
   return (tab.unprompted.get(request.signature) ?? 0) >= 2;
 }
 
+function noteDuration(entry: NetworkEntry | undefined, timestamp: number): void {
+  if (entry?.source) entry.ms = Math.round((timestamp - entry.source.began) * 1_000);
+}
+
+/** Keeps no header that may hold a credential, and none that every answer has. */
+function noteAnswer(entry: NetworkEntry, { status, headers }: Protocol.Network.Response, timestamp: number): void {
+  const unwanted =
+    /cookie|auth|token|secret|session|key|csrf|xsrf|jwt|nonce|signature|password|^(date|connection|keep-alive|transfer-encoding)$/i;
+  const kept = Object.entries(headers).filter(([name]) => !unwanted.test(name)).slice(0, 30);
+  entry.status = status;
+  entry.source!.headers = Object.fromEntries(kept.map(([name, value]) => [name.toLowerCase(), excerpt(value, 300)]));
+  noteDuration(entry, timestamp);
+}
+
 function onRequest(tab: Tab, cdp: CDPSession, event: Protocol.Network.RequestWillBeSentEvent): void {
   const {
     requestId,
@@ -10468,11 +10678,12 @@ function onRequest(tab: Tab, cdp: CDPSession, event: Protocol.Network.RequestWil
     redirectResponse,
   } = event;
   const redirected = tab.requests.get(requestId);
-  if (redirected && redirectResponse) redirected.entry.status = redirectResponse.status;
+  if (redirected && redirectResponse) noteAnswer(redirected.entry, redirectResponse, event.timestamp);
   if (type === "Document" && frameId) beginLoad(tab, frameId, loaderId);
   if (type === "Document" && frameId === tab.id) tab.nextMethod = method;
   if (/^(data|blob):/.test(url)) return;
   const source = {
+    began: event.timestamp,
     requestId,
     cdp,
     sent: body && excerpt(body, LIMITS.bodyChars) || (hasPostData ? "(too large to keep)" : undefined),
@@ -10546,21 +10757,27 @@ function followNetwork(tab: Tab, cdp: CDPSession): void {
       tab.action.call.report.hints.add("Chrome asks for an HTTP login, which only the person can give.");
     }
   });
-  cdp.on("Network.responseReceived", ({ requestId, response: { status, headers }, type, frameId }) => {
-    const request = tab.requests.get(requestId);
-    if (!request) return;
-    const { entry } = request;
-    entry.status = status;
-    const caching = headers["cache-control"] ?? headers["Cache-Control"] ?? "";
-    if (type === "Fetch" && caching.includes("no-store")) request.quietSince = Date.now();
-    if (!tab.action?.requests.has(requestId)) return;
-    if (type === "Document" && frameId === tab.id) tab.action.status = status;
-    if (status >= 400) tab.action.errors.push(`${entry.method} ${entry.url} answered ${status}`);
-  });
+  cdp.on(
+    "Network.responseReceived",
+    ({ requestId, response, response: { status, headers }, type, frameId, timestamp }) => {
+      const request = tab.requests.get(requestId);
+      if (!request) return;
+      const { entry } = request;
+      noteAnswer(entry, response, timestamp);
+      const caching = headers["cache-control"] ?? headers["Cache-Control"] ?? "";
+      if (type === "Fetch" && caching.includes("no-store")) request.quietSince = Date.now();
+      if (!tab.action?.requests.has(requestId)) return;
+      if (type === "Document" && frameId === tab.id) tab.action.status = status;
+      if (status >= 400) tab.action.errors.push(`${entry.method} ${entry.url} answered ${status}`);
+    },
+  );
   cdp.on("Network.dataReceived", ({ requestId }) => {
     const request = tab.requests.get(requestId);
     if (request?.quietSince) request.quietSince = Date.now();
   });
+  for (const end of ["Network.loadingFinished", "Network.loadingFailed"] as const) {
+    cdp.on(end, ({ requestId, timestamp }) => noteDuration(tab.requests.get(requestId)?.entry, timestamp));
+  }
   cdp.on("Network.loadingFinished", ({ requestId }) => onRequestEnd(tab, cdp, requestId));
   cdp.on("Network.loadingFailed", ({ requestId, errorText, blockedReason, corsErrorStatus }) => {
     const error = corsErrorStatus ? `CORS ${corsErrorStatus.corsError}` : errorText || blockedReason;
@@ -10627,7 +10844,129 @@ function followWorker(tab: Tab, cdp: CDPSession, isService: boolean): void {
   cdp.send("Runtime.enable").catch(ignore);
   cdp.send("Runtime.addBinding", { name }).catch(ignore);
   cdp.send("Runtime.evaluate", { expression: workerTapSource(name), silent: true }).catch(ignore);
-  if (tab.emulation.network) applyNetwork(tab, cdp).catch(ignore);
+  if (tab.emulation.network) applyToWorker(tab, cdp).catch(ignore);
+}
+
+/** What a stream of DevTools has within the limit and without a long silence: one of text has no end to wait for. */
+async function readStream(
+  cdp: CDPSession,
+  handle: string,
+  most: number,
+  firstSize = 16,
+): Promise<{ bytes: Uint8Array; isWhole: boolean }> {
+  const parts: Uint8Array<ArrayBuffer>[] = [];
+  let [length, isWhole] = [0, false];
+  for (const end = Date.now() + 20_000; !isWhole && length < most && Date.now() < end;) {
+    // A read waits until it is full, so they start small.
+    const size = Math.min(Math.max(length >> 2, firstSize), 2_000_000);
+    const chunk = await atMost(LIMITS.targetMs, cdp.send("IO.read", { handle, size }));
+    if (!chunk) break;
+    parts.push(chunk.base64Encoded ? Uint8Array.fromBase64(chunk.data) : new TextEncoder().encode(chunk.data));
+    [length, isWhole] = [length + parts.at(-1)!.length, chunk.eof];
+  }
+  cdp.send("IO.close", { handle }).catch(ignore);
+  return { bytes: await new Blob(parts).bytes(), isWhole };
+}
+
+/** A file of the page's own site by its path, and any other with its host. */
+function shortAddress(tab: Tab, address: string): string {
+  const url = URL.parse(address);
+  if (!url) return address;
+  return cut(
+    /^https?:/.test(url.href) && url.origin !== originOf(tab.url) ? url.host + url.pathname : url.pathname,
+    150,
+  );
+}
+
+/** Reads a map that is inline, or on the page's own site. `base` is the address of what it maps. */
+async function loadSourceMap(tab: Tab, base: string, address: string): Promise<PlaceFinder | undefined> {
+  const url = URL.parse(address, base)?.href ?? "", isInline = url.startsWith("data:");
+  if (!isInline && (!/^https?:/.test(url) || siteOf(url) !== siteOf(tab.url) || offSite(url))) return undefined;
+  const request = { frameId: tab.id, url, options: { disableCache: true, includeCredentials: true } };
+  const { stream } = isInline ? {} : (await tab.cdp.send("Network.loadNetworkResource", request)).resource;
+  const bytes = isInline
+    ? await (await fetch(url)).bytes()
+    : (await readStream(tab.cdp, stream!, LIMITS.mapBytes, 1_000_000)).bytes;
+  const payload = JSON.parse(
+    decodeText(bytes).replace(/^\)\]\}'.*/, ""),
+    (key, value) => key === "sourcesContent" ? undefined : value,
+  );
+  if (JSON.stringify(payload).length > LIMITS.mappingChars) return undefined;
+  const map: SourceMap = new (await import("node:module")).SourceMap(payload);
+  return (line, column) => {
+    const entry = map.findEntry(line, column);
+    if (!("originalSource" in entry) || !entry.originalSource) return undefined;
+    const source = URL.parse(entry.originalSource, isInline ? base : url)?.href ?? entry.originalSource;
+    return `${shortAddress(tab, source)}:${entry.originalLine + 1}`;
+  };
+}
+
+/** The debugger lists every script with its map as it is switched on. It is never left on, so that it stops no page. */
+async function findSourceMap(tab: Tab, url: string): Promise<PlaceFinder | undefined> {
+  for (const cdp of [tab.cdp, ...tab.sessions.values()]) {
+    let script: Protocol.Debugger.ScriptParsedEvent | undefined;
+    const onParsed = (event: Protocol.Debugger.ScriptParsedEvent): unknown => event.url === url && (script = event);
+    cdp.on("Debugger.scriptParsed", onParsed);
+    await Promise.allSettled([cdp.send("Debugger.enable"), cdp.send("Debugger.disable")]);
+    cdp.off("Debugger.scriptParsed", onParsed);
+    if (script) {
+      return script.sourceMapURL && !script.startLine ? await loadSourceMap(tab, url, script.sourceMapURL) : undefined;
+    }
+  }
+}
+
+/** Gives each `address:line:column` of a text in the source, where a map is at hand soon; else only shortens it. */
+async function placedInSource(tab: Tab, text: string, maps = tab.sourceMaps): Promise<string> {
+  const place = /\b((?:https?|file|webpack-internal):\/\/\S+?):(\d+):(\d+)(?=\)|\s|$)/g;
+  const urls = [...new Set([...text.matchAll(place)].map(([, url]) => url))];
+  const finders = await Promise.all(urls.map((url) => {
+    const mayLoad = maps === tab.sourceMaps && !maps.has(url) && maps.size < 30 && !faultOf(tab);
+    if (mayLoad) maps.set(url, findSourceMap(tab, url).catch(ignore));
+    return maps.has(url) ? atMost(LIMITS.settleMs, maps.get(url)!) : undefined;
+  }));
+  return text.replace(
+    place,
+    (_, url, line, column) =>
+      attempt(() => finders[urls.indexOf(url)]?.(line - 1, column - 1)) ??
+        `${shortAddress(tab, url)}:${line}:${column}`,
+  );
+}
+
+async function placeEntry(tab: Tab, entry: ConsoleEntry): Promise<void> {
+  const { maps, text, at } = entry;
+  if (!maps) return;
+  const [inText, inPlace] = await Promise.all([text, at].map((part) => part && placedInSource(tab, part, maps)));
+  Object.assign(entry, { text: inText, at: inPlace, maps: undefined });
+}
+
+/** The first frame of a stack that is the app's own, if it has one. */
+function topPlace(
+  frames: Pick<Protocol.Runtime.CallFrame, "url" | "lineNumber" | "columnNumber">[] = [],
+): string | undefined {
+  const known = frames.filter(({ url }) => /^(?!data:)\S{1,500}$/.test(url ?? ""));
+  const frame = known.find(({ url }) => !/node_modules|\/@vite\//.test(url)) ?? known[0];
+  return frame && `${frame.url}:${frame.lineNumber + 1}:${frame.columnNumber + 1}`;
+}
+
+function onException(tab: Tab, details: Protocol.Runtime.ExceptionDetails): void {
+  const text = describeException(details, 5);
+  // An error that a framework throws again has its first place in its own stack.
+  const frames = [...text.matchAll(/\n at (?:.*\()?(\S+):(\d+):(\d+)\)?$/gm)]
+    .map(([, url, line, column]) => ({ url, lineNumber: Number(line) - 1, columnNumber: Number(column) - 1 }));
+  const at = topPlace(nonEmpty(frames) ?? details.stackTrace?.callFrames ?? [{ url: "", ...details }]);
+  const brief = `${cut(describeException(details), 160)}${at ? ` at ${at}` : ""}`;
+  if (offSite(tab.url)) return;
+  remember(tab.consoleLog, {
+    level: "exception",
+    text: excerpt(text, LIMITS.logChars),
+    at: frames.length ? undefined : at,
+    maps: tab.sourceMaps,
+  });
+  if (tab.action && tab.action.errors.length < 100) tab.action.errors.push(brief);
+  // One that a timer throws again and again is told once.
+  if (tab.action || tab.told.has(brief) || tab.told.size >= 500) return;
+  tab.told.add(brief);
+  remember(session.news.errors, brief);
 }
 
 function describeLogged({ value, description, preview, subtype, type }: Protocol.Runtime.RemoteObject): string {
@@ -10640,8 +10979,8 @@ function describeLogged({ value, description, preview, subtype, type }: Protocol
 }
 
 function followConsole(tab: Tab, cdp: CDPSession): void {
-  const note = (level: string, text: string): Tab["consoleLog"][number] => {
-    const entry = { level, text: excerpt(text, LIMITS.logChars) };
+  const note = (level: string, text: string, at?: string): ConsoleEntry => {
+    const entry = { level, text: excerpt(text, LIMITS.logChars), at, maps: tab.sourceMaps };
     if (!offSite(tab.url)) remember(tab.consoleLog, entry);
     return entry;
   };
@@ -10654,27 +10993,15 @@ function followConsole(tab: Tab, cdp: CDPSession): void {
     return answer && !answer.exceptionDetails ? answer.result.value : describeLogged(arg);
   };
   let asking = 0;
-  cdp.on("Runtime.consoleAPICalled", async ({ type, args }) => {
-    const entry = note(type, args.map(describeLogged).join(" "));
+  cdp.on("Runtime.consoleAPICalled", async ({ type, args, stackTrace }) => {
+    const entry = note(type, args.map(describeLogged).join(" "), topPlace(stackTrace?.callFrames));
     // In a flood, the first level has to do.
     if (asking > 50 || !args.some(({ preview }) => preview)) return;
     asking++;
     entry.text = excerpt((await Promise.all(args.slice(0, 20).map(deepen))).join(" "), LIMITS.logChars);
     asking--;
   });
-  cdp.on("Runtime.exceptionThrown", ({ exceptionDetails }) => {
-    const { url, lineNumber } = exceptionDetails.stackTrace?.callFrames[0] ?? exceptionDetails;
-    const text = describeException(exceptionDetails, 5);
-    note("exception", url && !text.includes("\n at ") ? `${text} (${cut(url, 200)}:${lineNumber + 1})` : text);
-    const brief = describeException(exceptionDetails);
-    if (tab.action && tab.action.errors.length < 100) tab.action.errors.push(brief);
-    // One that a timer throws again and again is told once.
-    if (!tab.action && !offSite(tab.url) && !tab.told.has(brief) && tab.told.size < 500) {
-      tab.told.add(brief);
-      remember(session.news.errors, brief);
-    }
-  });
-  // What failed to load is in the network log.
+  cdp.on("Runtime.exceptionThrown", ({ exceptionDetails }) => onException(tab, exceptionDetails)); // What failed to load is in the network log.
   cdp.on(
     "Log.entryAdded",
     ({ entry: { source, level, text } }) => source !== "network" && level !== "verbose" && note(level, text),
@@ -10753,8 +11080,9 @@ function followMocks(tab: Tab, cdp: CDPSession): void {
         responseHeaders,
         body: new TextEncoder().encode(body).toBase64(),
       };
+      // Chrome refuses a status that has no standard phrase, unless it is given one.
       cdp.send("Fetch.fulfillRequest", answer).catch(() =>
-        cdp.send("Fetch.failRequest", { requestId, errorReason: "Failed" })
+        cdp.send("Fetch.fulfillRequest", { ...answer, responsePhrase: "Mocked" })
       ).catch(ignore);
     },
   );
@@ -10793,6 +11121,10 @@ function applyNetwork({ emulation: { network } }: Tab, cdp: CDPSession): Promise
   });
 }
 
+function applyToWorker(tab: Tab, cdp: CDPSession): Promise<unknown> {
+  return Promise.all([cdp.send("Network.enable", { maxTotalBufferSize: 0 }), applyNetwork(tab, cdp)]);
+}
+
 async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
   const { device, color_scheme = "", locale, timezone = "", location: place } = tab.emulation;
   const platform = device && DEVICES[device][3];
@@ -10800,8 +11132,6 @@ async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
   const { userAgent: own, product } = tab.version ??= await cdp.connection()!.send("Browser.getVersion");
   const userAgent = platform
     ? own.replace(/\(.*?\)/, `(${platform})`).replace(" Safari", device === "phone" ? " Mobile Safari" : " Safari")
-    : locale
-    ? own
     : "";
   const hints = {
     brands: [{ brand: "Chromium", version: product.match(/\d+/)![0] }],
@@ -10812,9 +11142,13 @@ async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
     mobile: device === "phone",
   };
   // These two hold for a whole process, and fail where another tab in it has set them.
-  const refused = (name: string, value?: string) => (): unknown =>
+  const refused = (name: string, value?: string) => (error: unknown): unknown =>
     value && cdp === tab.cdp &&
-    tab.action?.call.report.hints.add(`The ${name} was not set, as another tab of this site has its own.`);
+    tab.action?.call.report.hints.add(
+      `The ${name} was not set, as ${
+        /already/.test(messageOf(error)) ? "another tab of this site has its own" : "Chrome does not know it"
+      }.`,
+    );
 
   const [source, identifier] = [`(${pretendLocation})(${JSON.stringify(place) ?? ""})`, tab.pretences.get(cdp)];
   if (identifier) cdp.send("Page.removeScriptToEvaluateOnNewDocument", { identifier }).catch(ignore);
@@ -10837,11 +11171,13 @@ async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
       userAgentMetadata: platform ? hints : undefined,
     }),
     cdp.send("Emulation.setLocaleOverride", { locale }).catch(refused("locale", locale)),
-    cdp.send("Emulation.setTimezoneOverride", { timezoneId: timezone }).catch(refused("timezone", timezone)),
+    cdp.send("Emulation.setTimezoneOverride", { timezoneId: timezone.replace(/^(?=[+-])/, "GMT") }).catch(
+      refused("timezone", timezone),
+    ),
     applyNetwork(tab, cdp),
-    // What is set on a page misses its service worker.
+    // What is set on a page misses its workers.
     ...[...cdp === tab.cdp ? tab.workers.values() : []].map((worker) =>
-      atMost(500, applyNetwork(tab, worker)).catch(ignore)
+      atMost(500, applyToWorker(tab, worker)).catch(ignore)
     ),
   ]);
 }
@@ -10932,6 +11268,7 @@ async function attach({ connection }: Browser, id: string, owner: Tab["owner"], 
     unprompted: new Map(),
     told: new Set(),
     consoleLog: [],
+    sourceMaps: new Map(),
     networkLog: [],
     mocks: new Map(),
     emulation: {},
@@ -11178,7 +11515,7 @@ function followDownloads(browser: Browser): Promise<unknown> {
     const download = session.downloads.get(guid);
     if (!download || state === "inProgress") return;
     session.downloads.delete(guid);
-    let path = filePath ?? (launched ? `${session.settings.downloadDir}/${guid}` : download.name);
+    let path = filePath ?? (launched ? join(session.settings.downloadDir, guid) : download.name);
     // Another server's download is that server's to name. One that nobody has named by then is the person's.
     if (shared && !download.isAgents) await delay(1_000);
     if (launched && state === "completed" && path.endsWith(guid)) {
@@ -11203,6 +11540,7 @@ function saveAs(name: string, extension: string, data: string | Uint8Array): Res
   } catch (error) {
     // Another server has just taken the name.
     if (error instanceof Deno.errors.AlreadyExists && exists(path)) return saveAs(name, extension, bytes);
+    attempt(() => Deno.removeSync(path));
     throw new Failure(
       `${path} could not be written: ${messageOf(error)}`,
       "Check MINI_COMET_DOWNLOAD_DIR and the free space.",
@@ -13181,11 +13519,6 @@ function settled(verb: Verb): Verb {
   };
 }
 
-/** Without a list of public suffixes: the last two labels of the host, or three before a country's short one. */
-function siteOf(url: string): string | undefined {
-  return URL.parse(url)?.hostname.match(/^[\d.]+$|[^.]+(\.[^.]{2,3}(?=\.\w\w$))?(\.[^.]+)?$/)?.[0];
-}
-
 function failureOf({ method, url, status = 0, error = "ERR_ABORTED" }: NetworkEntry): string | undefined {
   const name = `${method} ${cut(url.replace(/[?#].*/s, ""), 200)}`;
   if (status >= 400) return `${name} was answered with ${status}.`;
@@ -15027,10 +15360,18 @@ async function askInHost(call: Call): Promise<void> {
     note,
     ...facts.map((fact) => fact.join(": ")),
   ];
-  setDeadline(call, LIMITS.answerMs, "Waiting for the person");
-  const agrees = await call.ask?.(lines.filter(Boolean).join("\n"));
-  const isSameCard = session.approval.pause === asked.pause && offeredHold(session.approval) === hold;
-  if (agrees && isSameCard) advance({ type: "answer", button: hold ? "allow" : "resume" });
+  const answering = call.ask!(lines.filter(Boolean).join("\n")).then((agrees) => {
+    const isSameCard = session.approval.pause === asked.pause && offeredHold(session.approval) === hold;
+    if (agrees && isSameCard) advance({ type: "answer", button: hold ? "allow" : "resume" });
+    return true;
+  });
+  setDeadline(call, LIMITS.hostMs);
+  // The form outlasts the call, which the host would give up on.
+  if (!await atMost(Math.min(timeLeft(call), LIMITS.hostMs) - 1_000, answering)) {
+    call.report.hints.add(
+      "The host's form is still open, and its answer will count: wait with browser_status {wait_ms}.",
+    );
+  }
 }
 
 async function requestResume(call: Call): Promise<Result> {
@@ -15360,24 +15701,6 @@ interface FileAnswer {
   hint?: string;
 }
 
-/** A body as far as it comes within the limit and without a long silence: a stream of text has no end to wait for. */
-async function takeBody(cdp: CDPSession, requestId: string): Promise<{ bytes: Uint8Array; isWhole: boolean }> {
-  const { stream: handle } = await cdp.send("Fetch.takeResponseBodyAsStream", { requestId });
-  const parts: Uint8Array<ArrayBuffer>[] = [];
-  let [length, isWhole] = [0, false];
-  for (const end = Date.now() + 20_000; !isWhole && length < LIMITS.fileBytes && Date.now() < end;) {
-    // A read waits until it is full, so they start small.
-    const chunk = await atMost(
-      LIMITS.targetMs,
-      cdp.send("IO.read", { handle, size: Math.min(Math.max(length >> 2, 16), 2_000_000) }),
-    );
-    if (!chunk) break;
-    parts.push(chunk.base64Encoded ? Uint8Array.fromBase64(chunk.data) : new TextEncoder().encode(chunk.data));
-    [length, isWhole] = [length + parts.at(-1)!.length, chunk.eof];
-  }
-  return { bytes: await new Blob(parts).bytes(), isWhole };
-}
-
 /** Undefined for an answer that is to go on to the tab. */
 async function asFile({ cdp, id }: Tab, event: Protocol.Fetch.RequestPausedEvent): Promise<FileAnswer | undefined> {
   const { requestId, request: { url }, frameId, responseStatusCode: status = 0, responseHeaders = [] } = event;
@@ -15390,7 +15713,8 @@ async function asFile({ cdp, id }: Tab, event: Protocol.Fetch.RequestPausedEvent
     (/octet-stream/.test(type) && /\.pdf\b/i.test(url + header("content-disposition")));
   if (isPdf) return { type: "application/pdf", url, status };
   if (!/^text\/|json|[/+]xml$|yaml|toml|javascript/.test(type)) return { type: type || "unknown", url, status };
-  const { bytes, isWhole } = await takeBody(cdp, requestId);
+  const { stream } = await cdp.send("Fetch.takeResponseBodyAsStream", { requestId });
+  const { bytes, isWhole } = await readStream(cdp, stream, LIMITS.fileBytes);
   const text = decodeText(bytes, header("content-type").match(/charset="?([\w-]+)/i)?.[1]);
   return {
     type,
@@ -15536,35 +15860,58 @@ async function bodiesOf({ source, type, status }: NetworkEntry): Promise<{ reque
   return { requestBody: source.sent, body: text ?? "(not kept: too large, unread, or from an earlier page)" };
 }
 
-async function readLogs(call: Call, { kind, query = "", bodies, save_as }: LogArgs): Promise<Result> {
-  const tab = await activeTab(call);
+/** A logged text without secrets, and cut unless it is to be saved. */
+function loggedText(call: Call, { save_as }: LogArgs, text: string | undefined, max: number): string | undefined {
+  return text && cut(cleanData(save_as ? text : head(text, max + 1_000), call), save_as ? Infinity : max);
+}
+
+function matchesQuery(entry: Result, { query = "" }: LogArgs): boolean {
+  return loosely(Object.values(entry).join(" ")).includes(loosely(query));
+}
+
+async function consoleEntries(call: Call, tab: Tab, args: LogArgs): Promise<Result[]> {
+  await Promise.all(tab.consoleLog.toReversed().map((entry) => placeEntry(tab, entry)));
+  return tab.consoleLog.map(({ level, text, at }) => ({ level, text: loggedText(call, args, text, 1_000), at }))
+    .filter((entry) => matchesQuery(entry, args));
+}
+
+function networkEntries(call: Call, tab: Tab, args: LogArgs): Promise<Result[]> {
+  const short = (text: string | undefined, max: number): string | undefined => loggedText(call, args, text, max);
+  const brief = ({ source: _, messages: __, ...entry }: NetworkEntry): Result => ({
+    ...entry,
+    url: short(entry.url, 200),
+    body: short(entry.body, 300),
+    pending: !(entry.status || entry.error) || undefined,
+  });
+  const full = async (entry: NetworkEntry): Promise<Result> => {
+    const { requestBody, body } = await bodiesOf(entry), { source, messages } = entry;
+    return {
+      ...brief(entry),
+      headers: source?.headers &&
+        Object.entries(source.headers).map(([name, value]) => short(`${name}: ${value}`, 200)),
+      messages: messages?.map((message) => short(message, 300)),
+      requestBody: short(requestBody, LIMITS.logChars),
+      ...body && { body: short(body, LIMITS.logChars) },
+    };
+  };
+  const matching = tab.networkLog.filter((entry) =>
+    matchesQuery({
+      ...brief(entry),
+      ms: "",
+      said: args.bodies ? entry.messages?.map((message) => short(message, 300)) : "",
+    }, args)
+  );
+  return Promise.all(
+    matching.map((entry, n) => args.bodies && (args.save_as || matching.length - n <= 50) ? full(entry) : brief(entry)),
+  );
+}
+
+async function readLogs(call: Call, args: LogArgs): Promise<Result> {
+  const { kind, bodies, save_as } = args, tab = await activeTab(call);
   checkSite(tab.url, "The tab's page");
   // The look finds what the secret fields hold now, which the page may have logged.
   if (!faultOf(tab) && !tab.navigating) await atMost(1_000, lookAround(call, tab, ignore, "locate").catch(ignore));
-  const shorten = (text: string | undefined, max: number): string | undefined =>
-    text && cut(cleanData(save_as ? text : head(text, max + 1_000), call), save_as ? Infinity : max);
-  const shown = (
-    { source: _, messages, ...entry }: NetworkEntry,
-    more: { requestBody?: string; body?: string } = {},
-  ): Result => ({
-    ...entry,
-    url: shorten(entry.url, 200),
-    messages: bodies ? messages?.map((message) => shorten(message, 300)) : undefined,
-    requestBody: shorten(more.requestBody, LIMITS.logChars),
-    body: shorten(more.body ?? entry.body, more.body ? LIMITS.logChars : 300),
-    pending: !(entry.status || entry.error) || undefined,
-  });
-  const matches = (entry: Result): boolean => loosely(Object.values(entry).join(" ")).includes(loosely(query));
-  const matching = kind === "console"
-    ? tab.consoleLog.map(({ level, text }) => ({ level, text: shorten(text, 1_000) })).filter(matches)
-    : await during(
-      call,
-      Promise.all(
-        tab.networkLog.filter((entry) => matches(shown(entry))).map(async (entry, n, all) =>
-          shown(entry, bodies && (save_as || all.length - n <= 50) ? await bodiesOf(entry) : {})
-        ),
-      ),
-    );
+  const matching = await during(call, (kind === "console" ? consoleEntries : networkEntries)(call, tab, args));
   const isFull = (kind === "console" ? tab.consoleLog : tab.networkLog).length >= LIMITS.logEntries;
   const hint = isFull ? `Only the last ${LIMITS.logEntries} entries are kept.` : undefined;
   if (save_as) return { count: matching.length, ...saveAs(save_as, "json", JSON.stringify(matching, null, 2)), hint };
@@ -15572,6 +15919,111 @@ async function readLogs(call: Call, { kind, query = "", bodies, save_as }: LogAr
   const newest = matching.toReversed().filter((entry, n) => n < 50 && (room -= JSON.stringify(entry).length) > 0)
     .reverse();
   return { count: newest.length, total: matching.length, hint, entries: newest };
+}
+
+// ─── Inspecting ───
+
+/** Where a rule stands. A dev server's `<style>` names its file in an attribute. */
+async function placeOfRule(
+  call: Call,
+  { tab, cdp }: World,
+  sheet: Protocol.CSS.CSSStyleSheetHeader | undefined,
+  { selectorList }: Protocol.CSS.CSSRule,
+): Promise<string> {
+  const { startLine = 0, startColumn = 0 } = selectorList.selectors[0]?.range ?? {};
+  if (!sheet) return "a script";
+  const { sourceURL, sourceMapURL, ownerNode: backendNodeId } = sheet, key = `sheet ${sheet.styleSheetId}`;
+  if (sourceMapURL && !tab.sourceMaps.has(key)) {
+    tab.sourceMaps.set(key, loadSourceMap(tab, sourceURL || tab.url, sourceMapURL).catch(ignore));
+  }
+  const mapped = sourceMapURL && (await atMost(LIMITS.settleMs, tab.sourceMaps.get(key)!))?.(startLine, startColumn);
+  const { attributes = [] } = backendNodeId && !sourceURL
+    ? (await sender(call, tab, cdp)("DOM.describeNode", { backendNodeId })).node
+    : {};
+  const file = sourceURL
+    ? shortAddress(tab, sourceURL)
+    : attributes.find((value) => /\.(s?css|less|vue|svelte)\b/.test(value)) ?? "a script's <style>";
+  return mapped || `${file.split("/").slice(-3).join("/")}:${sheet.startLine + startLine + 1}`;
+}
+
+/** The page's own rules for these elements, each one's strongest first. */
+async function rulesOf(call: Call, world: World, ids: number[]): Promise<string[][]> {
+  const { tab, cdp } = world,
+    send = sender(call, tab, cdp),
+    sheets = new Map<string, Protocol.CSS.CSSStyleSheetHeader>();
+  const onSheet = ({ header }: Protocol.CSS.StyleSheetAddedEvent): unknown => sheets.set(header.styleSheetId, header);
+  const declared = ({ cssProperties }: Protocol.CSS.CSSStyle): string => {
+    const written = nonEmpty(cssProperties.filter(({ range, disabled }) => range && !disabled)) ?? cssProperties;
+    return `{ ${cut(written.map(({ name, value }) => `${name}: ${value}`).join("; "), 260)} }`;
+  };
+  const describe = async ({ rule, matchingSelectors: [n] }: Protocol.CSS.RuleMatch): Promise<string> => {
+    const conditions = [...rule.media ?? [], ...rule.containerQueries ?? []].map(({ text }) => `@${text} `).join("");
+    return `${cut(conditions + rule.selectorList.selectors[n].text, 120)} ${declared(rule.style)} ${await placeOfRule(
+      call,
+      world,
+      sheets.get(rule.styleSheetId!),
+      rule,
+    )}`;
+  };
+  cdp.on("CSS.styleSheetAdded", onSheet);
+  try {
+    await Promise.all([send("DOM.getDocument", { depth: 0 }), send("CSS.enable")]);
+    return await Promise.all(ids.map(async (id) => {
+      const { nodeId } = await withHandle(call, world, id, (objectId) => send("DOM.requestNode", { objectId }));
+      const { inlineStyle, matchedCSSRules = [] } = await send("CSS.getMatchedStylesForNode", { nodeId });
+      const own = matchedCSSRules.filter(({ rule }) => rule.origin === "regular" && rule.style.cssProperties.length)
+        .reverse().slice(0, 20);
+      return [
+        ...inlineStyle?.cssProperties.length ? [`style attribute ${declared(inlineStyle)}`] : [],
+        ...await Promise.all(own.map(describe)),
+      ];
+    }));
+  } finally {
+    cdp.off("CSS.styleSheetAdded", onSheet);
+    for (const method of ["CSS.disable", "DOM.disable"] as const) cdp.send(method).catch(ignore);
+  }
+}
+
+/** The one element that a target names, drawn or not. */
+async function findAnyhow(call: Call, frames: Frame[], query: Query): Promise<Pick<Found, "frame" | "id">> {
+  const found = await find(call, frames, query), { tab } = frames[0].world;
+  if ("frame" in found) return found;
+  const ref = query.target.ref === undefined ? undefined : await resolveRef(call, tab, query.target);
+  const among = frames.filter(({ world }) => !ref || ref.world === world);
+  const hidden = (await inFrames(call, among, undrawnMatches, { ...query, target: ref?.target ?? query.target }))
+    .flatMap(({ frame, value }) => value.map((id) => ({ frame, id })));
+  if (hidden.length === 1) return hidden[0];
+  if (!hidden.length) throw await notFound(call, tab, query, found);
+  throw new Failure(`Several hidden elements match "${query.target.raw}".`, "Give a selector for one, or within.", {
+    code: "ambiguous",
+  });
+}
+
+async function inspectTarget(call: Call, frames: Frame[], query: Query): Promise<Result> {
+  const { frame: { world }, id } = await findAnyhow(call, frames, query);
+  const { findings, ...about } = await inPage(call, world, inspectElement, id);
+  const cause = findings.find((finding) => finding.cause && finding.cause !== id)?.cause;
+  const [rules, ofCause = []] = await rulesOf(call, world, cause ? [id, cause] : [id]);
+  const result = {
+    ...about,
+    problems: nonEmpty(findings.map(({ text }) => text)),
+    rulesOfCause: nonEmpty(ofCause.slice(0, 3)),
+    rules,
+  };
+  const count = rules.length;
+  while (JSON.stringify(result).length > LIMITS.inspectChars - 300 && rules.length) rules.pop();
+  return { ...result, more: count - rules.length || undefined };
+}
+
+async function inspectTab(call: Call, { selector_or_text, within }: Partial<TargetArgs>): Promise<Result> {
+  const tab = await activeTab(call), named = selector_or_text ?? within;
+  const query = named && queryOf({ selector_or_text: named, within: selector_or_text && within });
+  const found = await lookAround(
+    call,
+    tab,
+    (frames) => query ? inspectTarget(call, frames, query) : inPage(call, frames[0].world, inspectPage),
+  );
+  return { url: cut(tab.url, 200), ...found };
 }
 
 // ─── Screenshots ───
@@ -17288,7 +17740,7 @@ export const TOOLS: Record<string, Tool> = {
   }),
   browser_upload_file: tool({
     effect: "write",
-    description: "Give local files to a file input, an upload button or a drop zone.",
+    description: "Give local files or a folder to a file input, an upload button or a drop zone.",
     args: { selector_or_text: target, paths: listOf(string(), LIMITS.files, "Absolute paths"), within: scope, confirm },
     verb(args) {
       const files = checkUploads(args.paths);
@@ -17445,10 +17897,17 @@ export const TOOLS: Record<string, Tool> = {
     args: {
       kind: oneOf("console", "network"),
       query: optional(string("Only entries with this")),
-      bodies: optional(boolean("Of requests and answers")),
+      bodies: optional(boolean("Also headers and socket messages")),
       save_as: fileName,
     },
     run: (args, call) => readLogs(call, args),
+  }),
+  browser_inspect: tool({
+    effect: "read",
+    description: "Get an element's box, why it is unseen, covered or cut off, and its CSS rules with file and line. " +
+      "With no target: LCP, CLS, load times, what overflows, and what has no name.",
+    args: { selector_or_text: optional(target), within: scope },
+    run: (args, call) => inspectTab(call, args),
   }),
   browser_resize: tool({
     effect: "write",
@@ -17700,6 +18159,14 @@ function takeNews({ report }: Call): void {
   });
 }
 
+/** Gives the places of the exceptions that the result is to tell in the source. */
+async function placeErrors({ tab = session.active, report }: Call): Promise<void> {
+  const lists = tab && !session.approval.pause ? [report.errors, session.news.errors] : [];
+  await Promise.all(
+    lists.flatMap((list) => list.slice(0, 10).map(async (text, n) => list[n] = await placedInSource(tab!, text))),
+  );
+}
+
 /** A tool's own keys and its call's report, as one result. */
 function withReport(call: Call, own: Result): Result {
   takeNews(call);
@@ -17804,11 +18271,13 @@ async function runTool(call: Call, name: string, given: unknown, entry = TOOLS[n
     const running = runIntent(call, name, entry, args);
     // An ended call gets a moment to take down its guard and close its tab before the next begins.
     const result = await during(call, running).finally(() => atMost(1_500, running.catch(ignore)));
+    await placeErrors(call);
     journalCall(call, name, given, result);
     return toContent(call, result);
   } catch (error) {
     const { body, failure } = await explain(call, error);
     call.report.strategy = call.report.matched = undefined;
+    await placeErrors(call);
     journalCall(call, name, given, body, failure);
     return toContent(call, body, failure && true);
   }
@@ -17926,6 +18395,8 @@ async function askByRequest(peer: Peer, call: Call, question: string): Promise<b
   const watcher = (): unknown =>
     (session.approval.pause !== asked.pause || session.approval.stage !== asked.stage || session.closedAt) &&
     resolve(undefined);
+  // An earlier form that is still open gives way.
+  peer.asked.forEach((earlier) => earlier(undefined));
   peer.asked.set(id, resolve);
   session.pauseWatchers.add(watcher);
   peer.send({ jsonrpc: "2.0", id, ...elicitation(question) });

@@ -3498,6 +3498,8 @@ interface Identity {
   title: string;
   /** They do so by a number, which is then no count. */
   isNumbered: boolean;
+  /** How far its panes were scrolled. A list that reuses its rows gives them other numbers as it scrolls. */
+  scrolled: number;
   /** The agent has pressed it since, and a button may answer that with another name. */
   wasPressed?: boolean;
 }
@@ -3516,6 +3518,10 @@ function piecesOf(box: Box, row = rowOf(box)): string[] {
     [box.role ? nameOf(box) : cut(textOf(box), 200)];
 }
 
+function scrolledAround({ parent }: Box): number {
+  return parent ? (parent.clips ? parent.el.scrollTop : 0) + scrolledAround(parent) : 0;
+}
+
 function identityOf(box: Box): Identity {
   const row = rowOf(box), { start, end } = row ?? box, pieces = piecesOf(box, row), { text } = page.view;
   const others = squeeze(`${text.slice(Math.max(start - 600, 0), start)} ${text.slice(end, end + 600)}`);
@@ -3523,8 +3529,8 @@ function identityOf(box: Box): Identity {
   const title = own.find((piece) => /\p{L}{2}/u.test(piece) && !/\bago\b/.test(piece)) ?? own[0] ?? pieces[0];
   const shape = (words: string): string => words.replace(/\d+/g, "0");
   const isNumbered = /\d/.test(title) && (Boolean(row) || /\p{L}/u.test(title)) &&
-    hasPiece(shape(others), shape(title));
-  return { name: box.role ? nameOf(box) : "", title, isNumbered };
+    (hasPiece(shape(others), shape(title)) || /#\d|\d{4}|\d\.\p{L}/u.test(title));
+  return { name: box.role ? nameOf(box) : "", title, isNumbered, scrolled: scrolledAround(box) };
 }
 
 function hasPiece(text: string, piece: string): boolean {
@@ -3535,7 +3541,10 @@ function hasPiece(text: string, piece: string): boolean {
 function driftOf(box: Box): Located["drift"] {
   const then = page.shownAs.get(box.el), row = then && rowOf(box);
   if (!then) return undefined;
-  const [name, plain] = [box.role ? nameOf(box) : "", then.isNumbered ? squeeze : withoutCounts];
+  const [name, plain] = [
+    box.role ? nameOf(box) : "",
+    then.isNumbered || then.scrolled !== scrolledAround(box) ? squeeze : withoutCounts,
+  ];
   const isSame = piecesOf(box, row).some((piece) => plain(piece) === plain(then.title));
   const mayRename = !box.role ||
     (then.title === then.name && (isField(box) || (then.wasPressed && !box.scripted && box.role !== "link")));
@@ -8484,18 +8493,18 @@ const PAGE_FUNCTIONS = [
   tellServer, noteMessages, onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost, roleOf,
   isCardNumber, secretByName, isSecret, isCredential, markSecret, meantBy, labelsOf, spokenText, nativeName, labelOf,
   placeholderOf, nameOf, isDisabled, submittedForm, isField, fieldsIn, checkedState, isMixed, editableText, valueOf,
-  onListener, noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts, piecesOf, identityOf, hasPiece, driftOf,
-  marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, typedMarks, loosely, typesetPattern,
-  wordTests, boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter, fieldsByText,
-  wordMatches, selectElements, targetMatches, layerOf, isShutOut, isUnderMenu, bestOf, isRepeatedUnit, scopesAround,
-  narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors, shownBy, hasWords, innermost,
-  walkRowsFor, locate, nearMatches, captionBefore, cssPathOf, namesForElement, wordingOf, isInRegions, regionAround,
-  findRegions, isCodeEditor, editorBox, clipboardEvent, copyFromEditor, pointOut, isTable, outermost, rowsOfTable,
-  gridOf, csvCell, textOfCell, findTables, readTable, linesOf, protect, tidy, codeMarkdown, isCodeTable, listMarkdown,
-  tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf, renderMarkdown,
-  countText, weigh, namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing, leadsElsewhere, tellingNames,
-  isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse, findOpening,
-  withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle, sourceText,
+  onListener, noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts, piecesOf, scrolledAround, identityOf,
+  hasPiece, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, typedMarks, loosely,
+  typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter,
+  fieldsByText, wordMatches, selectElements, targetMatches, layerOf, isShutOut, isUnderMenu, bestOf, isRepeatedUnit,
+  scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors, shownBy, hasWords,
+  innermost, walkRowsFor, locate, nearMatches, captionBefore, cssPathOf, namesForElement, wordingOf, isInRegions,
+  regionAround, findRegions, isCodeEditor, editorBox, clipboardEvent, copyFromEditor, pointOut, isTable, outermost,
+  rowsOfTable, gridOf, csvCell, textOfCell, findTables, readTable, linesOf, protect, tidy, codeMarkdown, isCodeTable,
+  listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf,
+  renderMarkdown, countText, weigh, namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing, leadsElsewhere,
+  tellingNames, isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse,
+  findOpening, withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle, sourceText,
   drawsOnlySome, arrivalGap, fileGap, findGaps, listControls, fallbackText, markedText, readSheet, findWall,
   describeDocument, domReady, attention, windowSize, isUndrawn, readAlone, nameOfElement, activatedBy, fieldsOfForm,
   holdsSecret, submitsSecret, requestOfForm, choicesBeside, tickedIn, isCommitting, contextAround, isEnterFree,
@@ -15957,7 +15966,8 @@ async function rulesOf(call: Call, world: World, ids: number[]): Promise<string[
     return `{ ${cut(written.map(({ name, value }) => `${name}: ${value}`).join("; "), 260)} }`;
   };
   const describe = async ({ rule, matchingSelectors: [n] }: Protocol.CSS.RuleMatch): Promise<string> => {
-    const conditions = [...rule.media ?? [], ...rule.containerQueries ?? []].map(({ text }) => `@${text} `).join("");
+    const conditions = Object.entries({ media: rule.media, container: rule.containerQueries })
+      .flatMap(([kind, list = []]) => list.map(({ text }) => `@${kind} ${text} `)).join("");
     return `${cut(conditions + rule.selectorList.selectors[n].text, 120)} ${declared(rule.style)} ${await placeOfRule(
       call,
       world,

@@ -3159,25 +3159,25 @@ function tellServer(notice: { type: string } & Result): void {
   (globalThis as { meteordroidNotify?: (json: string) => void }).meteordroidNotify?.(JSON.stringify(notice));
 }
 
-/** An alert may have gone again by the next look, so it is told when it comes. A long one is a part of the page. */
+/** An alert may have gone again by the next look, so it is told soon after it comes. */
 function noteMessages(changed: Element, added: NodeList): void {
   const { messages } = page, wasWaiting = messages.size > 0, { message: selector } = DOM_TABLES;
   const inside = [...added].slice(0, 10).map((node) =>
     node instanceof Element && (node.matches(selector) ? node : node.querySelector(selector))
   );
   for (const el of [changed.closest(selector), ...inside]) if (el && messages.size < 10) messages.add(el);
-  if (wasWaiting || !messages.size) return;
-  setTimeout(() => {
-    for (const el of messages) {
-      const text = el.textContent!.length < 1_000 && hasArea(el, 3) && el.checkVisibility({ visibilityProperty: true })
-        ? squeeze((el as HTMLElement).innerText ?? "")
-        : "";
-      if (text.length <= 300 && /\p{L}{2}/u.test(text) && !/(…|\.\.\.)$|^loading\b/i.test(text)) {
-        tellServer({ type: "message", from: idOf(el), value: text });
-      }
-    }
-    messages.clear();
-  }, 60);
+  if (!wasWaiting && messages.size) setTimeout(tellMessages, 60);
+}
+
+/** A long one is a part of the page, and one that trails off only says that something is under way. */
+function tellMessages(): void {
+  for (const el of page.messages) {
+    const isSeen = el.textContent!.length < 1_000 && hasArea(el, 3) && el.checkVisibility({ visibilityProperty: true });
+    const text = isSeen ? squeeze((el as HTMLElement).innerText ?? "") : "";
+    const isNews = text.length <= 300 && /\p{L}{2}/u.test(text) && !/(…|\.\.\.)$|^loading\b/i.test(text);
+    if (isNews) tellServer({ type: "message", from: idOf(el), value: text });
+  }
+  page.messages.clear();
 }
 
 function onMutations(records: MutationRecord[]): void {
@@ -3211,6 +3211,8 @@ function walkDocument(purpose: Purpose): void {
   const { glanceChars, skimChars } = WALK;
   const listChars = { locate: glanceChars, report: glanceChars, skim: skimChars, fresh: Infinity, read: Infinity };
   onMutations(page.observer?.takeRecords() ?? []);
+  // The result that shows them is the one to tell them.
+  tellMessages();
   const view = page.view = newView();
   const start = { parts: [], length: 0, space: "", cellStart: -1, controlEnd: -1 };
   const walk: Walk = { ...start, view, withValues, listChars: listChars[purpose] };
@@ -8490,10 +8492,10 @@ const PAGE_FUNCTIONS = [
   isLineNumber, isCodeStyle, skipLineNumber, isIllegible, takesClicks, visit, fillsCell, visitContent, floatingLabelOf,
   faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal,
   findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, noteChange, noteStale, onStateEvent,
-  tellServer, noteMessages, onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost, roleOf,
-  isCardNumber, secretByName, isSecret, isCredential, markSecret, meantBy, labelsOf, spokenText, nativeName, labelOf,
-  placeholderOf, nameOf, isDisabled, submittedForm, isField, fieldsIn, checkedState, isMixed, editableText, valueOf,
-  onListener, noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts, piecesOf, scrolledAround, identityOf,
+  tellServer, noteMessages, tellMessages, onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost,
+  roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, meantBy, labelsOf, spokenText, nativeName,
+  labelOf, placeholderOf, nameOf, isDisabled, submittedForm, isField, fieldsIn, checkedState, isMixed, editableText,
+  valueOf, onListener, noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts, piecesOf, scrolledAround, identityOf,
   hasPiece, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, typedMarks, loosely,
   typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter,
   fieldsByText, wordMatches, selectElements, targetMatches, layerOf, isShutOut, isUnderMenu, bestOf, isRepeatedUnit,

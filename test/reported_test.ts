@@ -157,3 +157,10 @@ scene("zoom: pictures and sizes are in the page's pixels", async (s) => {
     return [innerWidth, bitmap.width, ...[[3, 3], [56, 36]].map(([x, y]) => pen.getImageData(x, y, 1, 1).data.join())]`;
   assert.deepEqual(await s.js(look), [800, 60, "0,0,255,255", "0,0,255,255"]);
 });
+
+scene("between calls: a message that its own result has shown is not told again", async (s) => {
+  await s.open(`<p role=alert id=m></p><button onclick="m.innerText = 'Berth taken'">Keep</button>`);
+  assert.deepEqual(Object.keys(await s.ok("click", "Keep")), ["ok", "url", "changes", "strategy"]);
+  await sleep(300);
+  assert.equal((await s.ok("status")).messages, undefined);
+});

@@ -2316,6 +2316,8 @@ interface PageState {
   rest?: { point: Point; el: WeakRef<Element> };
   /** Where the panes around the present target stood, before they were scrolled to it. */
   scrolledFrom?: [Element, number, number][];
+  /** The field last typed into, if it changed the text as that came in, and not only as it was left. */
+  masked?: Element;
   /** The field last filled, and the value for which it has had its `change` event. */
   filled?: { el: Element; value: string };
 
@@ -6381,14 +6383,21 @@ function chooseOption(id: number): Obstacle | undefined {
 }
 
 /** Pages that wait for a key or for the field to be left get those events now. `onFieldChange` drops the second. */
-function commitField(id: number): void {
+function commitField(id: number, text?: string): void {
   const el = elementOf(id) as HTMLInputElement | undefined;
   if (!el) return;
+  page.masked = text !== undefined && el.value !== text && focusedElement() === el ? el : undefined;
   fire(el, "keyup");
   // A search form may be sent on `change`, and the Enter that follows would then find no field.
   if (el.form && isEnterFree(el)) return;
   fire(el, "change");
   page.filled = { el, value: el.value };
+}
+
+/** Whether a field has turned down text that came at once. One that has kept the text's start is only full. */
+function isMasked(id: number, text: string): boolean {
+  const el = elementOf(id) as HTMLInputElement | undefined;
+  return Boolean(el) && page.masked === el && !(el!.value && text.startsWith(el!.value));
 }
 
 /** Sent as input, a secret would go to whatever document has the focus by then. This reaches one field, or none. */
@@ -6798,15 +6807,15 @@ function measureVitals(): Result {
     [sum, last] = [sum + Number(value), startTime];
     cls = Math.max(cls, sum);
   }
-  const [largest, [load]] = [kept("largest-contentful-paint").at(-1), kept("navigation")];
+  const [largest, [timing]] = [kept("largest-contentful-paint").at(-1), kept("navigation")];
   const ms = (time: unknown): number | null => time ? Math.round(Number(time)) : null;
   return {
     lcpMs: ms(largest?.startTime),
     lcpElement: largest?.element ? shortSelector(largest.element as Element) : undefined,
     cls: Number(cls.toFixed(3)),
-    firstByteMs: ms(load?.responseStart),
-    domReadyMs: ms(load?.domContentLoadedEventEnd),
-    loadMs: ms(load?.loadEventEnd),
+    firstByteMs: ms(timing?.responseStart),
+    domReadyMs: ms(timing?.domContentLoadedEventEnd),
+    loadMs: ms(timing?.loadEventEnd),
   };
 }
 
@@ -8516,18 +8525,18 @@ const PAGE_FUNCTIONS = [
   originOfFrame, reveal, listDropPoint, placeOf, traceOfDrag, selectsText, gripOf, scrolls, visibleArea, findScroller,
   scrollOnce, scrollThrough, hiddenInPane, findOptions, checkValue, isBulk, isListOpen, plainRow, searchFieldFor,
   exactSuggestion, shownInstead, planChoice, planFill, enterField, selectPassage, kindOfEditor, fire, setValue,
-  chooseOption, commitField, insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop, ownFileInput,
-  planUpload, hiddenFileInput, surroundingsOf, totalIn, fieldsAround, describeFields, linesAround, thingOf, amountNear,
-  factsOf, confirmationOf, shortSelector, findUnseen, overhang, windowRect, findCutOff, findCover, inspectElement,
-  undrawnMatches, measureVitals, inspectPage, controlKey, diffLines, newControls, stateOfField, isOfForm, menuKeyOf,
-  isTicking, takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines, changedControls, topOfPage, isRedrawn,
-  changesSince, findChanges, finish, revealingAnimations, nextTask, redraw, comeToRest, printOf, isHeldIntact,
-  outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict, withhold, queueBehind,
-  answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission, copySubmitEvent, guardPress, guardSubmission,
-  settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest, untimed, kindOfRequest, onTappedRequest,
-  onWorkerRequest, tellTap, onFieldChange, onTextInput, onInvalid, refusedFields, onBrowserUse, printAfterAll, onCopy,
-  onNavigate, listen, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay,
-  textOfView, maskSecrets, showSteps,
+  chooseOption, commitField, isMasked, insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop,
+  ownFileInput, planUpload, hiddenFileInput, surroundingsOf, totalIn, fieldsAround, describeFields, linesAround,
+  thingOf, amountNear, factsOf, confirmationOf, shortSelector, findUnseen, overhang, windowRect, findCutOff, findCover,
+  inspectElement, undrawnMatches, measureVitals, inspectPage, controlKey, diffLines, newControls, stateOfField,
+  isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines, changedControls,
+  topOfPage, isRedrawn, changesSince, findChanges, finish, revealingAnimations, nextTask, redraw, comeToRest, printOf,
+  isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict, withhold,
+  queueBehind, answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission, copySubmitEvent, guardPress,
+  guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest, untimed, kindOfRequest,
+  onTappedRequest, onWorkerRequest, tellTap, onFieldChange, onTextInput, onInvalid, refusedFields, onBrowserUse,
+  printAfterAll, onCopy, onNavigate, listen, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState,
+  announce, concealOverlay, textOfView, maskSecrets, showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -10510,10 +10519,10 @@ function answerWorker({ workers }: Tab, ticket: string, goes?: boolean): void {
 }
 
 /** Keeps an element's latest message for the next result. One that only counts, as a clock does, is told once. */
-function onMessage(tab: Tab, from: number, text: string): void {
+function keepMessage(tab: Tab, from: number, text: string): void {
   const { messages } = session.news, key = `${tab.id} ${from}`, shape = `${key} ${text.replace(/\d+/g, "0")}`;
-  const isTicking = !tab.action && !messages.has(key) && /\d/.test(text) && tab.told.has(shape);
-  if (tab.owner === "reader" || offSite(tab.url) || isTicking) return;
+  const isCounting = !tab.action && !messages.has(key) && /\d/.test(text) && tab.told.has(shape);
+  if (tab.owner === "reader" || offSite(tab.url) || isCounting) return;
   if (tab.told.size < 500) tab.told.add(shape);
   if (messages.set(key, text).size > 3) messages.delete(messages.keys().next().value!);
 }
@@ -10547,7 +10556,7 @@ function onNotice(tab: Tab, notice: Notice): void {
     case "download":
       return expect(tab, "download");
     case "message":
-      return onMessage(tab, notice.from, notice.value);
+      return keepMessage(tab, notice.from, notice.value);
     case "login":
       return noteLogin();
     case "passed":
@@ -14869,7 +14878,7 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
       if (by === "value") await inPage(call, world, setValue, id, whole);
       if (by !== "keys") return undefined;
       await (whole ? sender(call, tab)("Input.insertText", { text: whole }) : sendChord(action, parseChord("Delete")));
-      tellPage(world, commitField, id);
+      tellPage(world, commitField, id, whole);
     },
   );
 }
@@ -14883,12 +14892,12 @@ function applyFilling(action: Action, field: Found, plan: Filling, text: string)
   return step(action, data, field, () => Promise.resolve());
 }
 
-/** The same, with a second try where the plan has one. A field that has taken the text's start is only full. */
+/** The same, with a second try where the plan has one, and the first has had no effect. */
 async function confirmFilling(action: Action, field: Found, plan: Filling, text: string): Promise<Result | undefined> {
   const { refusals } = action.response, count = refusals.length;
   const kept = await confirmValue(action, field, plan, text);
-  const isFull = plan.by !== "click" && kept?.value && text.startsWith(String(kept.value));
-  if (refusals.length === count || !plan.retry || plan.isStored || isFull) return kept;
+  if (refusals.length === count || !plan.retry || action.response.sent.length) return kept;
+  if (plan.retry === "strokes" && !await inPage(action.call, field.frame.world, isMasked, plan.id, text)) return kept;
   const again = { ...plan, by: plan.retry };
   if (isObstacle(await applyFilling(action, field, again, text))) return kept;
   refusals.length = count;

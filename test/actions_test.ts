@@ -104,7 +104,7 @@ scene("errors and logs: exceptions and failed requests, without credentials", as
   await s.open(`<script>console.log("ready", { n: 1 })</script>
     <button onclick="fetch('/api', { headers: { authorization: 'Bearer topsecret' } }).then((r) => r.text()); undefinedCall()">Break</button>`);
   const { errors } = await s.ok("click", "Break");
-  assert.match(errors.join("\n"), /undefinedCall is not defined\n.*\/api answered 429/);
+  assert.match(errors.join("\n"), /undefinedCall is not defined at \/page\d:\d+:\d+\n.*\/api answered 429/);
   assert.deepEqual((await s.ok("logs", { kind: "console", query: "READY" })).entries, [{
     level: "log",
     text: "ready {n: 1}",

@@ -60,7 +60,7 @@ scene("persistent: logins survive an exit, a signal and a killed browser; old ta
   }
 
   await s.host.close();
-  assert.equal(preferencesOf(`${s.dir}/home/.minicomet/profile`).credentials_enable_service, undefined);
+  assert.equal(preferencesOf(`${s.dir}/home/.minicomet/profile`).credentials_enable_service, false);
   await s.person(["--headless"], {}, `${s.dir}/home/.minicomet/profile`);
   await start();
   await s.fails("open_url", { url: "about:blank" }, /in use.*MINI_COMET_PROFILE_DIR/);

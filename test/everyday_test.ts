@@ -135,8 +135,7 @@ scene("everyday: another extension's frame hands the tab over, and afterwards it
   const person = await everyday(s, {}, undefined, `,${s.dir}/vault`);
   const url = await s.open(HELD), tab = await person.tab(url);
   await tab.evaluate("dispatchEvent(new Event('menu'))");
-  await sleep(1_000);
-  assert.match((await s.pauses("click", "Look")).reason, /another extension/);
+  assert.match(await eventually(async () => (await s.call("hover", "Look")).reason), /another extension/);
   await tab.evaluate("document.querySelector('iframe').remove()");
   await person.press(url, "Resume");
   await eventually(async () => !(await s.call("status")).paused);

@@ -108,7 +108,7 @@ scene("upload: an input, a label, a picker, a zone's own input and a drop", asyn
     await s.ok("upload_file", { selector_or_text, paths });
   }
   await s.fails("upload_file", { selector_or_text: "#direct", paths: [...paths, ...paths] }, /takes one file/);
-  await s.fails("upload_file", { selector_or_text: "#direct", paths: [s.dir] }, /is not a file/);
+  await s.fails("upload_file", { selector_or_text: "#direct", paths: ["/dev/null"] }, /is not a file/);
   assert.match((await s.ok("click", "Attach")).hint, /browser_upload_file/);
   s.saw("direct ü 1.txt", "label ü 1.txt", "zone ü 1.txt", "picker ü 1.txt", "drop 3");
 });
@@ -174,8 +174,8 @@ scene("batch: each field is found and read back after what the one before it set
     <input id=sixth aria-label=sixth>`,
   );
   const steps = "first second third fourth fifth sixth".split(" ")
-    .map((name) => ({ action: "type", selector_or_text: name, text: "x" }));
-  assert.deepEqual((await s.ok("batch", { steps })).values, [{ step: 0, value: "kept" }]);
+    .map((name) => ({ action: "type", selector_or_text: name, text: "x", may_fail: true }));
+  assert.match(String((await s.ok("batch", { steps })).warnings), /^steps\[0\].*has "kept"\.$/);
   s.saw("secondnew", "fourthnew", "sixthnew");
 });
 
@@ -185,7 +185,7 @@ scene("batch: a value that a timer changes at once is never taken for kept", asy
   );
   const steps = Array.from(
     { length: 50 },
-    (_, n) => ({ action: "type", selector_or_text: n % 2 ? "Other" : "Short", text: "abcdef" }),
+    (_, n) => ({ action: "type", selector_or_text: n % 2 ? "Other" : "Short", text: "abcdef", may_fail: true }),
   );
-  assert.equal((await s.ok("batch", { steps })).values.length, 25);
+  assert.equal((await s.ok("batch", { steps })).warnings.length, 25);
 });

@@ -75,9 +75,7 @@ scene("input: a value that did not stick is said, also from the middle of a batc
   );
   assert.equal((await s.type("Rig", "Ketch")).value, "Sloop");
   const steps = ["Boat", "Berth"].map((name) => ({ action: "type", selector_or_text: name, text: "7" }));
-  const { values, warnings } = await s.ok("batch", { steps });
-  assert.deepEqual(values, [{ step: 0, value: "" }]);
-  assert.match(warnings[0], /steps\[0\].*something else/);
+  await s.fails("batch", { steps }, /steps\[0\].*Boat.*did not keep/);
 });
 
 scene("input: an editable combobox takes its exact match, and a search does not", async (s) => {
@@ -110,9 +108,15 @@ scene("input: replace changes one passage, and keeps a rich text's formatting", 
 
 scene("input: a batch that a dialog ends says which steps were not taken", async (s) => {
   await s.open(`<button onclick="confirm('Sure?')">Ask</button>`);
-  const { done, dialog, warnings } = await s.ok("batch", {
+  const { done, dialog, hint } = await s.ok("batch", {
     steps: Array(2).fill({ action: "click", selector_or_text: "Ask" }),
   });
   assert.deepEqual([done, dialog.type], [1, "confirm"]);
-  assert.match(warnings[0], /not taken/);
+  assert.match(hint, /cut the run short/);
+});
+
+scene("input: a field that takes its text and empties itself gets it once", async (s) => {
+  await s.open(`<input aria-label=Tags onchange="did(value); value = ''">`);
+  await s.type("Tags", "red");
+  s.saw("red");
 });

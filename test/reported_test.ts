@@ -112,7 +112,7 @@ scene(
     }
     await s.open(
       `<table style="font-family:monospace;user-select:none"><tr><td>7<td><svg width=9 height=9 aria-label=Paid></svg>
-    <td><span style="text-decoration:line-through">$90</span> $60</table><object data="/bill" width=300 height=300 type=application/pdf></object>`,
+    <td><span style="text-decoration:line-through">$90</span> $60</table><embed src="data:application/pdf,%25PDF" width=300 height=300>`,
     );
     const { text, hint } = await s.ok("get_page_text");
     assert.equal(text, "7\tPaid\t~~$90~~ $60");

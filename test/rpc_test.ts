@@ -100,6 +100,8 @@ scene("protocol: revisions, batches and error codes", async (s) => {
     paused: false,
     pauseReason: null,
     activeUrl: null,
+    ask: "basic",
+    confirm: "agent",
     ignored: ["trace"],
   });
   assert.deepEqual(offspring(host.process.pid), [], "nothing so far needs a browser");

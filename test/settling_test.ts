@@ -140,7 +140,7 @@ scene("settling: a value that a page rewrites in a task of its own is told of in
     for (let n = 0; n < 3; n++) {
       await s.open(`<input id=city aria-label=City><input aria-label=Zip>
         <script>const fix = () => city.value = "Other"; city.onchange = () => { ${later} }</script>`);
-      assert.deepEqual((await s.ok("batch", { steps })).values, [{ step: 0, value: "Other" }], later);
+      await s.fails("batch", { steps }, /steps\[0\].*Other/);
     }
   }
 });

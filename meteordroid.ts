@@ -11684,6 +11684,8 @@ interface Attachment {
   ready?: Promise<unknown>;
   /** The commands that have set it up, to be sent again. */
   setup: Map<string, Message>;
+  /** Those of them that the present attachment has yet to get. */
+  unsent?: Set<Message>;
   /** The document that the server last heard of. */
   loaderId?: string;
 }
@@ -11732,14 +11734,28 @@ function endSessions(bridge: Bridge, attachment: Attachment, wholly: boolean): v
   }
 }
 
+/** Chrome may detach from a tab that shows another extension's frame, or stay and refuse every command. */
+function isKeptOut(error: unknown): boolean {
+  return /different extension|Debugger is not attached/.test(messageOf(error));
+}
+
 /** Attaches again, sets the tab up as it was, and tells of a document that has come meanwhile. */
 async function takeUpAgain(bridge: Bridge, attachment: Attachment): Promise<void> {
   const { tabId, sessionId, setup } = attachment;
-  const wasDetached = await bridge.call("debugger.attach", { tabId }, "1.3").then(() => true, ignore);
-  const asking = sendToTab(bridge, attachment, { sessionId, method: "Page.getFrameTree", params: {} });
-  if (!wasDetached) return void await asking;
-  await Promise.allSettled([asking, ...setup.values().map((message) => sendToTab(bridge, attachment, message))]);
-  const { frame } = (await asking).frameTree as Protocol.Page.FrameTree, { id: frameId, loaderId } = frame;
+  await bridge.call("debugger.attach", { tabId }, "1.3").then(
+    () => attachment.unsent = new Set(setup.values()),
+    ignore,
+  );
+  const { unsent = new Set() } = attachment;
+  await Promise.all(
+    [...unsent].map((message) =>
+      sendToTab(bridge, attachment, message).catch((error) => isKeptOut(error) && Promise.reject(error)).then(() =>
+        unsent.delete(message)
+      )
+    ),
+  );
+  const { frameTree } = await sendToTab(bridge, attachment, { sessionId, method: "Page.getFrameTree", params: {} });
+  const { frame } = frameTree as Protocol.Page.FrameTree, { id: frameId, loaderId } = frame;
   if (loaderId !== attachment.loaderId) bridge.emit("Page.frameNavigated", { frame, type: "Navigation" }, sessionId);
   attachment.loaderId = loaderId;
   bridge.emit("Page.lifecycleEvent", { frameId, loaderId, name: "DOMContentLoaded" }, sessionId);
@@ -11800,8 +11816,7 @@ async function commandTab(bridge: Bridge, given: Message): Promise<Result> {
     attachment.setup.set(setting, message);
   }
   return await sendToTab(bridge, attachment, message).catch(async (error) => {
-    // Chrome may also stay attached, and refuse every command.
-    if (!/different extension/.test(messageOf(error))) throw error;
+    if (!isKeptOut(error)) throw error;
     if (attachment.ready === ready) attachment.ready = undefined;
     await whenReady(bridge, attachment);
     return await sendToTab(bridge, attachment, message);

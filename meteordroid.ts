@@ -8297,6 +8297,15 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
       return waiting.add(start + id) && id;
     });
   }
+  // A task that the page posts may come after the input's own frame, and need the next one.
+  let hasPosted = false;
+  const { Scheduler, MessagePort } = globalThis as {
+    Scheduler?: { prototype: object };
+    MessagePort?: { prototype: object };
+  };
+  for (const [owner, name] of [[Scheduler?.prototype, "postTask"], [MessagePort?.prototype, "postMessage"]] as const) {
+    patch(owner, name, (run, port, args) => (hasPosted ||= port !== taskStart && level() > 0, run(...args)));
+  }
   // A step through the history takes a trip to the browser, with no sign of it before it ends. It may lead nowhere.
   const onTraversed = (): unknown => waiting.has("history") && (enter(1), done("history"));
   const { Navigation } = globalThis as { Navigation?: { prototype: object } };
@@ -8335,7 +8344,7 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   if (shutsStorage) shutStorage(undo);
   const onEvent = (event: Event): unknown => events.push(event);
   const standing = {
-    "meteordroid-idle": (event: Event) => waiting.size || event.preventDefault(),
+    "meteordroid-idle": (event: Event) => void (waiting.size || hasPosted ? hasPosted = false : event.preventDefault()),
     popstate: onTraversed,
   };
   const hear = (types: string[]): void => {
@@ -16586,8 +16595,8 @@ function takeSteps(progress: Progress): Promise<Result> {
   }, { opens: runner.how?.opens, isSeveral: true });
 }
 
-/** Gives the row before to the journal, so that the call keeps nothing that grows. */
-function beginRow(progress: Progress): void {
+/** Gives a finished row to the journal, so that the call keeps nothing that grows. */
+function closeRow(progress: Progress): void {
   const { call, call: { report }, row, rowBegan } = progress;
   const entry = {
     tool: "row",
@@ -16642,7 +16651,7 @@ async function runJob(call: Call, job: Job, from: Place, most = Infinity): Promi
           hint: [cause, result.dialog && result.hint, wayOn(progress)].filter(Boolean).join(" "),
         };
       }
-      if (progress.taken && !progress.step) beginRow(progress);
+      if (progress.taken && !progress.step) closeRow(progress);
       const next = await takeSteps(progress);
       result = { ...next, changes: next.changes ?? result.changes };
     }
@@ -16653,10 +16662,12 @@ async function runJob(call: Call, job: Job, from: Place, most = Infinity): Promi
     }
     throw error;
   }
-  // The texts of one that only reads say what is there. After many rows, the last page's controls are of no interest.
+  // The texts of one that only reads say what is there. After many rows, the last one's controls and requests are of no interest.
   if (job.file || (call.report.reads && !call.steps.length)) return { ...result, changes: undefined };
+  if (!job.rows) return result;
   const { text } = result.changes as Result ?? {};
-  return job.rows ? { ...result, title: undefined, changes: text && { text: cut(String(text), 200) } } : result;
+  closeRow(progress);
+  return { ...result, title: undefined, changes: text && { text: cut(String(text), 200) } };
 }
 
 /** A `read` step's text. */
@@ -18283,7 +18294,7 @@ function journalCall(
     url: typeof address === "string" ? address : undefined,
     target: typeof named === "string" ? named : undefined,
     within: typeof within === "string" ? within : undefined,
-    row: call.turn && call.turn.row + 1,
+    row: call.turn && call.steps.length ? call.turn.row + 1 : undefined,
     steps: nonEmpty(call.steps),
     outcome: failure ? "failed" : isPaused ? "paused" : "ok",
     reason: failure && FAILURES[failure.facts.code ?? "other"],

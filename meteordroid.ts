@@ -3872,8 +3872,13 @@ function* wordMatches(words: string, fieldsOnly: boolean): Generator<Matches> {
       const boxes = [...byRole.get(role) ?? [], ...options].filter((box) => test(nameOf(box)));
       yield { rank: rank++, strategy: `role:${role}`, boxes };
     }
+    // A landmark is often named after its heading, and a click in its middle would hit anything.
+    const isRegion = (box: Box): boolean => tier === 2 && !fieldsOnly && !box.role && box.end - box.start > 200;
+    const regions: Box[] = [];
     for (const [strategy, selector, read] of attributes) {
-      const boxes = boxesFor(queryAll(selector).filter((el) => test(read(el))));
+      const named = boxesFor(queryAll(selector).filter((el) => test(read(el))));
+      const boxes = named.filter((box) => !isRegion(box));
+      regions.push(...named.filter(isRegion));
       yield { rank: rank++, strategy, boxes: fieldsOnly ? boxes.flatMap((box) => fieldOf(box) ?? []) : boxes };
     }
     const boxes = (texts ??= boxesWithText(pattern)).filter((box) => passesText(box, test, tier < 2));
@@ -3883,7 +3888,8 @@ function* wordMatches(words: string, fieldsOnly: boolean): Generator<Matches> {
     }
     // Words that can be clicked beat the same words in a heading.
     yield { rank: rank++, strategy: "text", boxes: boxes.filter((box) => controlAround(box)) };
-    yield { rank, strategy: "text", boxes };
+    yield { rank: rank++, strategy: "text", boxes };
+    yield { rank, strategy: "label", boxes: regions };
   }
 }
 

@@ -164,3 +164,13 @@ scene("between calls: a message that its own result has shown is not told again"
   await sleep(300);
   assert.equal((await s.ok("status")).messages, undefined);
 });
+
+scene("twins: a heading's words beat a landmark that is named after them", async (s) => {
+  await s.open(
+    `<main aria-label="No. 7 - Leaking hull"><h1 onclick="did('heading')">Leaking hull, again</h1><p>${
+      "Prose. ".repeat(99)
+    }</main>`,
+  );
+  await s.ok("click", "Leaking hull");
+  s.saw("heading");
+});

@@ -6614,6 +6614,11 @@ function linesAround(box: Box, control: Box): string[] {
     .replaceAll(DOM_TABLES.frameMark, "").split(/[\n\t]+/).map(squeeze).filter((line) => /[\p{L}\d]/u.test(line));
 }
 
+/** Whether a box is in an item of a list, and the other box is not. */
+function isInOtherItem({ el }: Box, other: Box): boolean {
+  return !(el.closest("li, article, tr, [role=listitem]")?.contains(other.el) ?? true);
+}
+
 /** The name of what a control acts on. */
 function thingOf({ kind, box }: Surroundings, lines: string[]): string | undefined {
   if (kind === "dialog") return lines.find((line) => /[?？]/.test(line)) ?? lines[0];
@@ -6621,7 +6626,8 @@ function thingOf({ kind, box }: Surroundings, lines: string[]): string | undefin
   const headings = boxesFor(queryAll(DOM_TABLES.heading))
     .filter(({ el, start, end }) => end > start && !el.closest(`${DOM_TABLES.siteMenu}, aside`));
   const first = headings.find((heading) => contains(box, heading) && heading.start - box.start < 3);
-  const heading = first ?? headings.findLast(({ last }) => last < box.index);
+  // That of a tile in a list further up is about something else.
+  const heading = first ?? headings.findLast((over) => over.last < box.index && !isInOtherItem(over, box));
   return heading && textOf(heading);
 }
 
@@ -6629,7 +6635,10 @@ function amountNear({ kind, box, text }: Surroundings): string | undefined {
   if (kind !== "form") return totalIn(text) ?? pricesIn(text).at(-1);
   // A form's price often stands just outside it, in the panel that holds both.
   const panels = boxesFor(lineage(box.el).slice(0, 3)).filter(({ start, end }) => end - start < 600);
-  const prices = panels.map((panel) => pricesIn(textOf(panel))).find(nonEmpty) ?? pricesIn(text);
+  const all = panels.map((panel) => pricesIn(textOf(panel))).find(nonEmpty) ?? pricesIn(text);
+  const prices = all.length > 1 && box.start && !isInOtherItem(boxAt(box.start - 1), box) && !pricesIn(text).length
+    ? pricesIn(captionBefore(box))
+    : all;
   return totalIn(text) ?? totalIn(page.view.text) ?? (prices.length === 1 ? prices[0] : undefined);
 }
 
@@ -7166,6 +7175,12 @@ interface HeldControl {
   watchdog: ReturnType<typeof setInterval>;
 }
 
+/** The last three lines before an element's form. */
+function textAboveForm(el: Element): string {
+  const { start = 0 } = boxOf(el.closest("form")!) ?? {};
+  return page.view.text.slice(Math.max(start - 300, 0), start).split("\n").slice(-3).join("\n");
+}
+
 /** The form's values, the amount, and the row without its times, which tick. */
 function printOf(el: Element, { control, within, amount } = factsOf(el)): string {
   const values = fieldsAround(el).filter((field) =>
@@ -7176,6 +7191,8 @@ function printOf(el: Element, { control, within, amount } = factsOf(el)): string
   return JSON.stringify([
     control?.replace(times, ""),
     amount,
+    // The card may have found no amount in what stands right above the form.
+    pricesIn(textAboveForm(el)),
     within?.[0] !== "form" && within?.[1].replace(times, ""),
     values,
   ]);
@@ -8542,16 +8559,16 @@ const PAGE_FUNCTIONS = [
   exactSuggestion, shownInstead, planChoice, planFill, enterField, selectPassage, kindOfEditor, fire, setValue,
   chooseOption, commitField, isMasked, insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop,
   ownFileInput, planUpload, hiddenFileInput, surroundingsOf, totalIn, fieldsAround, describeFields, linesAround,
-  thingOf, amountNear, factsOf, confirmationOf, shortSelector, findUnseen, overhang, windowRect, findCutOff, findCover,
-  inspectElement, undrawnMatches, measureVitals, inspectPage, controlKey, diffLines, newControls, stateOfField,
-  isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines, changedControls,
-  topOfPage, isRedrawn, changesSince, findChanges, finish, revealingAnimations, nextTask, redraw, comeToRest, printOf,
-  isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict, withhold,
-  queueBehind, answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission, copySubmitEvent, guardPress,
-  guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest, untimed, kindOfRequest,
-  onTappedRequest, onWorkerRequest, tellTap, onFieldChange, onTextInput, onInvalid, refusedFields, onBrowserUse,
-  printAfterAll, onCopy, onNavigate, listen, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState,
-  announce, concealOverlay, textOfView, maskSecrets, showSteps,
+  isInOtherItem, thingOf, amountNear, factsOf, confirmationOf, shortSelector, findUnseen, overhang, windowRect,
+  findCutOff, findCover, inspectElement, undrawnMatches, measureVitals, inspectPage, controlKey, diffLines, newControls,
+  stateOfField, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines,
+  changedControls, topOfPage, isRedrawn, changesSince, findChanges, finish, revealingAnimations, nextTask, redraw,
+  comeToRest, textAboveForm, printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify,
+  cancel, guardsVerdict, withhold, queueBehind, answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission,
+  copySubmitEvent, guardPress, guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest,
+  untimed, kindOfRequest, onTappedRequest, onWorkerRequest, tellTap, onFieldChange, onTextInput, onInvalid,
+  refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate, listen, arm, endOfAction, endPress, areasInUse,
+  takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -9342,7 +9359,7 @@ const session = {
   /** The last job, for the call that goes on with it. */
   job: undefined as JobState | undefined,
   /** The intents that have succeeded since a flow was last saved. */
-  recorded: [] as { intent: Result; url?: string }[],
+  recorded: [] as { intent: Result; url?: string; columns?: string[] }[],
 
   // Extension:
   extensionIndexes: new Map<number, number>(),
@@ -10978,7 +10995,7 @@ async function placeEntry(tab: Tab, entry: ConsoleEntry): Promise<void> {
 function topPlace(
   frames: Pick<Protocol.Runtime.CallFrame, "url" | "lineNumber" | "columnNumber">[] = [],
 ): string | undefined {
-  const known = frames.filter(({ url }) => /^(?!data:)\S{1,500}$/.test(url ?? ""));
+  const known = frames.filter(({ url }) => /^[\w-]+:\/\/\S{1,500}$/.test(url ?? ""));
   const frame = known.find(({ url }) => !/node_modules|\/@vite\//.test(url)) ?? known[0];
   return frame && `${frame.url}:${frame.lineNumber + 1}:${frame.columnNumber + 1}`;
 }
@@ -11641,8 +11658,15 @@ function socketPath(): string {
   return "extension.sock";
 }
 
+/** How to run this very file from anywhere. */
+function ownCommand(deno = Deno.execPath()): string[] {
+  return [deno, "run", "-A", "--no-config", import.meta.filename ?? import.meta.url];
+}
+
 function installCommand(): string {
-  return `meteordroid.ts extension install${session.settings.mode === "everyday" ? " --drive" : ""}`;
+  return `deno ${ownCommand().slice(1).join(" ")} extension install${
+    session.settings.mode === "everyday" ? " --drive" : ""
+  }`;
 }
 
 /** Connects to the native host. One that has just ended is started again within a moment. */
@@ -11951,6 +11975,8 @@ async function followDownload(bridge: Bridge, begun: Protocol.Browser.DownloadWi
 
 function onDebuggerEvent(bridge: Bridge, attachment: Attachment, message: Message): void {
   const { sessionId, method, params } = message;
+  // As it is set up again, a tab repeats what it has logged.
+  if (attachment.unsent?.size && /^(Runtime\.(console|exception)|Log\.)/.test(method)) return;
   if (method === "Target.attachedToTarget") bridge.sessions.set(params.sessionId, attachment);
   if (method === "Target.detachedFromTarget") {
     [bridge.sessions, bridge.patterns].forEach((map) => map.delete(params.sessionId));
@@ -12240,11 +12266,6 @@ function noteTraffic(chars: number): void {
     Object.assign(traffic, { chars: 0, timer: undefined });
     returnMemory().catch(ignore);
   }, 1_000);
-}
-
-/** How to run this very file from anywhere. */
-function ownCommand(deno = Deno.execPath()): string[] {
-  return [deno, "run", "-A", "--no-config", import.meta.filename ?? import.meta.url];
 }
 
 async function connectOver(transport: ConnectionTransport): Promise<Connection> {
@@ -16422,6 +16443,8 @@ interface Job {
   rows?: Rows;
   /** The page on which a flow began. */
   start?: string;
+  /** The columns with which a flow was saved. It does not run without rows. */
+  columns?: string[];
   /** The name of the file for its reads. */
   file?: string;
   intentAt(place: Place): Intent;
@@ -16452,6 +16475,9 @@ function newJob(parts: Omit<Job, "id" | "intentAt">): Job {
     id: digest(intents, rows),
     intentAt: ({ row, step: n }) => forRow?.(intents[n], row) ?? intents[n],
   };
+  if (parts.columns && !rows) {
+    throw new Failure(`This flow runs for rows, with the columns ${parts.columns.join(", ")}.`, "Give it rows.");
+  }
   if (file && !intents.some(({ action }) => action === "read")) throw new Failure("save_as needs a read step.");
   for (const [n, { intent, runner }] of steps.entries()) {
     const count = rows && columnsOf([intent]).length ? rows.cells.length : 1;
@@ -16560,8 +16586,9 @@ async function takeStep(progress: Progress, take: (args: Intent) => Promise<Resu
   noteOutcome(progress, result.dialog || result.index !== undefined ? {} : result);
   // A flow gets each step once, with its {{column}}.
   const { intent } = job.steps[n], { recorded } = session.job!;
-  if (job.rows && columnsOf([intent]).length) call.placeholder = undefined;
-  if (!recorded.has(n) && recorded.add(n)) recordIntent(call, intent, url, tabs);
+  const columns = job.rows && nonEmpty(columnsOf([intent]));
+  if (columns) call.placeholder = undefined;
+  if (!recorded.has(n) && recorded.add(n)) recordIntent(call, intent, { url, columns }, tabs);
   call.confirm = false;
 
   progress.taken++;
@@ -16685,9 +16712,9 @@ async function readForJob({ call, tab }: Action, format: Format, within?: string
 
 // ─── Flows ───
 //
-// A flow is `{version, start, steps}`. A step is a tool's arguments with its name as `action`, as in a batch. `start` is
-// the page on which it began, and `newest` counts the agent's tabs from the last one opened, in place of an index. A flow
-// holds no ref, no secret and no approval.
+// A flow is `{version, start?, columns?, steps}`. A step is a tool's arguments with its name as `action`, as in a batch.
+// `start` is the page on which it began, and `columns` are those of the rows that it was run for. `newest` counts the
+// agent's tabs from the last one opened, in place of an index. A flow holds no ref, no secret and no approval.
 
 const FLOW_VERSION = 1;
 
@@ -16695,6 +16722,7 @@ const FLOW_FIX = "Correct the file, or save the flow anew.";
 
 interface Flow {
   start?: string;
+  columns?: string[];
   steps: Result[];
 }
 
@@ -16723,7 +16751,7 @@ function splitTyping(call: Call, text: string): Result[] {
 }
 
 /** Keeps an intent that has succeeded, for the next flow. `url` and `tabs` are from before it. */
-function recordIntent(call: Call, given: Result, url: string | undefined, tabs: number[] = []): void {
+function recordIntent(call: Call, given: Result, about: { url?: string; columns?: string[] }, tabs: number[]): void {
   const { confirm: _, index, save_as: __, ...intent } = given;
   if (/^(close|open_and_read_url)$/.test(String(intent.action)) || call.isProbe) return;
   const alone = (raw: unknown): unknown => session.wordings.get(wordingKey(raw))?.alone ?? raw;
@@ -16741,7 +16769,7 @@ function recordIntent(call: Call, given: Result, url: string | undefined, tabs: 
   if (intent.action === "read" && intent.within) intent.within = alone(intent.within);
   if (index !== undefined) intent.newest = tabs.indexOf(index as number);
   const keep = (kept: Result): unknown =>
-    session.recorded.push({ intent: { action: kept.action, ...kept }, url }) > LIMITS.flowSteps + 1 &&
+    session.recorded.push({ intent: { action: kept.action, ...kept }, ...about }) > LIMITS.flowSteps + 1 &&
     session.recorded.shift();
   if (intent.action === "type_into_focused") {
     return splitTyping(call, String(intent.text)).forEach((part) => keep({ ...intent, ...part }));
@@ -16837,7 +16865,8 @@ function saveFlow(call: Call, name: string, last = Infinity): Result {
     );
   };
   const start = /open_url|new_tab/.test(String(steps[0].action)) ? undefined : kept[0].url;
-  const text = JSON.stringify({ version: FLOW_VERSION, start, steps }, clean, 2);
+  const columns = nonEmpty([...new Set(kept.flatMap((entry) => entry.columns ?? []))]);
+  const text = JSON.stringify({ version: FLOW_VERSION, start, columns, steps }, clean, 2);
   const replaced = writeFlow(path, text);
   session.recorded = [];
   const names = [...new Set(text.match(PLACEHOLDER))];
@@ -16861,7 +16890,7 @@ function loadFlow(path: string): Flow {
     );
   }
   const stored = readJsonFile(path, FLOW_FIX);
-  const { version, start, steps } = isRecord(stored) ? stored : {} as Result;
+  const { version, start, columns, steps } = isRecord(stored) ? stored : {} as Result;
   if (Number(version) > FLOW_VERSION) {
     throw new Failure(`${path} has version ${Number(version)}, from a newer MeteorDroid.`, "Update meteordroid.ts.");
   }
@@ -16871,7 +16900,11 @@ function loadFlow(path: string): Flow {
       FLOW_FIX,
     );
   }
-  return { start: typeof start === "string" ? start : undefined, steps };
+  return {
+    start: typeof start === "string" ? start : undefined,
+    columns: Array.isArray(columns) ? columns : undefined,
+    steps,
+  };
 }
 
 /** The flow with another address in place of the origin on which it begins. */
@@ -18090,8 +18123,10 @@ function parseStep({ action: named, confirm: _, ...given }: Result, path: string
   return { intent: { action, ...args }, runner };
 }
 
+type Plan = Pick<Job, "start" | "columns" | "steps">;
+
 /** Its messages do not quote a value, as the file may be anything. */
-function parseFlow(path: string, base?: string): Pick<Job, "start" | "steps"> {
+function parseFlow(path: string, base?: string): Plan {
   const stored = loadFlow(path);
   const parse = (given: unknown, n: number): JobStep => {
     const unknown: string[] = [], parsed = parseField(jobStep, given, `steps[${n}]`, unknown);
@@ -18101,7 +18136,7 @@ function parseFlow(path: string, base?: string): Pick<Job, "start" | "steps"> {
   try {
     stored.steps.forEach(parse);
     const { start, steps } = base ? rebased(stored, base) : stored;
-    return { start, steps: steps.map(parse) };
+    return { start, columns: stored.columns, steps: steps.map(parse) };
   } catch (error) {
     throw new Failure(`In ${path}: ${messageOf(error).replace(/, not .*/s, ".")}`, FLOW_FIX);
   }
@@ -18109,11 +18144,11 @@ function parseFlow(path: string, base?: string): Pick<Job, "start" | "steps"> {
 
 async function runGiven(
   call: Call,
-  { start, steps }: Pick<Job, "start" | "steps">,
+  { start, columns, steps }: Plan,
   args: Values<typeof jobArgs>,
 ): Promise<Result> {
   const rows = await rowsOf(call, steps.map(({ intent }) => intent), args.rows, args.rows_file);
-  return await runJob(call, newJob({ start, steps, rows, file: args.save_as }), {
+  return await runJob(call, newJob({ start, columns, steps, rows, file: args.save_as }), {
     row: args.from_row,
     step: args.from,
   });
@@ -18126,7 +18161,7 @@ async function runIntent(call: Call, name: string, entry: Tool, args: Result): P
   const [intent, url, tabs] = [intentOf(name, args), session.active?.url, ownTabsNewestFirst()];
   if (isStep && call.effect === "write") beginIntent(call, intent);
   const result = await entry.run(args, call);
-  if (isStep) recordIntent(call, intent, url, tabs);
+  if (isStep) recordIntent(call, intent, { url }, tabs);
   return result;
 }
 
@@ -18214,7 +18249,7 @@ function takeNews({ report }: Call): void {
 
 /** Gives the places of the exceptions that the result is to tell in the source. */
 async function placeErrors({ tab = session.active, report }: Call): Promise<void> {
-  const lists = tab && !session.approval.pause ? [report.errors, session.news.errors] : [];
+  const lists = tab ? [report.errors, session.news.errors] : [];
   await Promise.all(
     lists.flatMap((list) => list.slice(0, 10).map(async (text, n) => list[n] = await placedInSource(tab!, text))),
   );
@@ -18978,8 +19013,15 @@ async function replayStep(name: string, job: Job, place: Place): Promise<Replaye
     args: { name: string() },
     run: (_, call) => runJob(call, job, place, 1),
   });
-  const { paused, reason, error, warnings, errors, dialog } = await callDirectly("browser_flow", { name }, entry);
-  const remarks = [reason, error, warnings, error ? [] : errors, (dialog as Result)?.message].flat().filter(Boolean)
+  const { paused, reason, error, hint, warnings, errors, dialog } = await callDirectly("browser_flow", { name }, entry);
+  const remarks = [
+    reason,
+    error,
+    error && !/browser_|from/.test(String(hint)) && hint,
+    warnings,
+    error ? [] : errors,
+    (dialog as Result)?.message,
+  ].flat().filter(Boolean)
     .join(" ")
     .replace(/(Stopped at |Row \d+, )?steps\[\d+\]( \(\w+\))?:? /g, "");
   const outcome: Replayed = { code: paused ? 2 : error ? 1 : 0, words, remarks, ms: Date.now() - began };
@@ -19139,6 +19181,11 @@ function hostManifestPath(userDataDir: string): string {
   return `${userDataDir}/NativeMessagingHosts/${EXTENSION.hostName}.json`;
 }
 
+/** Lists where the host has been registered, for `extension uninstall`. */
+function hostListPath(): string {
+  return `${session.settings.dataDir}/extension-hosts.txt`;
+}
+
 /** Chrome starts a native host without arguments of its own choosing, so a small script stands in between. */
 function hostScriptPath(): string {
   return `${session.settings.dataDir}/extension-host.${Deno.build.os === "windows" ? "bat" : "sh"}`;
@@ -19198,19 +19245,29 @@ function installExtension(userDataDir: string | undefined, drives: boolean): voi
       );
       if (added === undefined) throw new Failure(`The registry key ${registryKey} could not be written.`);
     }
+    Deno.writeTextFileSync(hostListPath(), `${path}\n`, { append: true });
     console.log(`Registered the native host in ${path}`);
   }
   console.log(`Wrote the extension. The steps left:
   1. Open chrome://extensions and switch on Developer mode.
   2. Press "Load unpacked" and choose ${dataDir}/extension (if it is listed already, press its Reload).
-  3. Set MINI_COMET_MODE=${drives ? "everyday" : "extension"} in your host's config.
+  The file dialog may hide that folder: type its path, after Ctrl+L or Cmd+Shift+G.
+3. Pin it under the toolbar's puzzle icon: its button is a STOP.
+4. Set MINI_COMET_MODE=${drives ? "everyday" : "extension"} in your host's config.
 Run this command again after you move or update meteordroid.ts.`);
 }
 
 function uninstallExtension(userDataDir?: string): void {
   const { dataDir } = session.settings;
   const manifests = [...hostFolders(), ...hostFolders(userDataDir)].map(hostManifestPath);
-  for (const path of [...manifests, hostScriptPath(), `${dataDir}/extension`].filter(exists)) {
+  const listed = attempt(() => Deno.readTextFileSync(hostListPath()))?.split("\n").filter((path) =>
+    path.endsWith(`${EXTENSION.hostName}.json`)
+  );
+  for (
+    const path of [...manifests, ...listed ?? [], hostListPath(), hostScriptPath(), `${dataDir}/extension`].filter(
+      exists,
+    )
+  ) {
     attempt(() => Deno.removeSync(path, { recursive: true }));
   }
   for (const { registryKey } of Deno.build.os === "windows" ? brands() : []) {
@@ -19410,9 +19467,11 @@ async function doctor(): Promise<boolean> {
   setDeadline(call, LIMITS.callMs);
   const { mode } = session.settings;
   if (mode === "extension" || mode === "everyday") {
-    passed.push(await check("extension", checkExtension), await check("native host", checkNativeHost));
-    if (mode === "everyday") passed.push(await check("permission", checkDrivePermission));
-    passed.push(await check("running extension", () => checkExtensionVersion(call)));
+    // Each link needs those before it.
+    const isLinked = await check("extension", checkExtension) && await check("native host", checkNativeHost) &&
+      (mode === "extension" || await check("permission", checkDrivePermission)) &&
+      await check("running extension", () => checkExtensionVersion(call));
+    if (!isLinked) return false;
   }
   if (mode !== "extension") passed.push(await check("connection", () => checkConnection(call)));
   return passed.every(Boolean);

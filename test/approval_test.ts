@@ -242,3 +242,13 @@ scene("approval: the host's form counts only with an explicit yes", async (s) =>
   await s.ok("click", pay("Gas"));
   s.saw("Gas");
 });
+
+scene("the card names no tile from further up, and takes the price right above its form", async (s) => {
+  const tile = (name: string, price: number) => `<li><h3>${name}</h3>$${price} <button>Add</button>`;
+  await s.open(
+    `<ul>${
+      tile("Chart", 12) + tile("Telescope", 149)
+    }</ul><p>Chart: $12</p><form><input aria-label=Name><button>Place order</button></form>`,
+  );
+  assert.match((await s.pauses("click", "Place order")).reason, /^Place order, for \$12\?/);
+});

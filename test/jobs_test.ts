@@ -102,6 +102,7 @@ scene("jobs: a refused row is named and skipped, and the steps are saved once, a
   assert.deepEqual([stopped.rowsDone, stopped.done], [1, 2]);
   assert.equal((await s.ok("batch", { ...job, from_row: 2 })).rowsDone, 3);
   assert.equal((await s.ok("flow", { action: "save", name: "jobs/add.json" })).steps, 3);
+  await s.fails("flow", { action: "run", name: "jobs/add.json" }, /rows, with the columns boat/);
   await s.ok("flow", { action: "run", name: "jobs/add.json", rows: [["boat"], [7], [null]] });
   s.saw("Heron", "Tern", "7");
   assert.match((await s.command(["log"])).stdout, /Row 1: .*sent POST \/boats 200/);

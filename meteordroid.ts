@@ -2889,7 +2889,7 @@ function takesClicks(el: Element): boolean {
 function visit(walk: Walk, el: Element, parent?: Box): void {
   const style = getComputedStyle(el);
   const { display } = style;
-  if (display === "none" || el === page.overlay?.host) return;
+  if (display === "none" || el.localName === "meteordroid-overlay") return;
   const { view } = walk;
   const [role, { position }, root] = [roleOf(el), style, shadowOf(el)];
   const clips = display !== "inline" && display !== "contents" && display !== "table-row" &&
@@ -4470,22 +4470,32 @@ function rowsOfTable(table: Box): Box[] {
 function gridOf(rows: Box[]): (Box | undefined)[][] {
   const numberOf = ({ el }: Box, name: string): number => Number(el.getAttribute(name));
   const parts = [...Map.groupBy(rows, (row) => numberOf(row, "aria-rowindex") || row).values()];
+  // A merged cell also spans the rows that are hidden, but ends with its part of the table.
+  const placeOfRow = (n: number): number => (parts[n][0].el as HTMLTableRowElement).rowIndex ?? n;
   const grid = parts.map((): (Box | undefined)[] => []);
   for (const [n, row] of parts.entries()) {
     const cells = row.flatMap((part) =>
       outermost(part, (box) => box.layout === "cell" || /cell$|header$/.test(roleOf(box.el)))
     );
     let at = 0;
-    for (const cell of cells.sort((a, b) => numberOf(a, "aria-colindex") - numberOf(b, "aria-colindex"))) {
-      const span = (name: string): number => numberOf(cell, name) || numberOf(cell, `aria-${name}`) || 1;
+    for (const cell of cells) {
+      const [tall, wide] = ["rowspan", "colspan"].map((name) =>
+        numberOf(cell, name) || numberOf(cell, `aria-${name}`) || 1
+      );
+      const height = cell.el.getAttribute("rowspan") === "0" ? Infinity : tall;
       while (grid[n][at]) at++;
-      for (const line of grid.slice(n, n + span("rowspan"))) {
-        for (let by = 0; by < Math.min(span("colspan"), 100); by++) line[at + by] = cell;
+      if (numberOf(cell, "aria-colindex") > 0) at = Math.min(numberOf(cell, "aria-colindex") - 1, 500);
+      const isSpanned = (m: number): boolean =>
+        m < grid.length && placeOfRow(m) - placeOfRow(n) < height &&
+        (!cell.el.matches("td, th") || parts[m][0].parent === row[0].parent);
+      for (let m = n; isSpanned(m); m++) {
+        for (let by = 0; by < Math.min(wide, 100); by++) grid[m][at + by] = cell;
       }
     }
   }
   const length = grid.reduce((most, line) => Math.max(most, line.length), 0);
-  return grid.map((line) => Array.from({ length }, (_, n) => line[n]));
+  const columns = [...Array(length).keys()].filter((n) => grid.some((line) => line[n]));
+  return grid.map((line) => columns.map((n) => line[n]));
 }
 
 /** A spreadsheet would run a cell that starts like a formula, unless it is a number. */
@@ -4524,7 +4534,8 @@ function readTable(regions?: Region[]): Pick<Sheet, "text" | "header" | "gaps"> 
   if (!table) return { text: "" };
   // A table that scrolls under its header often has that in a table of its own.
   const isHeading = (cell?: Box): boolean =>
-    !cell || cell.end === cell.start || Boolean(cell.el.closest("thead, th, [role=columnheader]"));
+    !cell || cell.end === cell.start || Boolean(cell.el.closest("thead, th, [role=columnheader]")) ||
+    Number(getComputedStyle(boxAt(cell.end - 1).el).fontWeight) >= 600;
   const top = others.find((box) =>
     box.last < table.index && table.start - box.end < 3 && gridOf(rowsOfTable(box)).flat().every(isHeading)
   );
@@ -4533,7 +4544,7 @@ function readTable(regions?: Region[]): Pick<Sheet, "text" | "header" | "gaps"> 
   const count = others.filter((box) => box !== top && !contains(table, box)).length;
   return {
     text: lines.join("\n"),
-    header: lines.slice(0, Math.max(grid.findIndex((cells) => !cells.every(isHeading)), 1)).join("\n"),
+    header: lines.slice(0, [...grid, undefined].findIndex((cells) => !cells?.every(isHeading))).join("\n"),
     gaps: [
       ...findGaps(regions),
       ...count ? [`This is the largest of ${count + 1} tables; within chooses another.`] : [],
@@ -8275,6 +8286,8 @@ interface Spy {
   wait(ms: number): Promise<void>;
   /** Follows these events too. The others are listened for again, since `document.open` drops listeners. */
   listen(eventTypes: string[]): void;
+  /** Sets how long a timer may be and still count as the action's. */
+  allow(ms: number): void;
   stop(): void;
 }
 
@@ -8291,7 +8304,7 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   const [events, waiting, undo]: [Event[], Set<string>, (() => unknown)[]] = [[], new Set(), []];
   const [patch, responses] = [newPatcher(undo), new WeakSet()];
   const { port1: taskEnd, port2: taskStart } = new MessageChannel();
-  let depth = 0;
+  let [depth, longest] = [0, 500];
   let wake = (): void => {};
   const level = (): number => depth || (events.some((event) => event.eventPhase) ? 1 : 0);
   // What runs until the end of this task, promises included, follows from the action.
@@ -8311,7 +8324,9 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
     patch(globalThis, end, (run, _, [id]) => (done(start + id), run(id)));
     patch(globalThis, start, (run, _, [callback, ...rest]) => {
       const own = level();
-      if (!own || own > 3 || rest[0] > 500 || typeof callback !== "function") return run(callback, ...rest);
+      if (!own || own > 3 || rest[0] > (own > 1 ? 500 : longest) || typeof callback !== "function") {
+        return run(callback, ...rest);
+      }
       const id = run(function (this: unknown, ...args: unknown[]) {
         enter(own + (start === "requestAnimationFrame" ? 1 / 8 : 1));
         done(start + id);
@@ -8380,10 +8395,10 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   const wait = (ms: number): Promise<void> =>
     new Promise((resolve) => {
       if (!waiting.size) return resolve();
-      const limit = set(() => (waiting.clear(), wake()), Math.min(ms, 1_100));
+      const limit = set(() => (waiting.clear(), wake()), Math.min(ms, longest + 600));
       wake = () => (clear(limit), resolve());
     });
-  return { wait, listen: hear, stop: () => undo.forEach((revert) => revert()) };
+  return { wait, listen: hear, allow: (ms) => longest = ms, stop: () => undo.forEach((revert) => revert()) };
 }
 
 /** The whole text of the editor that `pointOut` names next, from the models that the common editors keep on the page. */
@@ -9244,6 +9259,8 @@ interface Action {
   /** Its step has sent a command over a socket, and nothing has come back. */
   awaitsMessage?: boolean;
   pending?: string;
+  /** A job has typed and will press nothing, so a longer timer may be the one that saves. */
+  mayAutosave?: boolean;
   /** Its last click was on words that are no control. */
   hitPlainText?: boolean;
   copied?: string;
@@ -9285,8 +9302,8 @@ interface JobState {
   /** The numbers of the steps that are recorded for a flow, and of those whose cell has matched a whole name. */
   recorded: Set<number>;
   matchedWhole: Set<number>;
-  /** The file of its reads, with that file's header and how many steps had been taken at the last of them. */
-  saved?: { name: string; path: string; header?: string; upTo: number };
+  /** The file of its reads, with that file's header and the numbers of the reads in it. */
+  saved?: { name: string; path: string; header?: string; reads: Set<number> };
 }
 
 /** The server's state, by the section that writes each field. */
@@ -13504,7 +13521,12 @@ async function raiseGuard(action: Action, clearance: Clearance, reach: Reach): P
     });
   // Keys can move the focus on to any frame.
   const spied = frame && verb !== "press" ? [frame] : frames;
-  const spying = spied.map(({ world }) => spyOn(action, world, events, verb === "look"));
+  const spying = spied.map(async ({ world }) => {
+    await spyOn(action, world, events, verb === "look");
+    if (action.mayAutosave !== undefined) {
+      await callSpy(world, action.spies.get(world), `allow(${action.mayAutosave ? 1_900 : 500})`);
+    }
+  });
   await command(call, tab, () => Promise.all([drawn, ...undrawn, ...spying]));
   action.loadsPage = false;
   action.loadBy = Date.now() + LIMITS.navigationMs;
@@ -13590,10 +13612,10 @@ function settled(verb: Verb): Verb {
   };
 }
 
-function failureOf({ method, url, status = 0, error = "ERR_ABORTED" }: NetworkEntry): string | undefined {
+function failureOf({ method, url, status = 0, error }: NetworkEntry, mayBeCalledOff: boolean): string | undefined {
   const name = `${method} ${cut(url.replace(/[?#].*/s, ""), 200)}`;
   if (status >= 400) return `${name} was answered with ${status}.`;
-  return status || /ERR_ABORTED/.test(error) ? undefined : `${name} failed: ${error}.`;
+  return status || !error || (mayBeCalledOff && /ERR_ABORTED/.test(error)) ? undefined : `${name} failed: ${error}.`;
 }
 
 /** Why the present intent did not take, if it did not. Its own changing requests are waited for until they are answered. */
@@ -13609,13 +13631,19 @@ async function refusalOf(action: Action): Promise<string | undefined> {
     setDeadline(call, LIMITS.callMs);
   }
   // A request that is tried again, as after a renewed login, goes by its last try.
-  const lastTries = new Map(own().map((entry) => [entry.method + entry.url, entry]));
+  const lastTries = new Map(
+    own().map((entry) => [entry.method + entry.url + untimed(entry.source?.sent ?? ""), entry]),
+  );
   const { document: shown } = response;
   const mayBeLogin = shown?.method === "GET" && (shown.status === 401 || shown.status === 403);
   const wall = mayBeLogin &&
     await lookAround(call, tab, (_, { wall }) => wall, "report", libraryCall(describeDocument));
   const isLogin = mayBeLogin && (wall === "login" || shown.status === 401);
-  const failed = [...lastTries.values(), shown && !isLogin ? shown : []].flat().map(failureOf).find(Boolean);
+  const failed = [...lastTries.values(), shown && !isLogin ? shown : []].flat()
+    // A download ends a page's request, a new page those of the old one, and a new search the last.
+    .map((entry) => failureOf(entry, Boolean(shown) || isHarmlessRequest({ ...entry, body: entry.source?.sent }))).find(
+      Boolean,
+    );
   return [failed ?? [], ...new Set(response.refusals), ...response.marked].flat().join(" ") || undefined;
 }
 
@@ -13624,6 +13652,7 @@ async function pursue(action: Action, verb: Verb): Promise<Result | void> {
   const { call, tab } = action;
   action.finish = undefined;
   action.response = newResponse();
+  action.mayAutosave &&= false;
   await checkHeld(call);
   const hold = waitingHold(session.approval.stage);
   const isStopped = hold && canRelease(hold) && hold.place?.tabId === tab.id &&
@@ -14712,17 +14741,27 @@ async function stepTo(action: Action, world: World, id: number, text: string): P
 /** Whether a field's value is the typed text in another formatting: of a number, a date, a phone number or its case. */
 function isReformatted(typed: string, kept: string): boolean {
   const [wanted, shown] = [typed, kept].map((text) => text.normalize("NFKC").toLowerCase().match(/[\p{L}\d]+/gu) ?? []);
-  const bare = kept.replace(/^[^\d-]*|[\s'\p{Sc}]|\D*$/gu, "");
-  const amounts = [bare.replaceAll(",", ""), bare.replaceAll(".", "").replace(",", ".")].map(parseFloat);
-  if (amounts.some((amount) => amount === Number(typed.replace(",", ".") || NaN))) return true;
-  if (/^-\d|^\d*[.,]\d+$/.test(typed)) return false;
+  const amounts = (text: string): number[] => {
+    const bare = text.replace(/^[^\d.,-]*|[\s'\p{Sc}]|\D*$/gu, "");
+    const readings = [
+      /^-?(\d{1,3}(,\d{3})+|\d*)(\.\d+)?$/.test(bare) && bare.replaceAll(",", ""),
+      /^-?(\d{1,3}(\.\d{3})+|\d*)(,\d+)?$/.test(bare) && bare.replaceAll(".", "").replace(",", "."),
+    ];
+    return readings.flatMap((reading) => reading ? Number(reading) : []);
+  };
+  const own = /\p{L}/u.test(typed) ? [] : amounts(typed);
+  if (own.some((amount) => amounts(kept).includes(amount))) return true;
+  if (own.length && /[.,-]/.test(typed)) return false;
   if (/^\d+([-./]\d+){2}$/.test(typed) && String(wanted.map(Number).sort()) === String(shown.map(Number).sort())) {
     return true;
   }
   if (/^[\d\s()-]{7,}$/.test(typed) && kept.startsWith("+")) {
     return shown.join("").endsWith(wanted.join("").replace(/^0/, ""));
   }
-  return wanted.join("") === shown.join("") && (wanted.length > 0 || !typed.trim());
+  // Among letters, a sign that is lost is more than a separator.
+  const signs = /\p{L}/u.test(typed) ? typed.match(/[^\p{L}\p{M}\d\s_:-]/gu) ?? [] : [];
+  return wanted.join("") === shown.join("") && (wanted.length > 0 || !typed.trim()) &&
+    signs.every((sign) => typedMarks(kept).includes(typedMarks(sign)));
 }
 
 /** Notes that a field has refused its value, and gives what the result says of that. */
@@ -14965,6 +15004,7 @@ async function fill(
   const { call, tab } = action;
   const { replace } = args;
   let { text } = args;
+  if (call.isJob && !quick) action.mayAutosave = true;
   const { field, plan, outcome } = await withTarget(call, tab, fieldQueryOf(args), async (target) => {
     const { world } = target.frame;
     if (namesSecret(args)) text = withSecrets(args.text, target.frame.origin);
@@ -15473,8 +15513,9 @@ async function reportStatus(call: Call, waitMs: number): Promise<Result> {
   }
 
   const { settings: { mode }, active, approval: { answer, stage, pause } } = session;
+  const { turn } = waitingHold(stage) ?? {};
   const allowed = stage.is === "allowed"
-    ? "Repeat the held step."
+    ? `Repeat the held step${turn ? `, with from_row:${turn.row} and from:${turn.step}` : ""}.`
     : "The page has changed since, so the step will be held again.";
   const hint = answer && { allowed, refused: "Do not try that step again, by any route.", resumed: undefined }[answer];
   return {
@@ -16294,21 +16335,26 @@ function tableOf(columns: string[], rows: Iterable<{ cells: string[]; line: numb
   return { columns, cells };
 }
 
-/** The header is the first lines' fullest one with the needed columns. Its separator is the one under which all rows fit. */
+/** The header is the first line with the needed columns, a title aside. Its separator is the one under which all rows fit. */
 export function parseRows(given: string, needed: string[]): Rows {
   const text = given.replace(/\r\n?/g, "\n");
   const headers = [",", ";", "\t"].flatMap((separator) => {
-    const first: string[][] = [];
-    attempt(() => csvRows(text, separator).take(20).forEach(({ cells }) => first.push(cells)));
-    return first.map((cells, at) => {
-      const named = needed.filter((name) => cells.map(loosely).includes(name)).length;
-      return { separator, cells, at, rank: named * 1e6 + cells.filter(Boolean).length };
+    const first: { cells: string[]; line: number }[] = [];
+    attempt(() => csvRows(text, separator).take(20).forEach((row) => first.push(row)));
+    return first.map(({ cells, line }) => {
+      const [named, width] = [
+        needed.filter((name) => cells.map(loosely).includes(name)).length,
+        cells.filter(Boolean).length,
+      ];
+      return { separator, cells, line, width, rank: 2 * named + Number(width > 1) };
     });
-  }).sort((a, b) => b.rank - a.rank || a.at - b.at);
-  const read = ({ separator, cells, at }: typeof headers[number]): Rows =>
-    tableOf(cells, csvRows(text, separator).drop(at + 1), needed);
-  const [best = { separator: ",", cells: [], at: -1, rank: 0 }] = headers;
-  return headers.values().filter(({ rank, at }) => rank === best.rank && at === best.at)
+  }).sort((a, b) => b.rank - a.rank || a.line - b.line || b.width - a.width);
+  const read = ({ separator, cells, line }: typeof headers[number]): Rows =>
+    tableOf(cells, csvRows(text, separator).filter((row) => row.line > line), needed);
+  const [best = { separator: ",", cells: [], line: 0, width: 0, rank: 0 }] = headers;
+  return headers.values().filter(({ rank, line, width }) =>
+    rank === best.rank && line === best.line && width === best.width
+  )
     .map((header) => attempt(() => read(header))).find(Boolean) ?? read(best);
 }
 
@@ -16527,20 +16573,48 @@ function moveTo(progress: Progress, row: number, n: number): void {
 }
 
 function wayOn({ job, row, step: n }: Progress): string {
-  const place = [job.rows && `from_row:${row}`, (n || !job.rows) && `from:${n}`].filter(Boolean).join(" and ");
-  return `To go on from there, repeat the call with ${place}.`;
+  return `To go on from there, repeat the call with ${placeInWords(job, row, n)}.`;
+}
+
+/** The arguments with which a job begins at a place. */
+function placeInWords({ rows, steps }: Job, row: number, n: number): string {
+  if (rows && n === steps.length) return `from_row:${row + 1}`;
+  return [rows && `from_row:${row}`, (n || !rows) && `from:${n}`].filter(Boolean).join(" and ");
+}
+
+/** How to go on after an error or a pause. A step that may have taken effect must not simply be repeated. */
+function wayOnAfter(progress: Progress, error: unknown): string {
+  const { call, job, row, step: n } = progress, isLast = row + 1 === rowCount(job);
+  const wasRefused = error instanceof Failure && error.facts.code === "refused" &&
+    !/ [23]\d\d$/.test(call.report.sent.at(-1) ?? "");
+  if (call.delivered && !wasRefused && !pausedAt(session.approval)) {
+    const next = isLast && n + 1 === job.steps.length
+      ? "the run is finished"
+      : `go on with ${placeInWords(job, row, n + 1)}`;
+    return `This step may have taken effect: look first. If it has, ${next}; if not, repeat the call with ${
+      placeInWords(job, row, n)
+    }.`;
+  }
+  return `${job.rows || n ? wayOn(progress) : ""}${
+    error instanceof Failure && !isLast ? ` from_row:${row + 1} skips this row.` : ""
+  }`;
 }
 
 /** Adds a read to the job's file. One that an earlier call has written is not written again. */
 function saveRead({ call, job, row, step: n }: Progress, text: string, header?: string): void {
-  const state = session.job!, upTo = row * job.steps.length + n, name = job.file!;
+  const state = session.job!, read = row * job.steps.length + n, name = job.file!;
   if (state.saved?.name !== name || !exists(state.saved.path)) {
-    state.saved = { name, path: String(saveAs(name, header ? "csv" : "txt", `${text}\n`).path), header, upTo };
-  } else if (upTo > state.saved.upTo) {
+    state.saved = {
+      name,
+      path: String(saveAs(name, header === undefined ? "txt" : "csv", `${text}\n`).path),
+      header,
+      reads: new Set(),
+    };
+  } else if (!state.saved.reads.has(read)) {
     const rest = header && header === state.saved.header ? text.slice(header.length + 1) : text;
     if (rest) Deno.writeTextFileSync(state.saved.path, `${rest}\n`, { append: true });
-    state.saved.upTo = upTo;
   }
+  state.saved.reads.add(read);
   Object.assign(call.report, { path: state.saved.path, bytes: Deno.statSync(state.saved.path).size });
 }
 
@@ -16689,11 +16763,12 @@ async function runJob(call: Call, job: Job, from: Place, most = Infinity): Promi
       result = { ...next, changes: next.changes ?? result.changes };
     }
   } catch (error) {
-    if (progress.row < rowCount(job) && (job.rows || progress.step)) call.report.hints.add(wayOn(progress));
-    if (error instanceof Failure && progress.row + 1 < rowCount(job)) {
-      call.report.hints.add(`from_row:${progress.row + 1} skips this row.`);
-    }
+    const hint = progress.row < rowCount(job) && wayOnAfter(progress, error);
+    if (hint) call.report.hints.add(hint);
     throw error;
+  }
+  if (job.rows && tabWithDialog()) {
+    return { ...result, ok: undefined, hint: "The last row waits at a dialog. Call browser_handle_dialog." };
   }
   // The texts of one that only reads say what is there. After many rows, the last one's controls and requests are of no interest.
   if (job.file || (call.report.reads && !call.steps.length)) return { ...result, changes: undefined };
@@ -18525,15 +18600,15 @@ const CANCELLED = new Failure("The call was cancelled.");
 
 /** A cancelled call's result goes nowhere, so the next one tells what the agent must know of it. */
 async function afterCancelling(
-  { report: { done, rowsDone, hints, warning, downloads }, delivered, tab, effect }: Call,
+  { report: { done, rowsDone, hints, warning, downloads }, tab, effect }: Call,
 ): Promise<void> {
   const { news } = session;
   warning.forEach((line) => news.warning.add(line));
   news.downloads.unshift(...downloads);
   if ((done ?? rowsDone) !== undefined) {
     const counts = `${rowsDone === undefined ? "" : `${rowsDone} rows and `}${done ?? 0} steps`;
-    const next = delivered ? "The next step's input was delivered too: check its outcome." : [];
-    news.warning.add([`The last run was cancelled, with ${counts} done.`, next, ...hints].flat().join(" "));
+
+    news.warning.add([`The last run was cancelled, with ${counts} done.`, ...hints].join(" "));
   }
   if (tab && effect === "write") await rescue(tab);
 }
@@ -19013,7 +19088,10 @@ async function replayStep(name: string, job: Job, place: Place): Promise<Replaye
     args: { name: string() },
     run: (_, call) => runJob(call, job, place, 1),
   });
-  const { paused, reason, error, hint, warnings, errors, dialog } = await callDirectly("browser_flow", { name }, entry);
+  const result = await callDirectly("browser_flow", { name }, entry);
+  const isUnanswered = tabWithDialog() && job.steps[place.step + 1]?.intent.action !== "handle_dialog";
+  const { paused, reason, error = isUnanswered && "No step answers its dialog.", hint, warnings, errors, dialog } =
+    result;
   const remarks = [
     reason,
     error,

@@ -242,3 +242,33 @@ scene("jobs: the result after a cancelled run says how far that got", async (s) 
   s.host.notify("notifications/cancelled", { requestId: "run" });
   assert.match((await s.ok("get_page_text")).warning, /cancelled, with 1 steps done.*from:1/);
 });
+
+scene("jobs: an autosave is waited for, a refetch hides no refusal, and lost signs are no formatting", async (s) => {
+  s.site.serve("/rpc", async (request) => {
+    const body = await request.text();
+    return s.site.deeds.push(body), new Response("", { status: body === "write" ? 500 : 200 });
+  });
+  const url = s.site.page(`<script>const post = (body) => fetch("/rpc", { method: "POST", body })</script>
+    <input aria-label=Note oninput="setTimeout(() => post(value), 900)"><button onclick="post('write').then(() => post('read'))">Keep</button>
+    <input aria-label=Bare oninput="value = value.replace(/\\W/g, '')">`);
+  await s.ok("batch", { steps: [{ action: "open_url", url }, type("Note", "{{n}}")], rows: ["n", "one", "two"] });
+  await s.fails("batch", { steps: [click("Keep")] }, /500/);
+  s.saw("one", "two", "write", "read");
+  for (const text of ["1,234.50", "$12.50", "a.b@example.com", "C++"]) {
+    await s.fails("batch", { steps: [type("Bare", text)] }, /did not keep/);
+  }
+  await s.ok("batch", { steps: [type("Bare", "555-0142"), type("Bare", "DE44 5001")] });
+});
+
+scene(
+  "jobs: merged cells keep their columns beside hidden rows, and a dialog that no step answers fails a replay",
+  async (s) => {
+    const url = await s.open(`<table><tr><td rowspan=2>g1<td>a<tr hidden><td>b<tr><td rowspan=0>g2<td>c<tr><td>d</table>
+    <button onclick="confirm('Sure?')">Tidy</button>`);
+    assert.equal(await s.text({ format: "csv" }), "g1,a\ng2,c\ng2,d");
+    assert.equal(
+      (await s.command(["replay", flowFile(s, "tidy.json", [{ action: "open_url", url }, click("Tidy")])])).code,
+      1,
+    );
+  },
+);

@@ -43,3 +43,7 @@ Deno.test("rows: what is ambiguous is named", () => {
   ] as const;
   for (const [text, cause] of faults) assert.throws(() => parseRows(text, ["code", "name"]), cause);
 });
+
+Deno.test("rows: a row that has a column's name in it is no header", () => {
+  assert.equal(parseRows("Product,Kind,\nRope,Goods,\nHook,Product,look\nNet,Goods,", ["product"]).cells.length, 3);
+});

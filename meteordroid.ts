@@ -2311,6 +2311,8 @@ interface PageState {
   shownAs: WeakMap<Element, Identity>;
 
   // Act:
+  /** What each field held before the agent first typed into it, and after it last did. */
+  typed: WeakMap<Element, { before: string; after?: string }>;
   aimed?: Aimed;
   /** Where the agent's pointer rests, and what was under it then. */
   rest?: { point: Point; el: WeakRef<Element> };
@@ -2454,6 +2456,7 @@ function newPageState(): PageState {
     secretFields: new WeakMap(),
     listening: new WeakSet(),
     shownAs: new WeakMap(),
+    typed: new WeakMap(),
     queue: [],
     dropped: new Set(),
     unprompted: new Map(),
@@ -2872,7 +2875,7 @@ function isCodeStyle({ whiteSpaceCollapse, fontFamily }: CSSStyleDeclaration): b
 /** A number with nothing beside it stands for an empty line. */
 function skipLineNumber(walk: Walk, { el, layout, parent }: Box): void {
   const isAlone = layout !== "inline" && parent!.el.childElementCount > 1 &&
-    parent!.el.textContent!.trim() === el.textContent!.trim();
+    parent!.el.textContent!.replace(/ +$/, "") === el.textContent!.trimEnd();
   if (isAlone && walk.length) walk.space = "\n\n";
 }
 
@@ -3162,19 +3165,31 @@ function tellServer(notice: { type: string } & Result): void {
 }
 
 /** An alert may have gone again by the next look, so it is told soon after it comes. */
-function noteMessages(changed: Element, added: NodeList): void {
+function noteMessages(changed: Element, { type, addedNodes }: MutationRecord): void {
   const { messages } = page, wasWaiting = messages.size > 0, { message: selector } = DOM_TABLES;
-  const inside = [...added].slice(0, 10).map((node) =>
-    node instanceof Element && (node.matches(selector) ? node : node.querySelector(selector))
-  );
-  for (const el of [changed.closest(selector), ...inside]) if (el && messages.size < 10) messages.add(el);
+  const inside = (node: Node): Element | null =>
+    node instanceof Element
+      ? (node.matches(selector) || shadowOf(node)?.querySelector(selector) ? node : node.querySelector(selector))
+      : null;
+  // A class on its wrapper may bring one out.
+  const wrapped = type === "attributes" && changed.childElementCount < 4
+    ? changed.querySelector(`:scope > :is(${selector})`)
+    : null;
+  const found = [
+    changed.closest(selector),
+    ...[...addedNodes].slice(0, 10).map(inside),
+    wrapped && !boxOf(wrapped)?.kids.length ? wrapped : null,
+  ];
+  for (const el of found) if (el && messages.size < 10) messages.add(el);
   if (!wasWaiting && messages.size) setTimeout(tellMessages, 60);
 }
 
 /** A long one is a part of the page, and one that trails off only says that something is under way. */
 function tellMessages(): void {
   for (const el of page.messages) {
-    const isSeen = el.textContent!.length < 1_000 && hasArea(el, 3) && el.checkVisibility({ visibilityProperty: true });
+    // What is only for screen readers repeats what an action's own result shows.
+    const isSeen = el.textContent!.length < 1_000 && (!page.baseline || hasArea(el, 3)) &&
+      el.checkVisibility({ visibilityProperty: true });
     const text = isSeen ? squeeze((el as HTMLElement).innerText ?? "") : "";
     const isNews = text.length <= 300 && /\p{L}{2}/u.test(text) && !/(…|\.\.\.)$|^loading\b/i.test(text);
     if (isNews) tellServer({ type: "message", from: idOf(el), value: text });
@@ -3185,13 +3200,14 @@ function tellMessages(): void {
 function onMutations(records: MutationRecord[]): void {
   const { baseline } = page;
   const changed = new Set<Element>();
-  for (const { target, addedNodes } of records) {
+  for (const record of records) {
+    const { target } = record;
     const el = target instanceof Element ? target : target.parentElement ?? (target as ShadowRoot).host;
     // The title changes with the marker, and is no part of the view.
     if (el?.localName === "title") continue;
     noteChange();
     if (el) changed.add(el);
-    if (el && records.length < 500) noteMessages(el, addedNodes);
+    if (el && records.length < 500) noteMessages(el, record);
     if (baseline?.view.leftOut.size && !baseline.changed.has(target)) {
       for (const node of [target, ...lineage(el)]) baseline.changed.add(node);
     }
@@ -3246,7 +3262,7 @@ function look(purpose: Purpose): Look {
     frames: page.view.frames.map((box) => ({
       id: idOf(box.el),
       offscreen: !isOnScreen(box),
-      behind: isBehindModal(box),
+      behind: isBehindModal(box) || isShutOut(box) || isUnderMenu(box),
     })),
     suspects: page.suspects.length,
     secrets: secretFields.map((el) => (el as HTMLInputElement).value),
@@ -3508,18 +3524,38 @@ interface Identity {
   wasPressed?: boolean;
 }
 
+/** A text without what changes by itself: counts, their plurals, and times. */
 function withoutCounts(text: string): string {
-  return squeeze(text.replace(/\(?\d[\d.,:]*\)?/g, " ").replace(/s\b/g, ""));
+  return squeeze(
+    text.replace(/\b((just )?now|(an?|\d+) ?\w+ ago|yesterday|today)\b|\(?\d[\d.,:]*[km+]?\)?/gi, " ").replace(
+      /(ies|y|s)\b/g,
+      "",
+    ),
+  );
 }
 
-/** The pieces of text of a control's row, but for a button's own; without a row, its name. */
-function piecesOf(box: Box, row = rowOf(box)): string[] {
-  const runs = (row ? [row, ...descendants(row)] : []).flatMap((part) => part.kids).filter((kid): kid is Run =>
-    "text" in kid
+/** A control's row, also where that has only fields or pictures. */
+function itemAround(box: Box): Box | undefined {
+  const outer = box.parent && boxOf(box.parent.el.closest("tr, li, article, [role=row]")!);
+  return rowOf(box) ??
+    (outer && outer.last - outer.index < 60 && outer.el.querySelector("input, img[alt]") ? outer : undefined);
+}
+
+/** What the agent has typed into a row's field makes no other item of that row. */
+function valueBeforeTyping(el: Element): string {
+  const { before = "", after } = page.typed.get(el) ?? {};
+  return valueOf(el) === after ? before : valueOf(el);
+}
+
+/** What a control's row says, but for a button's own words; without a row, its name. */
+function piecesOf(box: Box, row?: Box): string[] {
+  const parts = (row ? [row, ...descendants(row)] : []).filter((part) => box.role === "link" || !contains(box, part));
+  const texts = parts.flatMap((part) => part.kids.flatMap((kid) => "text" in kid ? kid.text : []));
+  const values = parts.map(({ el, role }) =>
+    role === "textbox" && !isSecret(el) ? valueBeforeTyping(el) : el.getAttribute("alt") ?? ""
   );
-  const pieces = runs.filter((run) => box.role === "link" || !contains(box, run.box)).sort((a, b) => a.start - b.start);
-  return nonEmpty(pieces.map((run) => squeeze(run.text)).filter(Boolean)) ??
-    [box.role ? nameOf(box) : cut(textOf(box), 200)];
+  const pieces = [texts, values].map((list) => list.map(squeeze).filter((piece) => /[\p{L}\d]/u.test(piece)));
+  return pieces.find(nonEmpty) ?? [box.role ? nameOf(box) : cut(textOf(box), 200)];
 }
 
 function scrolledAround({ parent }: Box): number {
@@ -3527,12 +3563,15 @@ function scrolledAround({ parent }: Box): number {
 }
 
 function identityOf(box: Box): Identity {
-  const row = rowOf(box), { start, end } = row ?? box, pieces = piecesOf(box, row), { text } = page.view;
+  const row = itemAround(box), { start, end } = row ?? box, pieces = piecesOf(box, row), { text } = page.view;
   const others = squeeze(`${text.slice(Math.max(start - 600, 0), start)} ${text.slice(end, end + 600)}`);
   const own = pieces.filter((piece) => !hasPiece(others, piece));
-  const title = own.find((piece) => /\p{L}{2}/u.test(piece) && !/\bago\b/.test(piece)) ?? own[0] ?? pieces[0];
+  // A subject is longer than its sender, its date or its status.
+  const weight = (piece: string): number =>
+    withoutCounts(piece).length + (/\d/.test(piece) && !/^\d/.test(piece) ? 6 : 0);
+  const [title = pieces[0]] = own.toSorted((a, b) => weight(b) - weight(a));
   const shape = (words: string): string => words.replace(/\d+/g, "0");
-  const isNumbered = /\d/.test(title) && (Boolean(row) || /\p{L}/u.test(title)) &&
+  const isNumbered = /\d/.test(title) && (Boolean(row) || box.role === "link" || /\p{L}/u.test(title)) &&
     (hasPiece(shape(others), shape(title)) || /#\d|\d{4}|\d\.\p{L}/u.test(title));
   return { name: box.role ? nameOf(box) : "", title, isNumbered, scrolled: scrolledAround(box) };
 }
@@ -3543,7 +3582,7 @@ function hasPiece(text: string, piece: string): boolean {
 
 /** What a ref's element shows now, if that is not what the agent was told; and whether that is another item. */
 function driftOf(box: Box): Located["drift"] {
-  const then = page.shownAs.get(box.el), row = then && rowOf(box);
+  const then = page.shownAs.get(box.el), row = then && itemAround(box);
   if (!then) return undefined;
   const [name, plain] = [
     box.role ? nameOf(box) : "",
@@ -4507,7 +4546,7 @@ function csvCell(text: string): string {
 
 function textOfCell(cell?: Box): string {
   if (!cell) return "";
-  const lines = page.view.text.slice(cell.start, cell.end).replaceAll(DOM_TABLES.frameMark, "").split("\n");
+  const lines = markedText(cell.start, cell.end).replaceAll(DOM_TABLES.frameMark, "").split("\n");
   const [field] = cell.end > cell.start ? [] : fieldsIn(cell);
   return lines.map(squeeze).filter(Boolean).join("\n") || String((field && checkedState(field.el)) ?? "");
 }
@@ -4589,8 +4628,10 @@ function tidy(markdown: string): string {
 }
 
 function codeMarkdown(box: Box): string {
-  const code = page.view.text.slice(box.start, box.end).replaceAll(DOM_TABLES.frameMark, "").replace(
-    /^\s*\n|^ (?=\S)/,
+  // The white space that parts it from what comes before is none of the code's.
+  const { runs, text } = page.view, first = runs[firstWhere(runs.length, (n) => runs[n].start >= box.start)];
+  const code = text.slice(first?.start ?? box.end, box.end).replaceAll(DOM_TABLES.frameMark, "").replace(
+    /^\s*\n/,
     "",
   );
   const classes = [box.el.querySelector("code"), box.el, box.el.parentElement].map((el) => el?.getAttribute("class"));
@@ -4599,11 +4640,14 @@ function codeMarkdown(box: Box): string {
   return code.trim() ? `\n\n${fence}${language}\n${protect(code.trimEnd())}\n${fence}\n\n` : "";
 }
 
-/** A listing that has a row for each line. */
+/** A listing with a row for each line, or with its lines in one cell beside their numbers. */
 function isCodeTable(table: Box): boolean {
-  const rows = rowsOfTable(table);
-  return rows.length > 1 && rows.every((row) => childBoxes(row).length === 1) &&
-    isCodeStyle(getComputedStyle(childBoxes(rows[0])[0].el));
+  const cells = rowsOfTable(table).map(childBoxes);
+  if (!cells.length || cells.some(({ length }) => length !== 1) || table.el.querySelector("pre")) return false;
+  const style = getComputedStyle(boxAt(table.end - 1).el);
+  return table.el.querySelector(DOM_TABLES.gutter)
+    ? DOM_TABLES.monospace.test(style.fontFamily)
+    : cells.length > 1 && isCodeStyle(style);
 }
 
 function listMarkdown(list: Box, rendering: Rendering): string {
@@ -4630,9 +4674,14 @@ function tableMarkdown(table: Box, rendering: Rendering): string | undefined {
   if (isLayout || table.el.matches("[role=presentation]") || !grid.some((cells) => new Set(cells).size > 1)) {
     return undefined;
   }
-  const shown = new Set<Box>();
+  const shown = new Set<Box>(), isStruck = (cell: Box): boolean => page.view.struck.some((box) => contains(box, cell));
   const markdownOfCell = (cell?: Box): string =>
-    cell && !shown.has(cell) && shown.add(cell) ? squeeze(innerMarkdown(cell, rendering)).replaceAll("|", "\\|") : "";
+    cell && !shown.has(cell) && shown.add(cell)
+      ? squeeze(innerMarkdown(cell, rendering)).replaceAll("|", "\\|").replace(
+        /^[^~]+$/,
+        isStruck(cell) ? "~~$&~~" : "$&",
+      )
+      : "";
   const lines = grid.map((cells) => cells.map(markdownOfCell));
   lines.splice(1, 0, lines[0].map(() => "---"));
   const caption = inside.find(({ el }) => el.localName === "caption");
@@ -6352,6 +6401,7 @@ function enterField(id: number): boolean {
   if (!lineage(el).includes(focusedElement()!) && el.localName !== "select") return false;
   if ((el instanceof HTMLInputElement || el instanceof HTMLTextAreaElement) && !isEditorInput(el)) el.select();
   page.baseline?.filled.push(el);
+  if (el instanceof HTMLInputElement) page.typed.set(el, { before: valueBeforeTyping(el) });
   return true;
 }
 
@@ -6431,6 +6481,7 @@ function readBack(
   const el = elementOf(id);
   if (!el) return undefined;
   const value = valueOf(el);
+  if (page.typed.has(el)) page.typed.get(el)!.after = value;
   if (el instanceof HTMLSelectElement) {
     const chosen = findOptions(el, text) ?? [];
     return { value, same: chosen.length === el.selectedOptions.length && chosen.every((option) => option.selected) };
@@ -8551,39 +8602,40 @@ const PAGE_FUNCTIONS = [
   tellServer, noteMessages, tellMessages, onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost,
   roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, meantBy, labelsOf, spokenText, nativeName,
   labelOf, placeholderOf, nameOf, isDisabled, submittedForm, isField, fieldsIn, checkedState, isMixed, editableText,
-  valueOf, onListener, noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts, piecesOf, scrolledAround, identityOf,
-  hasPiece, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, typedMarks, loosely,
-  typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter,
-  fieldsByText, wordMatches, selectElements, targetMatches, layerOf, isShutOut, isUnderMenu, bestOf, isRepeatedUnit,
-  scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors, shownBy, hasWords,
-  innermost, walkRowsFor, locate, nearMatches, captionBefore, cssPathOf, namesForElement, wordingOf, isInRegions,
-  regionAround, findRegions, isCodeEditor, editorBox, clipboardEvent, copyFromEditor, pointOut, isTable, outermost,
-  rowsOfTable, gridOf, csvCell, textOfCell, findTables, readTable, linesOf, protect, tidy, codeMarkdown, isCodeTable,
-  listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf,
-  renderMarkdown, countText, weigh, namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing, leadsElsewhere,
-  tellingNames, isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse,
-  findOpening, withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle, sourceText,
-  drawsOnlySome, arrivalGap, fileGap, findGaps, listControls, fallbackText, markedText, readSheet, findWall,
-  describeDocument, domReady, attention, windowSize, isUndrawn, readAlone, nameOfElement, activatedBy, fieldsOfForm,
-  holdsSecret, submitsSecret, requestOfForm, choicesBeside, tickedIn, isCommitting, contextAround, isEnterFree,
-  liveLabels, speakersFor, questionsOf, documentUrl, settingOf, takesValue, labelsOfEffect, effectOf, effectOfId,
-  pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, moverOf, isMoving, describeCover, frameOrigin, approachTo,
-  isStillAimed, takeAim, aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt, scrollBack, liftPoint, rectOf,
-  originOfFrame, reveal, listDropPoint, placeOf, traceOfDrag, selectsText, gripOf, scrolls, visibleArea, findScroller,
-  scrollOnce, scrollThrough, hiddenInPane, findOptions, checkValue, isBulk, isListOpen, plainRow, searchFieldFor,
-  exactSuggestion, shownInstead, planChoice, planFill, enterField, selectPassage, kindOfEditor, fire, setValue,
-  chooseOption, commitField, isMasked, insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop,
-  ownFileInput, planUpload, hiddenFileInput, surroundingsOf, totalIn, fieldsAround, describeFields, linesAround,
-  isInOtherItem, thingOf, amountNear, factsOf, confirmationOf, shortSelector, findUnseen, overhang, windowRect,
-  findCutOff, findCover, inspectElement, undrawnMatches, measureVitals, inspectPage, controlKey, diffLines, newControls,
-  stateOfField, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines,
-  changedControls, topOfPage, isRedrawn, changesSince, findChanges, finish, revealingAnimations, nextTask, redraw,
-  comeToRest, textAboveForm, printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify,
-  cancel, guardsVerdict, withhold, queueBehind, answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission,
-  copySubmitEvent, guardPress, guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest,
-  untimed, kindOfRequest, onTappedRequest, onWorkerRequest, tellTap, onFieldChange, onTextInput, onInvalid,
-  refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate, listen, arm, endOfAction, endPress, areasInUse,
-  takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
+  valueOf, onListener, noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts, itemAround, valueBeforeTyping,
+  piecesOf, scrolledAround, identityOf, hasPiece, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls,
+  onScreenFirst, typedMarks, loosely, typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf,
+  adjoins, fieldBefore, fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches, layerOf, isShutOut,
+  isUnderMenu, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches,
+  findAnchors, shownBy, hasWords, innermost, walkRowsFor, locate, nearMatches, captionBefore, cssPathOf,
+  namesForElement, wordingOf, isInRegions, regionAround, findRegions, isCodeEditor, editorBox, clipboardEvent,
+  copyFromEditor, pointOut, isTable, outermost, rowsOfTable, gridOf, csvCell, textOfCell, findTables, readTable,
+  linesOf, protect, tidy, codeMarkdown, isCodeTable, listMarkdown, tableMarkdown, linkMarkdown, mathText,
+  formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf, renderMarkdown, countText, weigh, namesOf, isTeaserList,
+  pricesIn, declaredKind, isGrid, findListing, leadsElsewhere, tellingNames, isSureFurniture, furnishingOf,
+  findFurniture, findMainBox, findMenus, mainLandmark, findProse, findOpening, withoutArticle, findArticle, keptBoxes,
+  findIdleLinks, findRequoted, showFolded, readArticle, sourceText, drawsOnlySome, arrivalGap, fileGap, findGaps,
+  listControls, fallbackText, markedText, readSheet, findWall, describeDocument, domReady, attention, windowSize,
+  isUndrawn, readAlone, nameOfElement, activatedBy, fieldsOfForm, holdsSecret, submitsSecret, requestOfForm,
+  choicesBeside, tickedIn, isCommitting, contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl,
+  settingOf, takesValue, labelsOfEffect, effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn,
+  findPoint, moverOf, isMoving, describeCover, frameOrigin, approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch,
+  surfacesOf, aimInPlace, aimAt, scrollBack, liftPoint, rectOf, originOfFrame, reveal, listDropPoint, placeOf,
+  traceOfDrag, selectsText, gripOf, scrolls, visibleArea, findScroller, scrollOnce, scrollThrough, hiddenInPane,
+  findOptions, checkValue, isBulk, isListOpen, plainRow, searchFieldFor, exactSuggestion, shownInstead, planChoice,
+  planFill, enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, isMasked, insertSecret,
+  readBack, checkedOf, describeFocus, prepare, acceptsDrop, ownFileInput, planUpload, hiddenFileInput, surroundingsOf,
+  totalIn, fieldsAround, describeFields, linesAround, isInOtherItem, thingOf, amountNear, factsOf, confirmationOf,
+  shortSelector, findUnseen, overhang, windowRect, findCutOff, findCover, inspectElement, undrawnMatches, measureVitals,
+  inspectPage, controlKey, diffLines, newControls, stateOfField, isOfForm, menuKeyOf, isTicking, takeBaseline,
+  bestRanked, rankOfNewLine, isInAlert, changedLines, changedControls, topOfPage, isRedrawn, changesSince, findChanges,
+  finish, revealingAnimations, nextTask, redraw, comeToRest, textAboveForm, printOf, isHeldIntact, outlineHeld,
+  markHeld, unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict, withhold, queueBehind, answerQueued,
+  dropGuardAndSend, judgeEvent, actionOf, copySubmission, copySubmitEvent, guardPress, guardSubmission, settlesHeld,
+  onRealInput, onGuardedEvent, effectBehind, stopsRequest, untimed, kindOfRequest, onTappedRequest, onWorkerRequest,
+  tellTap, onFieldChange, onTextInput, onInvalid, refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate,
+  listen, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView,
+  maskSecrets, showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -14751,7 +14803,10 @@ function isReformatted(typed: string, kept: string): boolean {
   };
   const own = /\p{L}/u.test(typed) ? [] : amounts(typed);
   if (own.some((amount) => amounts(kept).includes(amount))) return true;
-  if (own.length && /[.,-]/.test(typed)) return false;
+  // An amount has become another, or a mask is not filled.
+  if (own.length && (/[.,-]/.test(typed) || /^\D*[\d.,' ]*\d[.,]\d\d?\D*$/.test(kept)) || /_\W*$/.test(kept)) {
+    return false;
+  }
   if (/^\d+([-./]\d+){2}$/.test(typed) && String(wanted.map(Number).sort()) === String(shown.map(Number).sort())) {
     return true;
   }
@@ -16113,16 +16168,16 @@ async function findAnyhow(call: Call, frames: Frame[], query: Query): Promise<Pi
 }
 
 async function inspectTarget(call: Call, frames: Frame[], query: Query): Promise<Result> {
-  const { frame: { world }, id } = await findAnyhow(call, frames, query);
+  const { frame, frame: { world }, id } = await findAnyhow(call, frames, query);
   const { findings, ...about } = await inPage(call, world, inspectElement, id);
   const cause = findings.find((finding) => finding.cause && finding.cause !== id)?.cause;
   const [rules, ofCause = []] = await rulesOf(call, world, cause ? [id, cause] : [id]);
-  const result = {
-    ...about,
-    problems: nonEmpty(findings.map(({ text }) => text)),
-    rulesOfCause: nonEmpty(ofCause.slice(0, 3)),
-    rules,
-  };
+  const problems = findings.map(({ text }) => text);
+  for (let inner = frame; inner.parent; inner = inner.parent) {
+    const outer = await inPage(call, inner.parent.world, inspectElement, inner.id!);
+    problems.push(...outer.findings.map(({ text }) => `Its frame, ${outer.element}: ${text}`));
+  }
+  const result = { ...about, problems: nonEmpty(problems), rulesOfCause: nonEmpty(ofCause.slice(0, 3)), rules };
   const count = rules.length;
   while (JSON.stringify(result).length > LIMITS.inspectChars - 300 && rules.length) rules.pop();
   return { ...result, more: count - rules.length || undefined };
@@ -16131,10 +16186,14 @@ async function inspectTarget(call: Call, frames: Frame[], query: Query): Promise
 async function inspectTab(call: Call, { selector_or_text, within }: Partial<TargetArgs>): Promise<Result> {
   const tab = await activeTab(call), named = selector_or_text ?? within;
   const query = named && queryOf({ selector_or_text: named, within: selector_or_text && within });
+  const ofPage = (frames: Frame[]): Promise<Result> => {
+    if (frames.length > 1) call.report.hints.add("What is inside frames is left out.");
+    return inPage(call, frames[0].world, inspectPage);
+  };
   const found = await lookAround(
     call,
     tab,
-    (frames) => query ? inspectTarget(call, frames, query) : inPage(call, frames[0].world, inspectPage),
+    (frames) => query ? inspectTarget(call, frames, query) : ofPage(frames),
   );
   return { url: cut(tab.url, 200), ...found };
 }
@@ -16204,7 +16263,10 @@ async function unfold(call: Call, tab: Tab): Promise<void> {
       "While paused nothing is scrolled, so a pane's end or what loads on scrolling may be missing.",
     );
   }
-  const [extra, size] = [await hidden(), await inPage(call, worldOf(tab), windowSize)];
+  const size = await inPage(call, worldOf(tab), windowSize);
+  // A frame of another site is drawn only within the window.
+  const { height } = tab.sessions.size ? (await sender(call, tab)("Page.getLayoutMetrics")).cssContentSize : size;
+  const extra = Math.max(await hidden(), Math.ceil(height - size.height));
   const resizes = extra > 0 && tab.owner === "agent";
   keepDrawing(tab, true);
   if (resizes) {
@@ -16213,6 +16275,9 @@ async function unfold(call: Call, tab: Tab): Promise<void> {
   }
   if (!await inPage(call, worldOf(tab), scrollThrough)) {
     call.report.hints.add("The page is very long or keeps growing: what loads on scrolling further is missing.");
+  }
+  if (height > (resizes ? 10_000 : size.height)) {
+    call.report.hints.add("Frames of other sites that are far down may be blank.");
   }
   if (extra && await hidden() > 4) {
     call.report.hints.add("A pane scrolls by itself, and only a part of it is in the picture.");
@@ -16238,7 +16303,9 @@ async function takePicture(
   const metrics = await send("Page.getLayoutMetrics");
   const { pageX, pageY, clientWidth, zoom = 1 } = metrics.cssVisualViewport;
   const size = await inPage(call, worldOf(tab), windowSize);
-  const whole = full_page ? metrics.cssContentSize : { x: pageX, y: pageY, ...size };
+  const whole = full_page
+    ? { ...metrics.cssContentSize, width: Math.max(metrics.cssContentSize.width, size.width) }
+    : { x: pageX, y: pageY, ...size };
   const { x, y, width, height } = element ? { ...element, x: element.x + pageX, y: element.y + pageY } : whole;
   const fits = x >= pageX && y >= pageY && x + width <= pageX + size.width && y + height <= pageY + size.height;
   // One pixel of the image is one of the page, whatever the display, so that a point read off it works as xy=.

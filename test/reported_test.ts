@@ -174,3 +174,20 @@ scene("twins: a heading's words beat a landmark that is named after them", async
   await s.ok("click", "Leaking hull");
   s.saw("heading");
 });
+
+scene(
+  "refs: a row goes by its subject, its fields or its picture, and not by what the agent typed into it",
+  async (s) => {
+    await s.open(
+      `<ul><li><b>Harbour</b> <span id=subject>Your berth is ready</span> <button>Archive</button><li><b>Bank</b> <span>Statement</span> <button>Archive</button></ul>
+    <table><tr><td><input id=a value=Heron><td><button>Up</button><tr><td><input id=b value=Tern><td><button>Up</button></table><a id=n href=#>1 reply, just now</a>`,
+    );
+    const [mail, , , first, field, second, link] = (await s.items()).map(({ ref }) => ref);
+    await s.type(field, "Gull");
+    await s.js(
+      `subject.innerText = "Your bill is late"; a.value = "Stork"; n.innerText = "99+ replies, 2 minutes ago"`,
+    );
+    for (const ref of [mail, first]) await s.fails("click", ref, /stale/);
+    for (const ref of [second, link]) await s.ok("click", ref);
+  },
+);

@@ -3186,13 +3186,14 @@ function noteMessages(changed: Element, { type, addedNodes }: MutationRecord): v
 
 /** A long one is a part of the page, and one that trails off only says that something is under way. */
 function tellMessages(): void {
+  const documentAddress = location.protocol === "about:" ? origin : location.href;
   for (const el of page.messages) {
     // What is only for screen readers repeats what an action's own result shows.
     const isSeen = el.textContent!.length < 1_000 && (!page.baseline || hasArea(el, 3)) &&
       el.checkVisibility({ visibilityProperty: true });
     const text = isSeen ? squeeze((el as HTMLElement).innerText ?? "") : "";
     const isNews = text.length <= 300 && /\p{L}{2}/u.test(text) && !/(…|\.\.\.)$|^loading\b/i.test(text);
-    if (isNews) tellServer({ type: "message", from: idOf(el), value: text });
+    if (isNews) tellServer({ type: "message", from: idOf(el), value: text, url: documentAddress });
   }
   page.messages.clear();
 }
@@ -3335,7 +3336,10 @@ function markSecret(id: number, as: "login" | "key" = "login"): void {
   if (!isCredential(el)) page.secretFields.set(el, as);
 }
 
-/** Where ids repeat, Chrome ties every label to the first field. Its reader takes it for the one that it holds or adjoins. */
+/**
+ * Where ids repeat, Chrome ties every label to the first field. Its reader takes it for the one that it holds or
+ * adjoins.
+ */
 function meantBy(label: HTMLLabelElement): Element | null {
   const { control, htmlFor, previousElementSibling, nextElementSibling, parentElement } = label;
   if (!control || !htmlFor) return control;
@@ -4796,7 +4800,10 @@ const ARTICLE_SIGNS = {
     /\b(nav|navbar|navigation|menu|sidebar|footer|masthead|shar(e|ing)\w*|social|related\w*|recommend\w*|more (from|stories)|promo\w*|sponsor\w*|ads?|advert\w*|newsletter|subscribe|signup|cookies?|consent|popup|modal|trending|recirc\w*|rail)\b/,
   /** Words that mean furniture beside a long article, and on a dashboard or in a thread may be the content. */
   besideArticles: /\b(widget|toolbar|tags|popular|teasers?|banner|bio|author box|legal|disclaimer|subscription)\b/,
-  /** Those of both that also name a layout, as in "sidebar-left". They say nothing against plain prose in the main landmark. */
+  /**
+   * Those of both that also name a layout, as in "sidebar-left". They say nothing against plain prose in the main
+   * landmark.
+   */
   layout: /\b(nav|menu|sidebar|masthead|rail|promo\w*|banner|widget|teasers?|related\w*|social|shar\w+|popular)\b/g,
   /** Words for something small. On a large box they tell what it begins or ends with. */
   small: /\b(breadcrumbs?|pagination|pager|skip|copyright)\b/,
@@ -5051,7 +5058,10 @@ function mainLandmark(): Box | undefined {
   return !other || contains(main, other) ? main : undefined;
 }
 
-/** The box with the page's prose, and what to leave out. Below a long article, comments are furniture; elsewhere a thread. */
+/**
+ * The box with the page's prose, and what to leave out. Below a long article, comments are furniture; elsewhere a
+ * thread.
+ */
 function findProse(
   { furniture, extras, comments, teasers }: ReturnType<typeof findFurniture>,
   kind: ReturnType<typeof declaredKind>,
@@ -6192,7 +6202,10 @@ function hiddenInPane(): number {
 /** How the server is to put a value into a field. */
 interface Filling {
   by: "keys" | "strokes" | "value" | "editor" | "arrows" | "list" | "click" | "nothing";
-  /** How to try once more, if the field does not keep the value: a mask may heed only keys, and a half-ticked box need two clicks. */
+  /**
+   * How to try once more, if the field does not keep the value: a mask may heed only keys, and a half-ticked box need
+   * two clicks.
+   */
   retry?: "strokes" | "click";
   id: number;
   name: string;
@@ -6532,7 +6545,10 @@ function describeFocus(): Focus {
   };
 }
 
-/** A step's first call to the page: finds the target, and where nothing can come between, aims at it or plans its filling. */
+/**
+ * A step's first call to the page: finds the target, and where nothing can come between, aims at it or plans its
+ * filling.
+ */
 function prepare(query: Query): Search {
   const search = locate(query);
   const { best } = search;
@@ -7420,7 +7436,7 @@ type Notice =
   /** A request has passed on an approval, or by this lasting allowance. */
   | { type: "passed"; route: string; allowance?: Allowance }
   /** An alert or a status line, and the number of its element. */
-  | { type: "message"; value: string; from: number }
+  | { type: "message"; value: string; from: number; url: string }
   | { type: "worker"; ticket: string; goes: boolean }
   | { type: "input"; by: "key" | "pointer" }
   | { type: "lapsed"; by: "page" | "person" }
@@ -7832,7 +7848,10 @@ function refusedFields(hasSent: boolean): string[] {
   });
 }
 
-/** The tap tells of a socket that has closed, and of what the page asks of the browser itself. Cancelling the event keeps Chrome from asking the person. */
+/**
+ * The tap tells of a socket that has closed, and of what the page asks of the browser itself. Cancelling the event
+ * keeps Chrome from asking the person.
+ */
 function onBrowserUse(event: Event): void {
   const [, what, value] = String((event as CustomEvent).detail).match(/^(\S*) ?(.*)$/s)!;
   if (what === "hangup") {
@@ -7950,7 +7969,10 @@ function endOfAction(): void {
   page.overlay?.catchUp();
 }
 
-/** What became of the press. "slipped": the page moved the control away between press and release. "halved": a double click's second half met another control. */
+/**
+ * What became of the press. "slipped": the page moved the control away between press and release. "halved": a double
+ * click's second half met another control.
+ */
 function endPress(): "missed" | "slipped" | "halved" | undefined {
   const { guard } = page;
   if (!guard) return undefined;
@@ -8018,8 +8040,10 @@ function textOfView(): string {
   return page.view.text;
 }
 
-/** Greys out the secret fields, and the elements at these places of the view's text. So too frames that were not looked into.
- * Without places, ends that. */
+/**
+ * Greys out the secret fields, and the elements at these places of the view's text. So too frames that were not looked
+ * into. Without places, ends that.
+ */
 function maskSecrets(places?: number[], seenFrames: number[] = []): void {
   page.masks.splice(0).forEach((mask) => mask.cancel());
   if (!places) return;
@@ -8066,7 +8090,10 @@ function newPatcher(undo: (() => unknown)[]): Patch {
   };
 }
 
-/** Asks whether a request has to wait. If so, `answer` is called later. `describe` gives `canWait`, method, address and body. */
+/**
+ * Asks whether a request has to wait. If so, `answer` is called later. `describe` gives `canWait`, method, address and
+ * body.
+ */
 type IsHeld = (describe: () => unknown[] | undefined, answer: (goes: boolean) => void) => boolean;
 
 /** The start of a body as text, for the guard to read. */
@@ -8240,9 +8267,9 @@ function tapBrowserUse(patch: Patch, tell: (what: string) => boolean, keepPrint:
 }
 
 /**
- * Makes each fetch, XHR, socket message and `form.submit()` ask the guard, through an event. It is set before any script of the page,
- * as libraries keep their own reference to `fetch`. DevTools' own interception would not do: it sends what it holds
- * when the server dies, copies every upload, and blocks the page, and so the card, on a held form.
+ * Makes each fetch, XHR, socket message and `form.submit()` ask the guard, through an event. It is set before any
+ * script of the page, as libraries keep their own reference to `fetch`. DevTools' own interception would not do: it
+ * sends what it holds when the server dies, copies every upload, and blocks the page, and so the card, on a held form.
  */
 function tapPage(captchaAddress: RegExp): void {
   if (captchaAddress.test(location.href)) return;
@@ -8342,18 +8369,48 @@ interface Spy {
   stop(): void;
 }
 
+/** What runs on a request's answer follows from the action as far as the request did, which `level` tells. */
+function spyOnRequests(patch: Patch, level: () => number, enter: (own: number) => void): void {
+  const responses = new WeakSet();
+  // Where the page has wrapped `fetch`, its promise may have more methods, and goes back to it as it is.
+  const follow = (promise: Promise<object> | undefined, then: (value: object) => void): unknown => {
+    if (typeof promise?.then !== "function") return promise;
+    const followed = promise.then((value) => (then(value), value));
+    return promise.constructor.name === "Promise" && !("abort" in promise || "cancel" in promise) ? followed : promise;
+  };
+  patch(globalThis, "fetch", (run, _, args) => {
+    const own = level();
+    const note = (
+      response: object,
+    ): unknown => (enter(own), response && typeof response === "object" && responses.add(response));
+    return own ? follow(run(...args), note) : run(...args);
+  });
+  for (const name of ["json", "text"]) {
+    patch(
+      globalThis.Response?.prototype,
+      name,
+      (run, response) => responses.has(response) ? follow(run(), () => enter(1)) : run(),
+    );
+  }
+  patch(globalThis.XMLHttpRequest?.prototype, "send", (run, request, args) => {
+    if (level()) request?.addEventListener?.("readystatechange", () => enter(1));
+    return run(...args);
+  });
+}
+
 /**
- * For the length of one action, follows what its events set off in the page: short timers (a debounced search, a
- * menu's delay), animation frames, idle callbacks and steps through the history, and the same after its requests.
- * A chain of more than three timers, or 17 frames, is a ticker. With `shutsStorage`, reading cookies or storage becomes a side effect.
+ * For the length of one action, follows what its events set off in the page: short timers (a debounced search, a menu's
+ * delay), animation frames, idle callbacks and steps through the history, and the same after its requests. A chain of
+ * more than three timers, or 17 frames, is a ticker. With `shutsStorage`, reading cookies or storage becomes a side
+ * effect.
  *
- * A page may have replaced any global. What the patches need is taken before the first is made, so that a missing
+ * * A page may have replaced any global. What the patches need is taken before the first is made, so that a missing
  * piece leaves the page unpatched, and never throws inside the page's own code.
  */
 function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   const { setTimeout: set, clearTimeout: clear } = globalThis;
   const [events, waiting, undo]: [Event[], Set<string>, (() => unknown)[]] = [[], new Set(), []];
-  const [patch, responses] = [newPatcher(undo), new WeakSet()];
+  const patch = newPatcher(undo);
   const { port1: taskEnd, port2: taskStart } = new MessageChannel();
   let [depth, longest] = [0, 500];
   let wake = (): void => {};
@@ -8406,30 +8463,7 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
       });
     }
   }
-  // Where the page has wrapped `fetch`, its promise may have more methods, and goes back to it as it is.
-  const follow = (promise: Promise<object> | undefined, then: (value: object) => void): unknown => {
-    if (typeof promise?.then !== "function") return promise;
-    const followed = promise.then((value) => (then(value), value));
-    return promise.constructor.name === "Promise" && !("abort" in promise || "cancel" in promise) ? followed : promise;
-  };
-  patch(globalThis, "fetch", (run, _, args) => {
-    const own = level();
-    const note = (
-      response: object,
-    ): unknown => (enter(own), response && typeof response === "object" && responses.add(response));
-    return own ? follow(run(...args), note) : run(...args);
-  });
-  for (const name of ["json", "text"]) {
-    patch(
-      globalThis.Response?.prototype,
-      name,
-      (run, response) => responses.has(response) ? follow(run(), () => enter(1)) : run(),
-    );
-  }
-  patch(globalThis.XMLHttpRequest?.prototype, "send", (run, request, args) => {
-    if (level()) request?.addEventListener?.("readystatechange", () => enter(1));
-    return run(...args);
-  });
+  spyOnRequests(patch, level, enter);
   if (shutsStorage) shutStorage(undo);
   const onEvent = (event: Event): unknown => events.push(event);
   const standing = {
@@ -8538,10 +8572,13 @@ function askViewer(): Promise<string | undefined> {
   });
 }
 
-/** How many files an input holds as it gets them. Many pages empty it right afterwards. */
-function countTakenFiles(this: HTMLInputElement): Promise<number> {
+/** How many files an input holds as it gets them, and a moment later. Many pages empty it, whether or not they take them. */
+function countTakenFiles(this: HTMLInputElement): Promise<[number, number]> {
   return new Promise((resolve) => {
-    const tell = (): void => resolve(this.files!.length);
+    const tell = (): void => {
+      const { length } = this.files!;
+      setTimeout(() => resolve([length, this.files!.length]));
+    };
     for (const type of ["input", "cancel"]) {
       this.getRootNode().addEventListener(type, tell, { capture: true, once: true });
     }
@@ -9335,7 +9372,10 @@ interface Browser {
   launched?: { profile: string; exited: Promise<number | null>; kill(): void };
   /** Has a tab closed even if this server is killed. */
   own?(tabId: string): void;
-  /** Only over the extension: its number for a tab. It cannot reach the PDF viewer, and attaches to no tab only to read it. */
+  /**
+   * Only over the extension: its number for a tab. It cannot reach the PDF viewer, and attaches to no tab only to read
+   * it.
+   */
   numberOf?(tabId: string): number | undefined;
   /** Other servers may be using it too. Only the first of them gets the tab that it starts with. */
   shared?: { firstTab?: string; keepCookies(): void };
@@ -10657,7 +10697,7 @@ function onNotice(tab: Tab, notice: Notice): void {
     case "download":
       return expect(tab, "download");
     case "message":
-      return keepMessage(tab, notice.from, notice.value);
+      return offSite(notice.url) ? undefined : keepMessage(tab, notice.from, notice.value);
     case "login":
       return noteLogin();
     case "passed":
@@ -11507,7 +11547,10 @@ function bringToFront(tab: Tab): Promise<unknown> {
   return tab.cdp.connection()!.send("Target.activateTarget", { targetId: tab.id }).catch(ignore);
 }
 
-/** Makes a tab the one that actions go to. It comes to the front only for a person who was watching the agent's last one. */
+/**
+ * Makes a tab the one that actions go to. It comes to the front only for a person who was watching the agent's last
+ * one.
+ */
 async function activate(browser: Browser, tab: Tab): Promise<void> {
   const previous = session.active;
   session.active = tab;
@@ -11758,7 +11801,10 @@ async function askOver<T extends Greeting>(socket: Socket, question: Result): Pr
   return JSON.parse(line);
 }
 
-/** The lists of sites as conditions for the extension's blocking rules, in which a whole host would make a pattern too long. */
+/**
+ * The lists of sites as conditions for the extension's blocking rules, in which a whole host would make a pattern too
+ * long.
+ */
 function siteConditions(): { allowed: Result[]; blocked: Result[] } {
   const condition = ({ host, port }: Site): Result =>
     host.startsWith("[") ? { regexFilter: sitePattern({ host, port }) } : {
@@ -12537,8 +12583,9 @@ function firstTabIn(list: () => Promise<{ targetId: string }[]>): Promise<string
 type Ask = (method: string, params?: Result) => Promise<Result>;
 
 /**
- * Chrome writes its cookies out only twice a minute, so a crash would lose a new login and bring back one that was left.
- * The keeper, which all servers share, notes them as they are, leaves them in a file after a crash, and puts them back once.
+ * Chrome writes its cookies out only twice a minute, so a crash would lose a new login and bring back one that was
+ * left. The keeper, which all servers share, notes them as they are, leaves them in a file after a crash, and puts them
+ * back once.
  */
 function cookieKeeper({ profileDir }: Settings, ask: Ask): { restore(): Promise<void>; note(): void; leave(): void } {
   const path = `${profileDir}/meteordroid-cookies.json`;
@@ -13283,7 +13330,10 @@ function spyOn(action: Action, world: World, more: string[] = [], shutsStorage =
   const events = JSON.stringify([...INPUT_EVENTS, ...more]);
   if (spies.has(world)) return callSpy(world, spies.get(world), `listen(${events})`);
   if (!tab.pageContexts.has(world.frameId)) return Promise.resolve();
-  const spy = besidePage(world, withHelpers([newPatcher, shutStorage], `(${spyOnScripts})(${events}, ${shutsStorage})`))
+  const spy = besidePage(
+    world,
+    withHelpers([newPatcher, shutStorage, spyOnRequests], `(${spyOnScripts})(${events}, ${shutsStorage})`),
+  )
     .then((answer) => answer?.exceptionDetails ? undefined : answer?.result.objectId, ignore);
   spies.set(world, spy);
   return spy;
@@ -13802,7 +13852,10 @@ function withoutOldMenus<T extends Ranked>(
   return chosen;
 }
 
-/** What has appeared since the numbered action began, its own outcome first; with 0, the top of the page. `known` is the top page's share. */
+/**
+ * What has appeared since the numbered action began, its own outcome first; with 0, the top of the page. `known` is the
+ * top page's share.
+ */
 async function changesIn(call: Call, frames: Frame[], serial: number, known?: Changes): Promise<Result | undefined> {
   const found = await fromFrames(
     frames.filter((frame) => !frame.behind),
@@ -15146,9 +15199,16 @@ async function setFiles({ call, tab }: Action, { cdp, ...node }: FileInput, file
     objectId,
     functionDeclaration: String(countTakenFiles),
     awaitPromise: true,
+    returnByValue: true,
   });
   const [{ result }] = await Promise.all([counting, send("DOM.setFileInputFiles", { ...node, files })]);
-  if (result.value === 0) {
+  const [given, kept] = result.value ?? [];
+  if (given && !kept) {
+    call.report.hints.add(
+      "The page emptied the field at once, so it has taken or refused the files: see what it shows.",
+    );
+  }
+  if (given === 0) {
     throw new Outcome("The field did not take the files, and is empty.", undefined, { code: "value" });
   }
 }
@@ -16402,7 +16462,10 @@ function tableOf(columns: string[], rows: Iterable<{ cells: string[]; line: numb
   return { columns, cells };
 }
 
-/** The header is the first line with the needed columns, a title aside. Its separator is the one under which all rows fit. */
+/**
+ * The header is the first line with the needed columns, a title aside. Its separator is the one under which all rows
+ * fit.
+ */
 export function parseRows(given: string, needed: string[]): Rows {
   const text = given.replace(/\r\n?/g, "\n");
   const headers = [",", ";", "\t"].flatMap((separator) => {
@@ -16837,7 +16900,7 @@ async function runJob(call: Call, job: Job, from: Place, most = Infinity): Promi
   if (job.rows && tabWithDialog()) {
     return { ...result, ok: undefined, hint: "The last row waits at a dialog. Call browser_handle_dialog." };
   }
-  // The texts of one that only reads say what is there. After many rows, the last one's controls and requests are of no interest.
+  // A run that only reads has its texts. After many rows, the last one's controls and requests are of no interest.
   if (job.file || (call.report.reads && !call.steps.length)) return { ...result, changes: undefined };
   if (!job.rows) return result;
   const { text } = result.changes as Result ?? {};
@@ -17072,7 +17135,8 @@ function rebased({ start, steps }: Flow, base: string): Flow {
 //
 // A server connects once for each question and sends one line of JSON; hanging up cancels it. So either side may
 // restart at any time. Only after the question "drive" does the connection stay open. The worker never acts by itself.
-// An installed worker outlives the release that wrote it: questions and answers may gain keys, but never change or lose one.
+// An installed worker outlives the release that wrote it: questions and answers may gain keys, but never change or
+// lose one.
 
 type SiteConditions = ReturnType<typeof siteConditions>;
 

@@ -210,7 +210,7 @@ scene("jobs: a project's flow stays in the project, replaces only a flow, and ha
 });
 
 scene("replay: several flows, another base, rows, the worst code and a report", async (s) => {
-  const steps = addBoat(s), base = new URL(steps[0].url!).origin;
+  const steps = addBoat(s), base = new URL(s.site.page("")).origin;
   const add = flowFile(s, "add.json", [{ action: "open_url", url: "https://boats.example/boats" }, ...steps.slice(1)]);
   const rows = s.file("rows.csv", "boat\n<b>Heron\nTaken\nTern");
   const failed = await s.command(["replay", add, "--base", base, "--rows", rows]);

@@ -3089,6 +3089,23 @@ function isBehindModal(box: Box): boolean {
   return !(box.index > modal.index && isOnScreen(box) && isOnTop(el) && lineage(el).some(floats));
 }
 
+/** A slide that has passed is inert, and an open menu often hides the page from screen readers, without being a dialog. */
+function isShutOut({ el, face = el }: Box): boolean {
+  const outer = el.parentElement?.closest("[aria-hidden=true]");
+  return Boolean(el.closest("[inert]") || (outer && !reaches(elementAt(centreOf(face)), [outer])));
+}
+
+/** Whether an open menu lies over it, or the clear sheet that one spreads over the window. */
+function isUnderMenu({ el, face = el }: Box): boolean {
+  const isSheet = (outer: Element): boolean =>
+    outer.clientWidth > innerWidth * 0.9 && outer.clientHeight > innerHeight * 0.9 &&
+    /fixed|absolute/.test(getComputedStyle(outer).position);
+  const own = lineage(face);
+  return lineage(elementAt(centreOf(face))).some((outer) =>
+    !own.includes(outer) && !face.contains(outer) && (outer.matches("[role=menu], [role=listbox]") || isSheet(outer))
+  );
+}
+
 /**
  * Only DevTools can tell whether an element has a closed shadow root, at some 20 µs each. Asked are custom elements,
  * empty elements that take up room, and 200 others a look, for roots that came with the HTML; or all the others, once
@@ -3201,14 +3218,14 @@ function tellMessages(): void {
 function onMutations(records: MutationRecord[]): void {
   const { baseline } = page;
   const changed = new Set<Element>();
-  for (const record of records) {
-    const { target } = record;
+  for (const mutation of records) {
+    const { target } = mutation;
     const el = target instanceof Element ? target : target.parentElement ?? (target as ShadowRoot).host;
     // The title changes with the marker, and is no part of the view.
     if (el?.localName === "title") continue;
     noteChange();
     if (el) changed.add(el);
-    if (el && records.length < 500) noteMessages(el, record);
+    if (el && records.length < 500) noteMessages(el, mutation);
     if (baseline?.view.leftOut.size && !baseline.changed.has(target)) {
       for (const node of [target, ...lineage(el)]) baseline.changed.add(node);
     }
@@ -3976,23 +3993,6 @@ function layerOf(box: Box): number {
   const isEmpty = box.start === box.end && !box.face && box.display !== "contents" && !hasArea(box.el);
   if (!isShown(box) || isEmpty) return LAYER.veiled;
   return isBehindModal(box) || isShutOut(box) ? LAYER.behind : LAYER.front;
-}
-
-/** A slide that has passed is inert, and an open menu often hides the page from screen readers, without being a dialog. */
-function isShutOut({ el, face = el }: Box): boolean {
-  const outer = el.parentElement?.closest("[aria-hidden=true]");
-  return Boolean(el.closest("[inert]") || (outer && !reaches(elementAt(centreOf(face)), [outer])));
-}
-
-/** Whether an open menu lies over it, or the clear sheet that one spreads over the window. */
-function isUnderMenu({ el, face = el }: Box): boolean {
-  const isSheet = (outer: Element): boolean =>
-    outer.clientWidth > innerWidth * 0.9 && outer.clientHeight > innerHeight * 0.9 &&
-    /fixed|absolute/.test(getComputedStyle(outer).position);
-  const own = lineage(face);
-  return lineage(elementAt(centreOf(face))).some((outer) =>
-    !own.includes(outer) && !face.contains(outer) && (outer.matches("[role=menu], [role=listbox]") || isSheet(outer))
-  );
 }
 
 /** The best matches of the front-most layer that has any. */
@@ -8635,15 +8635,15 @@ const PAGE_FUNCTIONS = [
   veilOf, layoutOf, shownValue, inDrawnOrder, nearScreen, mayLeaveOut, visitChildren, visitLongList, visitNode,
   isLineNumber, isCodeStyle, skipLineNumber, isIllegible, takesClicks, visit, fillsCell, visitContent, floatingLabelOf,
   faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal,
-  findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, noteChange, noteStale, onStateEvent,
-  tellServer, noteMessages, tellMessages, onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost,
-  roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, meantBy, labelsOf, spokenText, nativeName,
-  labelOf, placeholderOf, nameOf, isDisabled, submittedForm, isField, fieldsIn, checkedState, isMixed, editableText,
-  valueOf, onListener, noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts, itemAround, valueBeforeTyping,
-  piecesOf, scrolledAround, identityOf, hasPiece, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls,
-  onScreenFirst, typedMarks, loosely, typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf,
-  adjoins, fieldBefore, fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches, layerOf, isShutOut,
-  isUnderMenu, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches,
+  isShutOut, isUnderMenu, findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, noteChange,
+  noteStale, onStateEvent, tellServer, noteMessages, tellMessages, onMutations, observeChanges, walkDocument,
+  refreshView, look, isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, meantBy,
+  labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf, isDisabled, submittedForm, isField, fieldsIn,
+  checkedState, isMixed, editableText, valueOf, onListener, noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts,
+  itemAround, valueBeforeTyping, piecesOf, scrolledAround, identityOf, hasPiece, driftOf, marksOf, itemOf, headingOver,
+  twinItems, usableControls, onScreenFirst, typedMarks, loosely, typesetPattern, wordTests, boxesWithText, passesText,
+  isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches,
+  layerOf, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches,
   findAnchors, shownBy, hasWords, innermost, walkRowsFor, locate, nearMatches, captionBefore, cssPathOf,
   namesForElement, wordingOf, isInRegions, regionAround, findRegions, isCodeEditor, editorBox, clipboardEvent,
   copyFromEditor, pointOut, isTable, outermost, rowsOfTable, gridOf, csvCell, textOfCell, findTables, readTable,

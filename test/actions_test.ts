@@ -105,7 +105,9 @@ scene("errors and logs: exceptions and failed requests, without credentials", as
     <button onclick="fetch('/api', { headers: { authorization: 'Bearer topsecret' } }).then((r) => r.text()); undefinedCall()">Break</button>`);
   const { errors } = await s.ok("click", "Break");
   assert.match(errors.join("\n"), /undefinedCall is not defined at \/page\d:\d+:\d+\n.*\/api answered 429/);
-  assert.deepEqual((await s.ok("logs", { kind: "console", query: "READY" })).entries, [{
+  const [{ at, ...ready }] = (await s.ok("logs", { kind: "console", query: "READY" })).entries;
+  assert.match(at, /^\/page\d:\d+:\d+$/);
+  assert.deepEqual([ready], [{
     level: "log",
     text: "ready {n: 1}",
   }]);

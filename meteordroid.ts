@@ -8628,9 +8628,9 @@ const PAGE_FUNCTIONS = [
   sensesFrom, termsOf, means, mentions, clausesOf, stakeOfVerb, stakesOfClause, gravest, stakeOfWords, isDismissal,
   isCaptcha, wordsOfName, firstWhere, pairsIn, isMessage, unwrapMessage, isHeartbeat, mayCommit, isTelemetry,
   isHarmlessRequest, isHarmlessControl, routeOf, nameOfRequest, isolated, mayLast, readRequest, stakeOfRequest,
-  mayChange, inQuotes, weighContext, weighEvidence, verdictOf, firstWhere, aliasProperties, newView, newPageState,
-  shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, boxOf, hasArea, centreOf,
-  reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxOfId, boxesFor, controlAround,
+  mayChange, inQuotes, weighContext, weighEvidence, verdictOf, aliasProperties, newView, newPageState, shadowOf,
+  childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, boxOf, hasArea, centreOf, reaches,
+  isOnTop, isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxOfId, boxesFor, controlAround,
   hasOwnWords, textOf, tally, countKeys, boxAt, nextFrame, twoFrames, widenSpace, addText, isFaded, isShrunk, isParked,
   veilOf, layoutOf, shownValue, inDrawnOrder, nearScreen, mayLeaveOut, visitChildren, visitLongList, visitNode,
   isLineNumber, isCodeStyle, skipLineNumber, isIllegible, takesClicks, visit, fillsCell, visitContent, floatingLabelOf,
@@ -9658,6 +9658,11 @@ function allSecrets(call?: Call): string[] {
 /** The secrets to look for in a page's own text. */
 function secretsOf(call?: Call): string[] {
   return allSecrets(call).filter(isHunted);
+}
+
+/** For a page's own text. */
+function cleanText(text: string, call?: Call): string {
+  return maskTokens(redact(text, secretsOf(call)));
 }
 
 /** For what a page logs, sends or copies, where even a short secret is most likely just that. */
@@ -15720,7 +15725,7 @@ function passages(text: string, query: string): { text: string; matches: number 
 }
 
 function paginate(call: Call, { url, title, status, hint, rest = 0, ...reading }: Reading, args: ReadArgs): Result {
-  const whole = maskTokens(redact(reading.text, secretsOf(call)));
+  const whole = cleanText(reading.text, call);
   const { text, matches } = args.query?.trim() ? passages(whole, args.query) : { text: whole, matches: undefined };
   if (/[\ufffd\0]/.test(head(text, 2_000_000))) {
     call.report.hints.add(
@@ -16587,14 +16592,22 @@ function rowFiller({ columns, cells }: Rows): (intent: Intent, row: number) => I
   };
 }
 
-/** A row by the cells that the steps use, for an error or the card. */
-function describeRow({ steps, rows }: Job, row: number, withNames = true): string {
+/** Gives a row by the cells that the steps use, for an error or the card. */
+function rowDescriber({ steps, rows }: Job, withNames: boolean): (row: number) => string {
   const used = columnsOf(steps.map(({ intent }) => intent));
-  return rows!.columns.flatMap((name, n) => {
-    if (used.length && !used.includes(loosely(name))) return [];
-    const isPrivate = [DOM_TABLES.loginName, DOM_TABLES.keyName].some((names) => names.test(plainWords(name)));
-    return `${withNames ? `${name}: ` : ""}${isPrivate ? "[redacted]" : cut(squeeze(rows!.cells[row][n] ?? ""), 60)}`;
-  }).slice(0, 6).join(", ");
+  const shown = [...rows!.columns.entries()].filter(([, name]) => !used.length || used.includes(loosely(name))).slice(
+    0,
+    6,
+  )
+    .map(([n, name]) => ({
+      n,
+      lead: withNames ? `${name}: ` : "",
+      isPrivate: [DOM_TABLES.loginName, DOM_TABLES.keyName].some((names) => names.test(plainWords(name))),
+    }));
+  return (row) =>
+    shown.map(({ n, lead, isPrivate }) =>
+      lead + (isPrivate ? "[redacted]" : cut(squeeze(rows!.cells[row][n] ?? ""), 60))
+    ).join(", ");
 }
 
 // ─── Running ───
@@ -16673,7 +16686,7 @@ function newJob(parts: Omit<Job, "id" | "intentAt">): Job {
 function faultAt(job: Job, { row, step: n }: Place, lead: string, error: unknown): unknown {
   if (!(error instanceof Failure)) return error;
   const where = `steps[${n}] (${job.steps[n].intent.action})${
-    job.rows ? ` of row ${row + 1} (${describeRow(job, row)})` : ""
+    job.rows ? ` of row ${row + 1} (${rowDescriber(job, true)(row)})` : ""
   }`;
   return new (error instanceof Outcome ? Outcome : Failure)(
     `${lead} ${where}: ${error.message}`,
@@ -16688,7 +16701,7 @@ function rowCount({ rows }: Job): number {
 
 function turnOf({ job, row, step: n }: Progress): Turn | undefined {
   const left = rowCount(job) - row;
-  const list = (): string => Array.from({ length: left }, (_, by) => describeRow(job, row + by, false)).join("\n");
+  const list = (): string => Array.from({ length: left }, (_, by) => row + by).map(rowDescriber(job, false)).join("\n");
   return job.rows && { run: job.id, step: n, row, left, list };
 }
 
@@ -16911,8 +16924,7 @@ async function runJob(call: Call, job: Job, from: Place, most = Infinity): Promi
 /** A `read` step's text. */
 async function readForJob({ call, tab }: Action, format: Format, within?: string): Promise<Result> {
   const { text, header, hint } = await readingOfTab(call, tab, format, within);
-  const clean = (part: string): string => maskTokens(redact(part, secretsOf(call)));
-  return { read: clean(text), header: header && clean(header), hint };
+  return { read: cleanText(text, call), header: header && cleanText(header, call), hint };
 }
 
 // ─── Flows ───
@@ -19208,7 +19220,7 @@ function wordsOfStep(job: Job, place: Place): string {
     within && `within ${within}`,
     action === "wait_for" && text && `has "${text}"`,
   ];
-  return maskTokens(redact(words.filter(Boolean).join(" ").replaceAll(" words=", " "), secretsOf()));
+  return cleanText(words.filter(Boolean).join(" ").replaceAll(" words=", " "));
 }
 
 /** Prints a step's line. A pause is waited out only for a person who has both the window and the terminal. */

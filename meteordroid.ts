@@ -16630,6 +16630,7 @@ interface Job {
   id: string;
   steps: JobStep[];
   rows?: Rows;
+  isFlow?: boolean;
   /** The page on which a flow began. */
   start?: string;
   /** The columns with which a flow was saved. It does not run without rows. */
@@ -16674,7 +16675,8 @@ function newJob(parts: Omit<Job, "id" | "intentAt">): Job {
       try {
         const own = job.intentAt({ row, step: n });
         if (own.selector_or_text) queryOf(own as Intent & TargetArgs);
-        runner.verb?.(own);
+        // A flow may upload what one of its earlier steps downloads.
+        if (rows || !parts.isFlow || own.action !== "upload") runner.verb?.(own);
       } catch (error) {
         throw faultAt(job, { row, step: n }, "Nothing was done, for a fault at", error);
       }
@@ -18258,7 +18260,7 @@ export const TOOLS: Record<string, Tool> = {
       "a pause, or a step that did not take; `done` counts the finished steps. read fills `reads`, or the file save_as. " +
       "from_row and from skip rows and steps.",
     args: { steps: listOf(jobStep, LIMITS.steps), ...jobArgs },
-    run: (args, call) => runGiven(call, args, args),
+    run: (args, call) => runGiven(call, { steps: args.steps }, args),
   }),
   browser_flow: tool({
     effect: "write",
@@ -18341,7 +18343,7 @@ function parseStep({ action: named, confirm: _, ...given }: Result, path: string
   return { intent: { action, ...args }, runner };
 }
 
-type Plan = Pick<Job, "start" | "columns" | "steps">;
+type Plan = Pick<Job, "isFlow" | "start" | "columns" | "steps">;
 
 /** Its messages do not quote a value, as the file may be anything. */
 function parseFlow(path: string, base?: string): Plan {
@@ -18354,22 +18356,15 @@ function parseFlow(path: string, base?: string): Plan {
   try {
     stored.steps.forEach(parse);
     const { start, steps } = base ? rebased(stored, base) : stored;
-    return { start, columns: stored.columns, steps: steps.map(parse) };
+    return { isFlow: true, start, columns: stored.columns, steps: steps.map(parse) };
   } catch (error) {
     throw new Failure(`In ${path}: ${messageOf(error).replace(/, not .*/s, ".")}`, FLOW_FIX);
   }
 }
 
-async function runGiven(
-  call: Call,
-  { start, columns, steps }: Plan,
-  args: Values<typeof jobArgs>,
-): Promise<Result> {
-  const rows = await rowsOf(call, steps.map(({ intent }) => intent), args.rows, args.rows_file);
-  return await runJob(call, newJob({ start, columns, steps, rows, file: args.save_as }), {
-    row: args.from_row,
-    step: args.from,
-  });
+async function runGiven(call: Call, plan: Plan, args: Values<typeof jobArgs>): Promise<Result> {
+  const rows = await rowsOf(call, plan.steps.map(({ intent }) => intent), args.rows, args.rows_file);
+  return await runJob(call, newJob({ ...plan, rows, file: args.save_as }), { row: args.from_row, step: args.from });
 }
 
 /** Runs a tool whose arguments are parsed, and keeps what succeeded for a flow. A job does both for each of its steps. */

@@ -76,3 +76,21 @@ scene("flows: keystrokes across fields keep their Tab, and lose their short code
     "{{secret:password}}",
   ]);
 });
+
+scene("flows: one may upload the file that it has just downloaded", async (s) => {
+  const file = s.site.serve(
+    "/list.csv",
+    () => new Response("a,b", { headers: { "content-disposition": "attachment" } }),
+  );
+  const url = s.site.page(
+    `<a href="${file}">List</a><input type=file aria-label=Import onchange="did(files[0].name)">`,
+  );
+  const steps = [
+    { action: "open_url", url },
+    { action: "click", selector_or_text: "List" },
+    { action: "upload", selector_or_text: "Import", paths: ["~/.minicomet/downloads/list.csv"] },
+  ];
+  s.file("move.json", JSON.stringify({ version: 1, steps }));
+  await s.ok("flow", { action: "run", name: "move.json" });
+  s.saw("list.csv");
+});

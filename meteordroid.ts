@@ -7400,7 +7400,7 @@ interface GuardOrders {
 /** It is up from a step until the next one, or until the person acts. */
 interface Guard extends GuardOrders {
   aimed?: Aimed;
-  press?: "missed" | "pressed" | "clicked" | "halved";
+  press?: "missed" | "pressed" | "clicked" | "halved" | "refused";
   /** The action has ended. What comes now is judged only by what it says of itself. */
   isOver?: boolean;
   /** Before a step that may submit: each field and whether it was marked invalid, and the one with the focus. */
@@ -7632,7 +7632,7 @@ function guardPress(event: MouseEvent, guard: Guard): void {
   const isUnchanged = isHit && String(labelsOfEffect(hit!, control)) === String(aimed!.aim.effect.labels);
   // "Following" may turn into "Unfollow" under the pointer. One that turns sensitive goes back to the gate.
   guard.press ??= isUnchanged || (isHit && !verdictOf(effectOf(hit!), guard.rules)) ? "pressed" : "missed";
-  if (guard.press === "missed") return cancel(event);
+  if (guard.press === "missed" || guard.press === "refused") return cancel(event);
   // After a label's click comes its control's, and after a click that worked the page may look any way.
   if (guard.press === "clicked" && event.type === "click" && event.detail < 2) return;
   if (!isHit && control && aimed!.surfaces[0].isConnected) {
@@ -7802,6 +7802,40 @@ function onFieldChange(event: Event): void {
   }
 }
 
+/** Whether a field, as it was left, has dropped its text, gone back to the one before, or made a number another. */
+function hasTurnedDown(el: HTMLInputElement, typed: string, before: string): boolean {
+  const { value } = el, digits = (text: string): string => text.replace(/\D/g, "");
+  if (value === typed || !el.checkVisibility()) return false;
+  if ([typed, value].every((text) => /^-?\d+(\.\d+)?$/.test(text))) {
+    return Number(value) !== Number(typed) && digits(value) !== digits(typed);
+  }
+  // A field for tags empties itself, and shows them beside it.
+  const around = lineage(el).slice(1, 4).findLast((outer) =>
+    outer.querySelectorAll("input:not([type=hidden])").length < 2
+  );
+  const isShownBeside = typed.split(/[\s,]+/).every((word) => around?.textContent.includes(word));
+  return !isShownBeside && (!value || (value === before && plainWords(value) !== plainWords(typed)));
+}
+
+/** Some fields check their text only as they are left. A press that leaves one must then not submit what it holds. */
+function onFieldLeft(event: Event): void {
+  const [guard, el] = [runningGuard(), event.composedPath()[0]];
+  if (!guard || !(el instanceof HTMLInputElement) || isEnterFree(el) || isSecret(el)) return;
+  const { before = "", after: typed } = page.typed.get(el) ?? {}, pressed = guard.aimed?.aim.name ?? "";
+  if (!typed || typed !== el.value || isDismissal(pressed) || loosely(pressed).includes(loosely(typed))) return;
+  const check = (): void => {
+    if (!hasTurnedDown(el, typed, before)) return;
+    const name = cut(nameOfElement(el) || el.name, 60);
+    notify({
+      type: "invalid",
+      value: `"${name}" did not keep its text as it was left, and has "${cut(el.value, 100)}".`,
+    });
+    if (guard.maySubmit && guard.press === "pressed") guard.press = "refused";
+  };
+  // By then the page's own listeners have run, and a framework has drawn what they did.
+  addEventListener("focusout", () => queueMicrotask(check), { once: true });
+}
+
 /** Keeps the agent's text out of any field but the one that it is meant for. */
 function onTextInput(event: Event): void {
   const guard = runningGuard();
@@ -7919,6 +7953,7 @@ function listen(): void {
   on("meteordroid-request", onTappedRequest);
   on("input change", onFieldChange);
   on("beforeinput textInput", onTextInput);
+  on("blur", onFieldLeft);
   on("invalid", onInvalid);
   on("meteordroid-root", onClosedRoot);
   on("meteordroid-browser", onBrowserUse);
@@ -7971,9 +8006,9 @@ function endOfAction(): void {
 
 /**
  * What became of the press. "slipped": the page moved the control away between press and release. "halved": a double
- * click's second half met another control.
+ * click's second half met another control. "refused": the field that it left turned its text down.
  */
-function endPress(): "missed" | "slipped" | "halved" | undefined {
+function endPress(): "missed" | "slipped" | "halved" | "refused" | undefined {
   const { guard } = page;
   if (!guard) return undefined;
   guard.input = "none";
@@ -8360,12 +8395,10 @@ function shutStorage(undo: (() => unknown)[]): void {
 }
 
 interface Spy {
-  /** Resolves when the timers are done. */
-  wait(ms: number): Promise<void>;
+  /** Resolves when the timers are done; with `slowToo`, also those of up to two seconds. */
+  wait(ms: number, slowToo?: boolean): Promise<void>;
   /** Follows these events too. The others are listened for again, since `document.open` drops listeners. */
   listen(eventTypes: string[]): void;
-  /** Sets how long a timer may be and still count as the action's. */
-  allow(ms: number): void;
   stop(): void;
 }
 
@@ -8403,16 +8436,16 @@ function spyOnRequests(patch: Patch, level: () => number, enter: (own: number) =
  * delay), animation frames, idle callbacks and steps through the history, and the same after its requests. A chain of
  * more than three timers, or 17 frames, is a ticker. With `shutsStorage`, reading cookies or storage becomes a side
  * effect.
- *
  * * A page may have replaced any global. What the patches need is taken before the first is made, so that a missing
  * piece leaves the page unpatched, and never throws inside the page's own code.
  */
 function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   const { setTimeout: set, clearTimeout: clear } = globalThis;
-  const [events, waiting, undo]: [Event[], Set<string>, (() => unknown)[]] = [[], new Set(), []];
+  const [events, undo]: [Event[], (() => unknown)[]] = [[], []];
+  const [waiting, slow] = [new Set<string>(), new Set<string>()];
   const patch = newPatcher(undo);
   const { port1: taskEnd, port2: taskStart } = new MessageChannel();
-  let [depth, longest] = [0, 500];
+  let depth = 0;
   let wake = (): void => {};
   const level = (): number => depth || (events.some((event) => event.eventPhase) ? 1 : 0);
   // What runs until the end of this task, promises included, follows from the action.
@@ -8422,7 +8455,7 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   };
   taskEnd.onmessage = () => depth = 0;
   undo.push(() => taskEnd.close());
-  const done = (key: string): unknown => waiting.delete(key) && !waiting.size && wake();
+  const done = (key: string): unknown => (waiting.delete(key) || slow.delete(key)) && !waiting.size && wake();
   const timers = [
     ["setTimeout", "clearTimeout"],
     ["requestAnimationFrame", "cancelAnimationFrame"],
@@ -8432,7 +8465,7 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
     patch(globalThis, end, (run, _, [id]) => (done(start + id), run(id)));
     patch(globalThis, start, (run, _, [callback, ...rest]) => {
       const own = level();
-      if (!own || own > 3 || rest[0] > (own > 1 ? 500 : longest) || typeof callback !== "function") {
+      if (!own || own > 3 || rest[0] > (own > 1 ? 500 : 1_900) || typeof callback !== "function") {
         return run(callback, ...rest);
       }
       const id = run(function (this: unknown, ...args: unknown[]) {
@@ -8440,7 +8473,7 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
         done(start + id);
         return callback.apply(this, args);
       }, ...rest);
-      return waiting.add(start + id) && id;
+      return (rest[0] > 500 ? slow : waiting).add(start + id) && id;
     });
   }
   // A task that the page posts may come after the input's own frame, and need the next one.
@@ -8477,13 +8510,14 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
     }
   };
   hear(eventTypes);
-  const wait = (ms: number): Promise<void> =>
+  const wait = (ms: number, slowToo = false): Promise<void> =>
     new Promise((resolve) => {
+      if (slowToo) slow.forEach((key) => slow.delete(key) && waiting.add(key));
       if (!waiting.size) return resolve();
-      const limit = set(() => (waiting.clear(), wake()), Math.min(ms, longest + 600));
+      const limit = set(() => (waiting.clear(), wake()), slowToo ? ms : Math.min(ms, 1_100));
       wake = () => (clear(limit), resolve());
     });
-  return { wait, listen: hear, allow: (ms) => longest = ms, stop: () => undo.forEach((revert) => revert()) };
+  return { wait, listen: hear, stop: () => undo.forEach((revert) => revert()) };
 }
 
 /** The whole text of the editor that `pointOut` names next, from the models that the common editors keep on the page. */
@@ -8670,9 +8704,9 @@ const PAGE_FUNCTIONS = [
   markHeld, unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict, withhold, queueBehind, answerQueued,
   dropGuardAndSend, judgeEvent, actionOf, copySubmission, copySubmitEvent, guardPress, guardSubmission, settlesHeld,
   onRealInput, onGuardedEvent, effectBehind, stopsRequest, untimed, kindOfRequest, onTappedRequest, onWorkerRequest,
-  tellTap, onFieldChange, onTextInput, onInvalid, refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate,
-  listen, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView,
-  maskSecrets, showSteps,
+  tellTap, onFieldChange, hasTurnedDown, onFieldLeft, onTextInput, onInvalid, refusedFields, onBrowserUse,
+  printAfterAll, onCopy, onNavigate, listen, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState,
+  announce, concealOverlay, textOfView, maskSecrets, showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -9348,8 +9382,7 @@ interface Action {
   /** Its step has sent a command over a socket, and nothing has come back. */
   awaitsMessage?: boolean;
   pending?: string;
-  /** A job has typed and will press nothing, so a longer timer may be the one that saves. */
-  mayAutosave?: boolean;
+
   /** Its last click was on words that are no control. */
   hitPlainText?: boolean;
   copied?: string;
@@ -10956,7 +10989,9 @@ function onMessageSent(tab: Tab, { url }: NetworkEntry, body: string): void {
   if (!mayChange(request)) return;
   if (!action || action.loadsPage) return void tally(unprompted, kindOfRequest(request));
   if (unprompted.get(kindOfRequest(request))! >= 2) return;
-  action.sent.push({ method: "WS", url: nameOfRequest(request).slice(3), type: "WebSocket" });
+  const entry = { method: "WS", url: nameOfRequest(request).slice(3), type: "WebSocket" };
+  action.sent.push(entry);
+  action.response.sent.push(entry);
   action.awaitsMessage = tab.lastStep?.step.effects.some(({ commits, kind }) => commits || kind === "enter");
   action.activity++;
   advance({ type: "sent" });
@@ -13445,6 +13480,15 @@ async function settle(action: Action, quick = false): Promise<void> {
   }
 }
 
+/** A job's step that has sent nothing may yet do so from a slow timer: an autosave, or a save after an animation. */
+async function awaitSlowTimers(action: Action): Promise<void> {
+  const { call, tab, spies, response } = action, ms = LIMITS.settleMs;
+  if (!call.isJob || response.sent.length || response.document) return;
+  const waits = [...spies].map(([world, spy]) => callSpy(world, spy, `wait(${ms}, true)`));
+  await command(call, tab, () => atMost(ms, Promise.all(waits)));
+  await settle(action, true);
+}
+
 // ─── The step ───
 
 /** Where a step's input goes. This is what a `Step` cannot keep: live frames, and text that may be secret. */
@@ -13628,12 +13672,7 @@ async function raiseGuard(action: Action, clearance: Clearance, reach: Reach): P
     });
   // Keys can move the focus on to any frame.
   const spied = frame && verb !== "press" ? [frame] : frames;
-  const spying = spied.map(async ({ world }) => {
-    await spyOn(action, world, events, verb === "look");
-    if (action.mayAutosave !== undefined) {
-      await callSpy(world, action.spies.get(world), `allow(${action.mayAutosave ? 1_900 : 500})`);
-    }
-  });
+  const spying = spied.map(({ world }) => spyOn(action, world, events, verb === "look"));
   await command(call, tab, () => Promise.all([drawn, ...undrawn, ...spying]));
   action.loadsPage = false;
   action.loadBy = Date.now() + LIMITS.navigationMs;
@@ -13759,7 +13798,7 @@ async function pursue(action: Action, verb: Verb): Promise<Result | void> {
   const { call, tab } = action;
   action.finish = undefined;
   action.response = newResponse();
-  action.mayAutosave &&= false;
+
   await checkHeld(call);
   const hold = waitingHold(session.approval.stage);
   const isStopped = hold && canRelease(hold) && hold.place?.tabId === tab.id &&
@@ -13769,6 +13808,7 @@ async function pursue(action: Action, verb: Verb): Promise<Result | void> {
     lookAround(call, tab, (frames) => step(action, hold!.step, { frames }, () => Promise.reject(gone)))
   );
   const result = await (isStopped ? takeUp : verb)(action);
+  if (call.delivered && maySubmit(tab.lastStep?.step)) await awaitSlowTimers(action);
   const refusal = call.isJob && await refusalOf(action);
   if (refusal) throw new Outcome(refusal, undefined, { code: "refused" });
   action.errors.push(...action.response.marked);
@@ -14333,6 +14373,13 @@ async function pressAndRelease(action: Action, shot: Shot, how: Click): Promise<
     throw new Outcome(
       `"${shot.aim.name}" got only the first click: that put another control under the pointer.`,
       "Look at the page.",
+    );
+  }
+  if (outcomes.includes("refused")) {
+    throw new Outcome(
+      `${action.response.refusals.join(" ")} So "${shot.aim.name}" got no click.`,
+      "Correct the field, or click again to go on with that.",
+      { code: "refused" },
     );
   }
   if (outcomes.includes("missed")) {
@@ -15117,7 +15164,7 @@ async function fill(
   const { call, tab } = action;
   const { replace } = args;
   let { text } = args;
-  if (call.isJob && !quick) action.mayAutosave = true;
+
   const { field, plan, outcome } = await withTarget(call, tab, fieldQueryOf(args), async (target) => {
     const { world } = target.frame;
     if (namesSecret(args)) text = withSecrets(args.text, target.frame.origin);
@@ -15139,6 +15186,7 @@ async function fill(
   if (plan.by === "list") return outcome as Result;
   await settle(action, quick);
   if (plan.by === "nothing") return {};
+  if (!quick) await awaitSlowTimers(action);
   const kept = await confirmFilling(action, field, plan, plan.whole ?? text).catch(ifNavigated);
   return kept ??
     (action.loadsPage ? {} : await confirmRedrawn(action, queryOf(args, true), plan, plan.whole ?? text) ?? {});
@@ -15306,7 +15354,10 @@ async function runScript(call: Call, tab: Tab, code: string, pure: boolean, most
   try {
     let answer!: Protocol.Runtime.EvaluateResponse;
     // V8 has `querySelector` on its list of calls without side effects, but not `getElementById`.
-    const source = pure ? code.replace(/\.getElementById\((["'])([\w-]+)\1\)/g, `.querySelector('[id="$2"]')`) : code;
+    const callOrString = /\.getElementById\((["'])([\w-]+)\1\)|(["'])(?:\\.|(?!\3)[^\\\n])*\3/g;
+    const source = pure
+      ? code.replace(callOrString, (all, _, id) => id ? `.querySelector('[id="${id}"]')` : all)
+      : code;
     for (const expression of scriptForms(source)) {
       // V8 runs code many times slower while it watches for side effects.
       answer = await send("Runtime.evaluate", {
@@ -18492,7 +18543,7 @@ function withReport(call: Call, own: Result): Result {
 }
 
 /** Keys whose values are the server's own words, and so can hold no secret. */
-const OWN_KEYS = /^(ref|tag|role|type|strategy|mode|hint|level|method|via)$/;
+const OWN_KEYS = /^(ref|tag|role|type|strategy|mode|level|method|via)$/;
 
 /** The one way out: every string is well-formed, holds no secret, and no address floods the context. */
 function toContent(call: Call, own: Result, isError?: boolean): Result {

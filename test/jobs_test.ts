@@ -243,6 +243,33 @@ scene("jobs: the result after a cancelled run says how far that got", async (s) 
   assert.match((await s.ok("get_page_text")).warning, /cancelled, with 1 steps done.*from:1/);
 });
 
+scene("jobs: a save that starts late is waited for, and its refusal ends the run", async (s) => {
+  s.site.serve("/late", async (request) => {
+    const boat = await request.text();
+    return s.site.deeds.push(boat), new Response("", { status: boat === "Taken" ? 409 : 200 });
+  });
+  await s.open(`<input id=boat aria-label=Boat>
+    <button onclick="setTimeout(() => fetch('/late', { method: 'POST', body: boat.value }), 900)">Keep</button>`);
+  const job = { steps: [type("Boat", "{{boat}}"), click("Keep")], rows: ["boat", "Heron", "Taken", "Tern"] };
+  assert.equal((await s.fails("batch", job, /409/)).rowsDone, 1);
+  s.saw("Heron", "Taken");
+});
+
+scene("jobs: a field that turns its text down as it is left is not submitted", async (s) => {
+  await s.open(`<p><input aria-label=Crew onblur="value = Math.min(value, 12)">
+    <p><input aria-label=Port onblur="value = ''"><button onclick="did('chosen')">Bergen, Norway</button>
+    <p><input aria-label=Day value=2026-01-01 onblur="value = value.includes('-') ? value.replaceAll('-', '.') : defaultValue">
+    <p><input aria-label=Tags onblur="after(value); value = ''"><p><input aria-label=Fee onblur="value = '1.234'">${ONWARD}`);
+  for (const [name, text] of [["Crew", "40"], ["Port", "Oslo"], ["Day", "soon"]]) {
+    await s.fails("batch", { steps: [type(name, text), click("Onward")] }, RegExp(`${name}.*as it was left.*no click`));
+  }
+  await s.fails("batch", { steps: [type("Crew", "30"), type("Fee", "1234"), click("Onward")] }, /Crew.*12/);
+  s.saw();
+  const kept = [type("Crew", "7"), type("Day", "2026-03-09"), type("Tags", "red, blue"), type("Fee", "1234")];
+  await s.ok("batch", { steps: [...kept, click("Onward"), type("Port", "Berg"), click("Bergen, Norway")] });
+  s.saw("onward", "chosen");
+});
+
 scene("jobs: an autosave is waited for, a refetch hides no refusal, and lost signs are no formatting", async (s) => {
   s.site.serve("/rpc", async (request) => {
     const body = await request.text();

@@ -2044,69 +2044,83 @@ function weighContext(effect: Effect, phrases: string[], own: Weighed | undefine
   return found;
 }
 
+function verdictAbout(subject: string, stake?: Weighed): Verdict[] {
+  return stake ? [{ stake, reason: `${subject} ${STAKES[stake].does}.` }] : [];
+}
+
+function declines(labels: string[]): boolean {
+  return labels.length > 0 && labels.every(isDismissal);
+}
+
+/** A switch or a choice that sends something by itself. */
+function weighSetting({ labels, choices = [] }: Effect, phrases: string[]): Verdict[] {
+  const setting = [...labels, ...choices].find((text) => mentions(termsOf(head(text, 100)), "security"));
+  const isFilter = labels.some((label) => mentions(termsOf(head(label, 100)), "harmless"));
+  return [
+    ...choices.flatMap((choice) => verdictAbout(`Choosing ${inQuotes(choice)}`, stakeOfWords(choice, "link", phrases))),
+    ...setting && !isFilter ? verdictAbout(`Setting ${inQuotes(labels[0] ?? setting)}`, "account") : [],
+  ];
+}
+
+/** Accepting one of the browser's own dialogs. */
+function weighDialog(messages: string[], phrases: string[]): Verdict[] {
+  return messages.flatMap((message) => {
+    const terms = termsOf(head(message, 1_000));
+    const stake = gravest([
+      stakeOfWords(message, "dialog", phrases),
+      mentions(terms, "charged") ? "money" : undefined,
+      mentions(terms, "irreversible") ? "ruin" : undefined,
+    ]);
+    return verdictAbout(`Accepting ${inQuotes(message)}`, stake);
+  });
+}
+
+/** A button or a link, by its words and what stands around it. `target` is where a link leads. */
+function weighControl(effect: Effect, phrases: string[], sends: boolean, target?: Outgoing): Verdict[] {
+  const { kind, labels } = effect;
+  // "Change password" on a link to another page only leads to the form.
+  const leadsAway = kind === "link" && target && !sends && !readRequest(target).hasNonce &&
+    target.url.replace(/#(?![/!]).*/, "") !== effect.url?.replace(/#(?![/!]).*/, "") && !target.url.endsWith("#");
+  const found = labels.flatMap((label) => verdictAbout(inQuotes(label), stakeOfWords(label, kind, phrases)))
+    .filter(({ stake }) => !leadsAway || !/billing|account|sending/.test(stake));
+  const own = gravest(found.map(({ stake }) => stake as Weighed));
+  if (effect.submitsSecret) {
+    const reason = `${inQuotes(labels[0])} submits a password, a card number or a one-time code.`;
+    found.push({ stake: "login", reason });
+  }
+  const hasContext = !declines(labels) && (own || !leadsAway || effect.questions);
+  return hasContext ? [...found, ...weighContext(effect, phrases, own, sends)] : found;
+}
+
+/** The request that a step sends, which by itself has the stake `sent`. */
+function weighRequest({ labels, context, request }: Effect, sent: Weighed, hasOtherEvidence: boolean): Verdict {
+  const { method, path } = readRequest(request!);
+  // Emptying a cart is a DELETE too, and a dialog's Cancel may share the form of its OK.
+  const isSlight = sent === "deletion" && !hasOtherEvidence &&
+    labels.map(termsOf).some((terms) => mentions(terms, "delete", "remove", "clear") && mentions(terms, "harmless"));
+  const stake = isSlight || (declines(labels) && context?.kind === "dialog") ? "write" : sent;
+  const what = method === "WS" ? nameOfRequest(request!) : `${method} ${cut(path, 80)}`;
+  const why = stake === "write" || method === "DELETE" ? "" : `, which ${STAKES[stake].does}`;
+  return { stake, reason: `${labels[0] ? inQuotes(labels[0]) : "This"} sends ${what}${why}.` };
+}
+
 /** Everything that speaks for asking, at any level. */
 function weighEvidence(effect: Effect, phrases: string[]): Verdict[] {
-  const { kind, labels, href, request, choices = [] } = effect;
-  const found: Verdict[] = [];
-  const add = (stake: Weighed | undefined, subject: string): unknown =>
-    stake && found.push({ stake, reason: `${subject} ${STAKES[stake].does}.` });
+  const { kind, labels, href, request } = effect;
   const sent = request && stakeOfRequest(request);
-  const declines = labels.length > 0 && labels.every(isDismissal);
   const target = href && /^https?:/i.test(href) ? { method: "GET", url: href } : undefined;
-  if (kind === "field" && sent) {
-    for (const choice of choices) add(stakeOfWords(choice, "link", phrases), `Choosing ${inQuotes(choice)}`);
-    const setting = [...labels, ...choices].find((text) => mentions(termsOf(head(text, 100)), "security"));
-    const isFilter = labels.some((label) => mentions(termsOf(head(label, 100)), "harmless"));
-    if (setting && !isFilter) add("account", `Setting ${inQuotes(labels[0] ?? setting)}`);
-  } else if (kind === "dialog") {
-    if (mentions(termsOf(head(labels.join("\n"), 1_000)), "charged")) add("money", `Accepting ${inQuotes(labels[0])}`);
-    for (const message of labels) {
-      const isFinal = mentions(termsOf(head(message, 1_000)), "irreversible");
-      add(
-        gravest([stakeOfWords(message, kind, phrases), isFinal ? "ruin" : undefined]),
-        `Accepting ${inQuotes(message)}`,
-      );
-    }
-  } else if (kind === "button" || kind === "link") {
-    // "Change password" on a link to another page only leads to the form.
-    const leadsAway = kind === "link" && target && !sent && !readRequest(target).hasNonce &&
-      target.url.replace(/#(?![/!]).*/, "") !== effect.url?.replace(/#(?![/!]).*/, "") && !target.url.endsWith("#");
-    for (const label of labels) {
-      const stake = stakeOfWords(label, kind, phrases);
-      if (!leadsAway || !/billing|account|sending/.test(stake ?? "")) add(stake, inQuotes(label));
-    }
-    const own = gravest(found.map(({ stake }) => stake as Weighed));
-    if (effect.submitsSecret) {
-      found.push({
-        stake: "login",
-        reason: `${inQuotes(labels[0])} submits a password, a card number or a one-time code.`,
-      });
-    }
-    if (!declines && (own || !leadsAway || effect.questions)) {
-      found.push(...weighContext(effect, phrases, own, Boolean(sent)));
-    }
-  }
-  if (target) add(stakeOfRequest(target), `Opening ${cut(readRequest(target).path, 80)}`);
+  const found = [
+    ...kind === "field" && sent ? weighSetting(effect, phrases) : [],
+    ...kind === "dialog" ? weighDialog(labels, phrases) : [],
+    ...kind === "button" || kind === "link" ? weighControl(effect, phrases, Boolean(sent), target) : [],
+    ...target ? verdictAbout(`Opening ${cut(readRequest(target).path, 80)}`, stakeOfRequest(target)) : [],
+  ];
   const outgoing = request ?? target;
   if (effect.commits && outgoing && mayCommit(outgoing) && !isHarmlessRequest(outgoing) && !isHarmlessControl(effect)) {
     const subject = labels[0] ? inQuotes(labels[0]) : "This step";
     found.push({ stake: "change", reason: `${subject} ${STAKES.change.does}, by ${nameOfRequest(outgoing)}.` });
   }
-  if (sent) {
-    const { method, path } = readRequest(request);
-    // Emptying a cart is a DELETE too, and a dialog's Cancel may share the form of its OK.
-    const isSlight = sent === "deletion" && !found.length &&
-      labels.map(termsOf).some((terms) => mentions(terms, "delete", "remove", "clear") && mentions(terms, "harmless"));
-    const stake = isSlight || (declines && effect.context?.kind === "dialog") ? "write" : sent;
-    const why = stake === "write" || method === "DELETE" ? "" : `, which ${STAKES[stake].does}`;
-    found.push({
-      stake,
-      reason: `${labels[0] ? inQuotes(labels[0]) : "This"} sends ${
-        method === "WS" ? nameOfRequest(request) : `${method} ${cut(path, 80)}`
-      }${why}.`,
-    });
-  }
-  return found;
+  return sent ? [...found, weighRequest(effect, sent, found.length > 0)] : found;
 }
 
 /** The one decision behind every route to an activation: why the person must be asked, or undefined. */
@@ -6180,7 +6194,7 @@ async function scrollThrough(): Promise<boolean> {
   let at = 0;
   for (let screens = 0; end() > 0 && at < end() + innerHeight && screens < 40; screens++, at += innerHeight) {
     scrollTo({ top: at, behavior: "instant" });
-    await nextFrame().then(nextFrame);
+    await twoFrames();
   }
   const loading = [...document.images].filter((image) => !image.complete).map((image) => image.decode());
   await atMost(LIMITS.settleMs, Promise.allSettled(loading));
@@ -7059,7 +7073,6 @@ function takeBaseline(serial: number): Baseline {
     controls: new Map(shown.map((box) => [box.el, controlKey(box)])),
     values: new Map(shown.filter(isField).map(({ el }) => [el, stateOfField(el)])),
     filled: [],
-
     changed: new WeakSet(),
   };
 }
@@ -7823,7 +7836,7 @@ function onFieldLeft(event: Event): void {
   if (!guard || !(el instanceof HTMLInputElement) || isEnterFree(el) || isSecret(el)) return;
   const { before = "", after: typed } = page.typed.get(el) ?? {}, pressed = guard.aimed?.aim.name ?? "";
   if (!typed || typed !== el.value || isDismissal(pressed) || loosely(pressed).includes(loosely(typed))) return;
-  const check = (): void => {
+  const compare = (): void => {
     if (!hasTurnedDown(el, typed, before)) return;
     const name = cut(nameOfElement(el) || el.name, 60);
     notify({
@@ -7833,7 +7846,7 @@ function onFieldLeft(event: Event): void {
     if (guard.maySubmit && guard.press === "pressed") guard.press = "refused";
   };
   // By then the page's own listeners have run, and a framework has drawn what they did.
-  addEventListener("focusout", () => queueMicrotask(check), { once: true });
+  addEventListener("focusout", () => queueMicrotask(compare), { once: true });
 }
 
 /** Keeps the agent's text out of any field but the one that it is meant for. */
@@ -8252,7 +8265,6 @@ function tapWorker(binding: string): void {
       const [canWait, method, url, body] = (describe() ?? []).map((part) => String(part ?? ""));
       if (canWait !== "true" || !/^https?:/.test(url) || (/^(GET|HEAD)$/i.test(method) && !waiting.size)) return false;
       const id = ++count;
-
       setTimeout(() => {
         if (waiting.get(id)?.isHeard ?? !waiting.has(id)) return;
         undo.splice(0).forEach((revert) => revert());
@@ -8277,7 +8289,6 @@ function tapBrowserUse(patch: Patch, tell: (what: string) => boolean, keepPrint:
     [globalThis.Notification, "requestPermission", "notifications"],
     [globalThis.MediaDevices?.prototype, "getUserMedia", "camera"],
     [globalThis.MediaDevices?.prototype, "getDisplayMedia", "screen-sharing"],
-
     [globalThis, "showOpenFilePicker showSaveFilePicker showDirectoryPicker", "file-access"],
   ];
   for (const [owner, names, what] of asking) {
@@ -8662,51 +8673,51 @@ const PAGE_FUNCTIONS = [
   sensesFrom, termsOf, means, mentions, clausesOf, stakeOfVerb, stakesOfClause, gravest, stakeOfWords, isDismissal,
   isCaptcha, wordsOfName, firstWhere, pairsIn, isMessage, unwrapMessage, isHeartbeat, mayCommit, isTelemetry,
   isHarmlessRequest, isHarmlessControl, routeOf, nameOfRequest, isolated, mayLast, readRequest, stakeOfRequest,
-  mayChange, inQuotes, weighContext, weighEvidence, verdictOf, aliasProperties, newView, newPageState, shadowOf,
-  childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, boxOf, hasArea, centreOf, reaches,
-  isOnTop, isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxOfId, boxesFor, controlAround,
-  hasOwnWords, textOf, tally, countKeys, boxAt, nextFrame, twoFrames, widenSpace, addText, isFaded, isShrunk, isParked,
-  veilOf, layoutOf, shownValue, inDrawnOrder, nearScreen, mayLeaveOut, visitChildren, visitLongList, visitNode,
-  isLineNumber, isCodeStyle, skipLineNumber, isIllegible, takesClicks, visit, fillsCell, visitContent, floatingLabelOf,
-  faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal,
-  isShutOut, isUnderMenu, findSuspects, listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, noteChange,
-  noteStale, onStateEvent, tellServer, noteMessages, tellMessages, onMutations, observeChanges, walkDocument,
-  refreshView, look, isEditingHost, roleOf, isCardNumber, secretByName, isSecret, isCredential, markSecret, meantBy,
-  labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf, isDisabled, submittedForm, isField, fieldsIn,
-  checkedState, isMixed, editableText, valueOf, onListener, noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts,
-  itemAround, valueBeforeTyping, piecesOf, scrolledAround, identityOf, hasPiece, driftOf, marksOf, itemOf, headingOver,
-  twinItems, usableControls, onScreenFirst, typedMarks, loosely, typesetPattern, wordTests, boxesWithText, passesText,
-  isRadioGroup, fieldOf, adjoins, fieldBefore, fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches,
-  layerOf, bestOf, isRepeatedUnit, scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches,
-  findAnchors, shownBy, hasWords, innermost, walkRowsFor, locate, nearMatches, captionBefore, cssPathOf,
-  namesForElement, wordingOf, isInRegions, regionAround, findRegions, isCodeEditor, editorBox, clipboardEvent,
-  copyFromEditor, pointOut, isTable, outermost, rowsOfTable, gridOf, csvCell, textOfCell, findTables, readTable,
-  linesOf, protect, tidy, codeMarkdown, isCodeTable, listMarkdown, tableMarkdown, linkMarkdown, mathText,
-  formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf, renderMarkdown, countText, weigh, namesOf, isTeaserList,
-  pricesIn, declaredKind, isGrid, findListing, leadsElsewhere, tellingNames, isSureFurniture, furnishingOf,
-  findFurniture, findMainBox, findMenus, mainLandmark, findProse, findOpening, withoutArticle, findArticle, keptBoxes,
-  findIdleLinks, findRequoted, showFolded, readArticle, sourceText, drawsOnlySome, arrivalGap, fileGap, findGaps,
-  listControls, fallbackText, markedText, readSheet, findWall, describeDocument, domReady, attention, windowSize,
-  isUndrawn, readAlone, nameOfElement, activatedBy, fieldsOfForm, holdsSecret, submitsSecret, requestOfForm,
-  choicesBeside, tickedIn, isCommitting, contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl,
-  settingOf, takesValue, labelsOfEffect, effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn,
-  findPoint, moverOf, isMoving, describeCover, frameOrigin, approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch,
-  surfacesOf, aimInPlace, aimAt, scrollBack, liftPoint, rectOf, originOfFrame, reveal, listDropPoint, placeOf,
-  traceOfDrag, selectsText, gripOf, scrolls, visibleArea, findScroller, scrollOnce, scrollThrough, hiddenInPane,
-  findOptions, checkValue, isBulk, isListOpen, plainRow, searchFieldFor, exactSuggestion, shownInstead, planChoice,
-  planFill, enterField, selectPassage, kindOfEditor, fire, setValue, chooseOption, commitField, isMasked, insertSecret,
-  readBack, checkedOf, describeFocus, prepare, acceptsDrop, ownFileInput, planUpload, hiddenFileInput, surroundingsOf,
-  totalIn, fieldsAround, describeFields, linesAround, isInOtherItem, thingOf, amountNear, factsOf, confirmationOf,
-  shortSelector, findUnseen, overhang, windowRect, findCutOff, findCover, inspectElement, undrawnMatches, measureVitals,
-  inspectPage, controlKey, diffLines, newControls, stateOfField, isOfForm, menuKeyOf, isTicking, takeBaseline,
-  bestRanked, rankOfNewLine, isInAlert, changedLines, changedControls, topOfPage, isRedrawn, changesSince, findChanges,
-  finish, revealingAnimations, nextTask, redraw, comeToRest, textAboveForm, printOf, isHeldIntact, outlineHeld,
-  markHeld, unmarkHeld, inspect, runningGuard, notify, cancel, guardsVerdict, withhold, queueBehind, answerQueued,
-  dropGuardAndSend, judgeEvent, actionOf, copySubmission, copySubmitEvent, guardPress, guardSubmission, settlesHeld,
-  onRealInput, onGuardedEvent, effectBehind, stopsRequest, untimed, kindOfRequest, onTappedRequest, onWorkerRequest,
-  tellTap, onFieldChange, hasTurnedDown, onFieldLeft, onTextInput, onInvalid, refusedFields, onBrowserUse,
-  printAfterAll, onCopy, onNavigate, listen, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState,
-  announce, concealOverlay, textOfView, maskSecrets, showSteps,
+  mayChange, inQuotes, weighContext, verdictAbout, declines, weighSetting, weighDialog, weighControl, weighRequest,
+  weighEvidence, verdictOf, aliasProperties, newView, newPageState, shadowOf, childrenOf, slotOf, lineage, elementAt,
+  focusedElement, queryAll, idOf, elementOf, boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains,
+  descendants, childBoxes, boxFor, boxOfId, boxesFor, controlAround, hasOwnWords, textOf, tally, countKeys, boxAt,
+  nextFrame, twoFrames, widenSpace, addText, isFaded, isShrunk, isParked, veilOf, layoutOf, shownValue, inDrawnOrder,
+  nearScreen, mayLeaveOut, visitChildren, visitLongList, visitNode, isLineNumber, isCodeStyle, skipLineNumber,
+  isIllegible, takesClicks, visit, fillsCell, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl,
+  labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal, isShutOut, isUnderMenu, findSuspects,
+  listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, noteChange, noteStale, onStateEvent, tellServer,
+  noteMessages, tellMessages, onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost, roleOf,
+  isCardNumber, secretByName, isSecret, isCredential, markSecret, meantBy, labelsOf, spokenText, nativeName, labelOf,
+  placeholderOf, nameOf, isDisabled, submittedForm, isField, fieldsIn, checkedState, isMixed, editableText, valueOf,
+  onListener, noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts, itemAround, valueBeforeTyping, piecesOf,
+  scrolledAround, identityOf, hasPiece, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst,
+  typedMarks, loosely, typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf, adjoins,
+  fieldBefore, fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches, layerOf, bestOf, isRepeatedUnit,
+  scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors, shownBy, hasWords,
+  innermost, walkRowsFor, locate, nearMatches, captionBefore, cssPathOf, namesForElement, wordingOf, isInRegions,
+  regionAround, findRegions, isCodeEditor, editorBox, clipboardEvent, copyFromEditor, pointOut, isTable, outermost,
+  rowsOfTable, gridOf, csvCell, textOfCell, findTables, readTable, linesOf, protect, tidy, codeMarkdown, isCodeTable,
+  listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf,
+  renderMarkdown, countText, weigh, namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing, leadsElsewhere,
+  tellingNames, isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse,
+  findOpening, withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle, sourceText,
+  drawsOnlySome, arrivalGap, fileGap, findGaps, listControls, fallbackText, markedText, readSheet, findWall,
+  describeDocument, domReady, attention, windowSize, isUndrawn, readAlone, nameOfElement, activatedBy, fieldsOfForm,
+  holdsSecret, submitsSecret, requestOfForm, choicesBeside, tickedIn, isCommitting, contextAround, isEnterFree,
+  liveLabels, speakersFor, questionsOf, documentUrl, settingOf, takesValue, labelsOfEffect, effectOf, effectOfId,
+  pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, moverOf, isMoving, describeCover, frameOrigin, approachTo,
+  isStillAimed, takeAim, aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt, scrollBack, liftPoint, rectOf,
+  originOfFrame, reveal, listDropPoint, placeOf, traceOfDrag, selectsText, gripOf, scrolls, visibleArea, findScroller,
+  scrollOnce, scrollThrough, hiddenInPane, findOptions, checkValue, isBulk, isListOpen, plainRow, searchFieldFor,
+  exactSuggestion, shownInstead, planChoice, planFill, enterField, selectPassage, kindOfEditor, fire, setValue,
+  chooseOption, commitField, isMasked, insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop,
+  ownFileInput, planUpload, hiddenFileInput, surroundingsOf, totalIn, fieldsAround, describeFields, linesAround,
+  isInOtherItem, thingOf, amountNear, factsOf, confirmationOf, shortSelector, findUnseen, overhang, windowRect,
+  findCutOff, findCover, inspectElement, undrawnMatches, measureVitals, inspectPage, controlKey, diffLines, newControls,
+  stateOfField, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines,
+  changedControls, topOfPage, isRedrawn, changesSince, findChanges, finish, revealingAnimations, nextTask, redraw,
+  comeToRest, textAboveForm, printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify,
+  cancel, guardsVerdict, withhold, queueBehind, answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission,
+  copySubmitEvent, guardPress, guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest,
+  untimed, kindOfRequest, onTappedRequest, onWorkerRequest, tellTap, onFieldChange, hasTurnedDown, onFieldLeft,
+  onTextInput, onInvalid, refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate, listen, arm, endOfAction,
+  endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -9308,7 +9319,6 @@ interface Tab {
   /** The method by which the main document is being asked for, and that by which the present one came. */
   nextMethod?: string;
   method?: string;
-
   frameIds: Set<string>;
   /** The page, and not the address bar, has asked for the present navigation. */
   isPageLed?: boolean;
@@ -9493,7 +9503,6 @@ const session = {
   openedFiles: new Set<string>(),
   /** The entries of sites' menus that the agent has been shown, each with the path on which it was. */
   menus: new Map<string, string>(),
-
   /** What refs have stood for. */
   wordings: new Map<string, Wording>(),
 
@@ -11202,7 +11211,8 @@ function followConsole(tab: Tab, cdp: CDPSession): void {
     entry.text = excerpt((await Promise.all(args.slice(0, 20).map(deepen))).join(" "), LIMITS.logChars);
     asking--;
   });
-  cdp.on("Runtime.exceptionThrown", ({ exceptionDetails }) => onException(tab, exceptionDetails)); // What failed to load is in the network log.
+  cdp.on("Runtime.exceptionThrown", ({ exceptionDetails }) => onException(tab, exceptionDetails));
+  // What failed to load is in the network log.
   cdp.on(
     "Log.entryAdded",
     ({ entry: { source, level, text } }) => source !== "network" && level !== "verbose" && note(level, text),
@@ -11326,60 +11336,59 @@ function applyToWorker(tab: Tab, cdp: CDPSession): Promise<unknown> {
   return Promise.all([cdp.send("Network.enable", { maxTotalBufferSize: 0 }), applyNetwork(tab, cdp)]);
 }
 
-async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
-  const { device, color_scheme = "", locale, timezone = "", location: place } = tab.emulation;
-  const platform = device && DEVICES[device][3];
-  // A new frame is about to run, so nothing is waited for before its overrides are sent.
-  const { userAgent: own, product } = tab.version ??= await cdp.connection()!.send("Browser.getVersion");
-  const userAgent = platform
-    ? own.replace(/\(.*?\)/, `(${platform})`).replace(" Safari", device === "phone" ? " Mobile Safari" : " Safari")
-    : "";
-  const hints = {
-    brands: [{ brand: "Chromium", version: product.match(/\d+/)![0] }],
-    platform: "Android",
-    platformVersion: "10",
-    architecture: "",
-    model: "K",
-    mobile: device === "phone",
+/** A phone's or a tablet's user agent and client hints. An empty one leaves the browser its own. */
+function userAgentOf(
+  device: Emulation["device"],
+  { userAgent: own, product }: Protocol.Browser.GetVersionResponse,
+): Protocol.Emulation.SetUserAgentOverrideRequest {
+  const platform = device && DEVICES[device][3], mobile = device === "phone";
+  if (!platform) return { userAgent: "" };
+  const system = { platform: "Android", platformVersion: "10", architecture: "", model: "K" };
+  return {
+    userAgent: own.replace(/\(.*?\)/, `(${platform})`).replace(" Safari", mobile ? " Mobile Safari" : " Safari"),
+    userAgentMetadata: { ...system, mobile, brands: [{ brand: "Chromium", version: product.match(/\d+/)![0] }] },
   };
-  // These two hold for a whole process, and fail where another tab in it has set them.
-  const refused = (name: string, value?: string) => (error: unknown): unknown =>
-    value && cdp === tab.cdp &&
-    tab.action?.call.report.hints.add(
-      `The ${name} was not set, as ${
-        /already/.test(messageOf(error)) ? "another tab of this site has its own" : "Chrome does not know it"
-      }.`,
-    );
+}
 
-  const [source, identifier] = [`(${pretendLocation})(${JSON.stringify(place) ?? ""})`, tab.pretences.get(cdp)];
+/** Has a session's present and later documents pretend the tab's location, or stop doing so. */
+function applyLocation(
+  { emulation: { location: place }, pretences, pageContexts }: Tab,
+  cdp: CDPSession,
+): Promise<unknown> {
+  const [source, identifier] = [`(${pretendLocation})(${JSON.stringify(place) ?? ""})`, pretences.get(cdp)];
   if (identifier) cdp.send("Page.removeScriptToEvaluateOnNewDocument", { identifier }).catch(ignore);
-  for (const each of tab.pretences.keys()) if (each === cdp || each.detached) tab.pretences.delete(each);
-  const documents = [...tab.pageContexts.values()].filter((context) => context.cdp === cdp && (place || identifier));
-  return await Promise.all([
-    place &&
-    cdp.send("Page.addScriptToEvaluateOnNewDocument", { source }).then((added) =>
-      tab.pretences.set(cdp, added.identifier)
-    ),
+  for (const each of pretences.keys()) if (each === cdp || each.detached) pretences.delete(each);
+  const documents = [...pageContexts.values()].filter((context) => context.cdp === cdp && (place || identifier));
+  const adding = place && cdp.send("Page.addScriptToEvaluateOnNewDocument", { source });
+  return Promise.all([
+    adding?.then((added) => pretences.set(cdp, added.identifier)),
     ...documents.map(({ contextId }) =>
       cdp.send("Runtime.evaluate", { expression: source, contextId, silent: true }).catch(ignore)
     ),
-    cdp === tab.cdp &&
-    cdp.send("Emulation.setTouchEmulationEnabled", { enabled: Boolean(platform), maxTouchPoints: 5 }),
+  ]);
+}
+
+async function applyEmulation(tab: Tab, cdp: CDPSession): Promise<unknown> {
+  const { device, color_scheme = "", locale, timezone = "" } = tab.emulation, isTop = cdp === tab.cdp;
+  // A new frame is about to run, so nothing is waited for before its overrides are sent.
+  const version = tab.version ??= await cdp.connection()!.send("Browser.getVersion");
+  // These two hold for a whole process, and fail where another tab in it has set them.
+  const refused = (name: string, value?: string) => (error: unknown): void => {
+    const why = /already/.test(messageOf(error)) ? "another tab of this site has its own" : "Chrome does not know it";
+    if (value && isTop) tab.action?.call.report.hints.add(`The ${name} was not set, as ${why}.`);
+  };
+  const touch = { enabled: Boolean(device && DEVICES[device][3]), maxTouchPoints: 5 };
+  const timezoneId = timezone.replace(/^(?=[+-])/, "GMT"), workers = isTop ? [...tab.workers.values()] : [];
+  return await Promise.all([
+    applyLocation(tab, cdp),
+    isTop && cdp.send("Emulation.setTouchEmulationEnabled", touch),
     cdp.send("Emulation.setEmulatedMedia", { features: [{ name: "prefers-color-scheme", value: color_scheme }] }),
-    cdp.send("Emulation.setUserAgentOverride", {
-      userAgent,
-      acceptLanguage: locale,
-      userAgentMetadata: platform ? hints : undefined,
-    }),
+    cdp.send("Emulation.setUserAgentOverride", { ...userAgentOf(device, version), acceptLanguage: locale }),
     cdp.send("Emulation.setLocaleOverride", { locale }).catch(refused("locale", locale)),
-    cdp.send("Emulation.setTimezoneOverride", { timezoneId: timezone.replace(/^(?=[+-])/, "GMT") }).catch(
-      refused("timezone", timezone),
-    ),
+    cdp.send("Emulation.setTimezoneOverride", { timezoneId }).catch(refused("timezone", timezone)),
     applyNetwork(tab, cdp),
     // What is set on a page misses its workers.
-    ...[...cdp === tab.cdp ? tab.workers.values() : []].map((worker) =>
-      atMost(500, applyToWorker(tab, worker)).catch(ignore)
-    ),
+    ...workers.map((worker) => atMost(500, applyToWorker(tab, worker)).catch(ignore)),
   ]);
 }
 
@@ -11825,7 +11834,6 @@ function installCommand(): string {
 async function dialExtension(): Promise<Socket> {
   const socket = await poll(2_000, 100, () => dial(socketPath()));
   if (socket) return socket;
-
   throw new Failure(
     "The MeteorDroid extension is not running.",
     `Start Chrome with it switched on. To set it up, run \`${installCommand()}\` and follow its steps.`,
@@ -12244,10 +12252,9 @@ function everydayTransport(
   pipe.onmessage = (text) => {
     const { n, result, error, event, args } = JSON.parse(text);
     if (event) return void onWorkerEvent(bridge, event, args).catch(ignore);
+    const message = error === "stopped" ? `${STOPPED_BY_BUTTON.message} ${STOPPED_BY_BUTTON.hint}` : error;
     if (error === undefined) waiting.get(n)?.resolve(result);
-    else {waiting.get(n)?.reject(
-        new Error(error === "stopped" ? `${STOPPED_BY_BUTTON.message} ${STOPPED_BY_BUTTON.hint}` : error),
-      );}
+    else waiting.get(n)?.reject(new Error(message));
     waiting.delete(n);
   };
   pipe.onclose = () => (bridge.sessions.clear(), transport.onclose?.());
@@ -13203,7 +13210,6 @@ async function find(
 ): Promise<Found | Missing> {
   const [main] = frames;
   const { target } = query;
-
   if (target.point) {
     const { frame, aim } = await descend(call, main, await inPage(call, main.world, aimAtPoint, target.point));
     if ("obstacle" in aim) throw new Failure(`${target.raw} ${aim.obstacle}.`);
@@ -13678,12 +13684,12 @@ async function raiseGuard(action: Action, clearance: Clearance, reach: Reach): P
   action.loadBy = Date.now() + LIMITS.navigationMs;
 }
 
+const HELD_IS_GONE = new Outcome("What was held is no longer there, and nothing was sent.", "Look at the page.");
+
 /** Lets go what the page had begun when the step was held. */
 async function releaseStopped(call: Call, { stopped, placeholder, finish: addition }: Hold): Promise<undefined> {
   call.placeholder = placeholder;
-  if (!await command(call, call.tab!, () => answerStopped(call.tab, stopped, "send"))) {
-    throw new Outcome("What was held is no longer there, and nothing was sent.", "Look at the page.");
-  }
+  if (!await command(call, call.tab!, () => answerStopped(call.tab, stopped, "send"))) throw HELD_IS_GONE;
   Object.assign(call.report, await addition?.(call));
 }
 
@@ -13803,9 +13809,9 @@ async function pursue(action: Action, verb: Verb): Promise<Result | void> {
   const hold = waitingHold(session.approval.stage);
   const isStopped = hold && canRelease(hold) && hold.place?.tabId === tab.id &&
     hold.intents.at(-1) === call.intents.at(-1);
-  const gone = new Outcome("What was held is no longer there, and nothing was sent.", "Look at the page.");
+
   const takeUp = settled(() =>
-    lookAround(call, tab, (frames) => step(action, hold!.step, { frames }, () => Promise.reject(gone)))
+    lookAround(call, tab, (frames) => step(action, hold!.step, { frames }, () => Promise.reject(HELD_IS_GONE)))
   );
   const result = await (isStopped ? takeUp : verb)(action);
   if (call.delivered && maySubmit(tab.lastStep?.step)) await awaitSlowTimers(action);
@@ -13847,7 +13853,6 @@ function beginAction(call: Call, tab: Tab): Action {
     errors: [],
     sent: [],
     response: newResponse(),
-
     spies: new Map(),
     front: browser && !browser.launched ? frontTabs(browser).then(([front]) => front?.targetId, ignore) : undefined,
   };
@@ -14062,7 +14067,6 @@ async function navigate(action: Action, url: string, timeoutMs = LIMITS.navigati
   const { call, tab } = action;
   action.loadBy = Date.now() + timeoutMs;
   setDeadline(call, timeoutMs, "Loading the page");
-
   const { errorText, isDownload, loaderId } = await sender(call, tab)("Page.navigate", { url });
   if (action.offSite) throw action.offSite;
   if (isDownload && !session.downloads.size && !session.news.downloads.length) expect(tab, "download");
@@ -14754,38 +14758,67 @@ function isCommandKey(key: Key | Chord, { item, effect }: Focus): boolean {
   return !/^(Tab|Escape)$/.test(key.key) && (!isTyping || /^F\d/.test(key.key));
 }
 
+/** The keys that go to what has the focus now. */
+function untilTab<T extends Key>(keys: T[]): T[] {
+  const at = keys.findIndex(({ key }) => key === "Tab");
+  return at < 0 ? keys : keys.slice(0, at);
+}
+
+function checkFocus({ inFrame, item, readOnly }: Focus, keys: Key[], needsFocus: boolean): void {
+  if (inFrame && keys.some(({ key }) => key !== "Tab" && key !== "Escape")) {
+    throw new Failure(
+      "The focus is in a frame that cannot be looked into, so no key was sent.",
+      "Click or type into a field by its name.",
+    );
+  }
+  if (needsFocus && !item) {
+    throw new Failure("Nothing has the focus, so the text would be lost.", "Click a field first, or use browser_type.");
+  }
+  if (needsFocus && readOnly) throw new Failure(`The focused field "${item!.name}" is read-only.`);
+}
+
+/** What the gate is to weigh: an Enter that may submit, the control that a Space works, or else a field's input. */
+function effectOfKeys(keys: (Key | Chord)[], focus: Focus, url: string): Effect {
+  const { effect = { kind: "field", labels: [], url } } = focus, own = untilTab(keys);
+  const isFree = (key: Key | Chord, n: number): boolean =>
+    Boolean(focus.enterIsFree) && n < own.length && !("held" in key && key.held.length);
+  if (keys.some((key, n) => key.key === "Enter" && !isFree(key, n))) return { ...effect, kind: "enter" };
+  if (own.some(({ key }) => key === " ")) return effect;
+  return { kind: "field", labels: [], url: effect.url, commits: own.some((key) => isCommandKey(key, focus)) };
+}
+
+/** Sends keys one by one. Where the call ends midway, `keysSent` tells the agent what not to type again. */
+async function strikeKeys(action: Action, frames: Frame[], keys: Key[], delayMs: number): Promise<void> {
+  const { call, tab } = action;
+  action.finish = () => {
+    const keysSent = (call.report.keysSent ?? 0) + 1;
+    return Promise.resolve(
+      keysSent < keys.length ? { keysSent, hint: "The keys after the held one were not typed." } : {},
+    );
+  };
+  for (const [n, key] of keys.entries()) {
+    if (n && delayMs) await command(call, tab, () => delay(delayMs));
+    await checkpoint(call, tab);
+    if (n) call.report.keysSent = n;
+    await sendChord(action, key);
+    // The focus takes a moment to pass into a frame of another process, and a key sent meanwhile is lost.
+    if (key.key === "Tab" && tab.sessions.size) await inFrames(call, frames, twoFrames);
+  }
+  await checkpoint(call, tab);
+  delete call.report.keysSent;
+}
+
 /** Gates and sends keys to whatever has the focus. Where they move it on, the guard judges what they reach. */
 function sendKeys(
   action: Action,
   keys: (Key | Chord)[],
   how: { label(focus: Focus): string; delayMs?: number; needsFocus?: boolean },
 ): Promise<void> {
-  const { call, tab } = action;
+  const { call, tab } = action, { delayMs = 0, needsFocus = false } = how;
   return lookAround(call, tab, async (frames) => {
-    const focus = await focusIn(call, frames[0]);
-    if (focus.inFrame && keys.some(({ key }) => key !== "Tab" && key !== "Escape")) {
-      throw new Failure(
-        "The focus is in a frame that cannot be looked into, so no key was sent.",
-        "Click or type into a field by its name.",
-      );
-    }
-    if (how.needsFocus && !focus.item) {
-      throw new Failure(
-        "Nothing has the focus, so the text would be lost.",
-        "Click a field first, or use browser_type.",
-      );
-    }
-    if (how.needsFocus && focus.readOnly) throw new Failure(`The focused field "${focus.item!.name}" is read-only.`);
-    const { frame, id, effect = { kind: "field", labels: [], url: frame.url } } = focus;
-    const firstTab = keys.findIndex(({ key }) => key === "Tab");
-    const beforeTab = firstTab < 0 ? keys : keys.slice(0, firstTab);
-    const commits = beforeTab.some((key) => isCommandKey(key, focus));
-    const effects: Effect[] = beforeTab.some(({ key }) => key === " ")
-      ? [effect]
-      : [{ kind: "field", labels: [], url: effect.url, commits }];
-    const isFree = (key: Key | Chord, n: number): boolean =>
-      Boolean(focus.enterIsFree) && n < beforeTab.length && !("held" in key && key.held.length);
-    if (keys.some((key, n) => key.key === "Enter" && !isFree(key, n))) effects[0] = { ...effect, kind: "enter" };
+    const focus = await focusIn(call, frames[0]), { frame, id } = focus;
+    checkFocus(focus, keys, needsFocus);
+    const effects = [effectOfKeys(keys, focus, frame.url)], own = untilTab(keys);
     const data: Step = {
       verb: "press",
       label: how.label(focus),
@@ -14794,37 +14827,22 @@ function sendKeys(
       effects,
       input: "keys",
     };
-    const entered = beforeTab.map(({ key }) => key.length > 2 ? "" : key).join("");
-    if (focus.secret && how.needsFocus) rememberSecret(entered);
+    const entered = own.map(({ key }) => key.length > 2 ? "" : key).join("");
+    if (focus.secret && needsFocus) rememberSecret(entered);
     if (focus.secret && keys.some(({ key, text }) => text && key !== "Enter")) {
       call.placeholder = placeholderFor(entered, frame.origin, focus.item!.name);
     }
-    setDeadline(call, LIMITS.callMs + keys.length * ((how.delayMs ?? 0) + 20));
-    // What follows a Tab may go into a password field.
-    const typed = how.needsFocus && !focus.secret
-      ? beforeTab.map((key) => key.text).join("").replaceAll("\r", "\n") +
-        (firstTab < 0 ? "" : " (and more, after a Tab)")
-      : undefined;
-    const text = typed && [focus.item!.value, typed].filter(Boolean).join("");
-    action.finish = () => {
-      const sent = Number(call.report.keysSent ?? 0) + 1;
-      return Promise.resolve(
-        sent < keys.length ? { keysSent: sent, hint: "The keys after the held one were not typed." } : {},
-      );
-    };
-    await step(action, data, { frames, frame, id, text, cursor: "type" }, async () => {
-      for (const [n, key] of keys.entries()) {
-        if (n && how.delayMs) await command(call, tab, () => delay(how.delayMs!));
-        // Where the call ends midway, the agent must know what not to type again.
-        await checkpoint(call, tab);
-        if (n) call.report.keysSent = n;
-        await sendChord(action, key);
-        // The focus takes a moment to pass into a frame of another process, and a key sent meanwhile is lost.
-        if (key.key === "Tab" && tab.sessions.size) await inFrames(call, frames, twoFrames);
-      }
-      await checkpoint(call, tab);
-      delete call.report.keysSent;
-    });
+    // The card leaves out what follows a Tab, which may go into a password field.
+    const typed = own.map((key) => key.text).join("").replaceAll("\r", "\n");
+    const more = own.length < keys.length ? " (and more, after a Tab)" : "";
+    const text = needsFocus && !focus.secret ? `${focus.item!.value ?? ""}${typed}${more}` : undefined;
+    setDeadline(call, LIMITS.callMs + keys.length * (delayMs + 20));
+    await step(
+      action,
+      data,
+      { frames, frame, id, text, cursor: "type" },
+      () => strikeKeys(action, frames, keys, delayMs),
+    );
   }, "locate");
 }
 
@@ -14842,9 +14860,9 @@ async function typeKeys(action: Action, typing: Typing, delayMs: number): Promis
   const { text } = typing;
   if (namesSecret(typing)) {
     // Keystrokes follow the focus wherever it goes, which a secret must not.
-    const { item } = await lookAround(action.call, action.tab, ([main]) => focusIn(action.call, main));
-    if (!item) throw new Failure("Nothing has the focus, so the text would be lost.", "Use browser_type.");
-    return { ...await fill(action, { selector_or_text: String(item.ref), text }), ...await reportFocus(action) };
+    const focus = await lookAround(action.call, action.tab, ([main]) => focusIn(action.call, main));
+    checkFocus(focus, [], true);
+    return { ...await fill(action, { selector_or_text: String(focus.item!.ref), text }), ...await reportFocus(action) };
   }
   const keys = [...text.replaceAll("\r\n", "\n")].map(characterKey);
   if (keys.length > 5_000 || keys.length * delayMs > LIMITS.waitMs) {
@@ -15682,7 +15700,6 @@ async function reportStatus(call: Call, waitMs: number): Promise<Result> {
     session.pauseWatchers.add(watcher);
     await during(call, atMost(waitMs, promise)).finally(() => (resolve(), session.pauseWatchers.delete(watcher)));
   }
-
   const { settings: { mode }, active, approval: { answer, stage, pause } } = session;
   const { turn } = waitingHold(stage) ?? {};
   const allowed = stage.is === "allowed"
@@ -15823,7 +15840,6 @@ async function scopeOf(call: Call, frames: Frame[], within?: string): Promise<Sc
   if (!within) return new Map(frames.map((frame) => [frame, {}]));
   const target = parseWithin(within);
   const { tab } = frames[0].world;
-
   const found = await find(call, frames, { target }, true);
   if (!("frame" in found)) throw await notFound(call, tab, { target }, found, " (given as within)");
   await noteWording(call, { target }, found);
@@ -16860,7 +16876,6 @@ async function takeStep(progress: Progress, take: (args: Intent) => Promise<Resu
   if (columns) call.placeholder = undefined;
   if (!recorded.has(n) && recorded.add(n)) recordIntent(call, intent, { url, columns }, tabs);
   call.confirm = false;
-
   progress.taken++;
   moveTo(progress, row, n + 1);
   return result;
@@ -17177,18 +17192,20 @@ function loadFlow(path: string): Flow {
   };
 }
 
-/** The flow with another address in place of the origin on which it begins. */
-function rebased({ start, steps }: Flow, base: string): Flow {
-  const addressOf = (url: unknown): string => attempt(() => parseAddress(String(url).replace(/\{\{.*/s, ""))) ?? "";
-  const first = originOf(addressOf(start ?? steps.find(({ url }) => url)?.url));
+/** A flow's start and steps, with another address in place of the origin on which it begins. */
+function rebased({ start, steps }: Pick<Job, "start" | "steps">, base: string): Pick<Job, "start" | "steps"> {
+  const originIn = (url: unknown): string =>
+    originOf(attempt(() => parseAddress(String(url).replace(/\{\{.*/s, ""))) ?? "");
+  const first = originIn(start ?? steps.find(({ intent }) => intent.url)?.intent.url ?? "about:blank");
   if (first === "null") throw new Failure("The flow begins on no origin that --base could replace.");
-  const moved = (url: unknown): unknown =>
-    url && originOf(addressOf(url)) === first
-      ? withScheme(String(url).trim()).replace(/^\w+:\/\/[^/?#]*/, () => base.replace(/\/$/, ""))
-      : url;
+  const moved = (url: string): string =>
+    originIn(url) === first ? withScheme(url.trim()).replace(/^\w+:\/\/[^/?#]*/, () => base.replace(/\/$/, "")) : url;
   return {
-    start: moved(start) as string | undefined,
-    steps: steps.map((intent) => intent.url ? { ...intent, url: moved(intent.url) } : intent),
+    start: start && moved(start),
+    steps: steps.map(({ intent, runner }) => ({
+      intent: intent.url ? { ...intent, url: moved(String(intent.url)) } : intent,
+      runner,
+    })),
   };
 }
 
@@ -17226,7 +17243,6 @@ interface ExtensionAnswer extends Greeting {
   unreadable?: string;
   /** The document that a rule has blocked. */
   blockedUrl?: string;
-
   tabs?: ExtensionTab[];
   /** The main frame first. */
   frames?: FrameSheet[];
@@ -17247,7 +17263,7 @@ const EXTENSION = {
 
 // ─── The worker ───
 //
-// Like the page library, these are written out as source text, and may use only what `extensionFiles` lists.
+// Like the page library, these are written out as source text, and may use only what `WORKER_FUNCTIONS` lists.
 
 // deno-lint-ignore no-explicit-any
 declare const chrome: any;
@@ -17403,7 +17419,6 @@ function workerRules(
       excludedResponseHeaders: typed(shown),
     }],
   ];
-
   return [
     ...rules.map(([action, condition]) => ({
       priority: 4,
@@ -17651,74 +17666,47 @@ function workerMain(hostName: string): void {
   connect();
 }
 
-export function extensionFiles(drives = false): { "worker.js": string; "reader.js": string; "manifest.json": string } {
-  const functions = [
-    ...[
-      ignore,
-      delay,
-      atMost,
-      head,
-      workerSiteRules,
-      workerOwn,
-      workerFence,
-      workerCall,
-      workerHear,
-      workerDismiss,
-      workerForward,
-      workerListen,
-    ],
-    ...[
-      workerTabs,
-      workerRead,
-      lendFrames,
-      workerWatch,
-      workerFrame,
-      workerRules,
-      workerOpen,
-      workerAnswer,
-      workerButton,
-      workerServe,
-      workerMain,
-    ],
-  ];
-  const banner = "// Written by `meteordroid.ts extension install`. Run that again rather than editing this.\n";
-  const worker = `${banner}const LIMITS = ${JSON.stringify(LIMITS)};\n${
-    functions.join("\n")
-  }\nworkerMain("${EXTENSION.hostName}");\n`;
-  // Chrome takes a file with a noncharacter in it for one that is not UTF-8.
-  const library = pageLibrary().replace(/[\ufdd0-\ufdef]/g, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
-  const reader = `${banner}${library}\nundefined;\n`;
-  // Without white space, which differs between versions of Deno.
-  const checksum = [...(worker + reader).replace(/\s/g, "")].reduce(
-    (sum, character) => (sum * 31 + character.charCodeAt(0)) >>> 0,
-    0,
-  );
-  const manifest = {
+// deno-fmt-ignore
+const WORKER_FUNCTIONS = [
+  ignore, delay, atMost, head, workerTabs, workerRead, lendFrames, workerWatch, workerFrame, workerSiteRules, workerRules,
+  workerOpen, workerAnswer, workerButton, workerServe, workerOwn, workerFence, workerCall, workerHear, workerDismiss,
+  workerForward, workerListen, workerMain,
+];
+
+function extensionManifest(drives: boolean, checksum: string): Result {
+  const reading =
+    "nativeMessaging tabs scripting webNavigation webRequest declarativeNetRequestWithHostAccess alarms storage";
+  const besides = drives ? ", and work in tabs of its own" : ". It cannot click or type";
+  return {
     manifest_version: 3,
     name: drives ? "MeteorDroid" : "MeteorDroid reader",
-    description: `Lets MeteorDroid on this computer read your tabs${
-      drives ? ", and work in tabs of its own" : ". It cannot click or type"
-    }.`,
+    description: `Lets MeteorDroid on this computer read your tabs${besides}.`,
     version: VERSION,
-    version_name: `${VERSION} (${checksum.toString(36)})`,
+    version_name: `${VERSION} (${checksum})`,
     key: EXTENSION.key,
     minimum_chrome_version: "128",
     action: { default_title: "MeteorDroid may read your tabs. Click to stop it." },
     background: { service_worker: "worker.js" },
-    permissions: [
-      "nativeMessaging",
-      "tabs",
-      "scripting",
-      "webNavigation",
-      "webRequest",
-      "declarativeNetRequestWithHostAccess",
-      "alarms",
-      "storage",
-      ...drives ? ["debugger", "tabGroups", "downloads"] : [],
-    ],
+    permissions: [...reading.split(" "), ...drives ? ["debugger", "tabGroups", "downloads"] : []],
     host_permissions: ["http://*/*", "https://*/*"],
   };
-  return { "worker.js": worker, "reader.js": reader, "manifest.json": JSON.stringify(manifest, null, 2) };
+}
+
+export function extensionFiles(drives = false): { "worker.js": string; "reader.js": string; "manifest.json": string } {
+  const banner = "// Written by `meteordroid.ts extension install`. Run that again rather than editing this.\n";
+  const code = [
+    `const LIMITS = ${JSON.stringify(LIMITS)};`,
+    ...WORKER_FUNCTIONS,
+    `workerMain("${EXTENSION.hostName}");`,
+  ];
+  const worker = `${banner}${code.join("\n")}\n`;
+  // Chrome takes a file with a noncharacter in it for one that is not UTF-8.
+  const library = pageLibrary().replace(/[\ufdd0-\ufdef]/g, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
+  const reader = `${banner}${library}\nundefined;\n`;
+  // Without white space, which differs between versions of Deno.
+  const checksum = digest((worker + reader).replace(/\s/g, "")).slice(0, 7);
+  const manifest = JSON.stringify(extensionManifest(drives, checksum), null, 2);
+  return { "worker.js": worker, "reader.js": reader, "manifest.json": manifest };
 }
 
 // ─── The native host ───
@@ -17888,7 +17876,6 @@ interface Tool<F extends Fields = Fields> extends Runner<Values<F>> {
   effect: Call["effect"];
   description: string;
   args: F;
-
   /** Extension mode offers only the tools that have this. */
   runInExtension?(args: Values<F>, call: Call): Promise<Result>;
   /** Consecutive calls of it run side by side. */
@@ -18405,9 +18392,8 @@ function parseFlow(path: string, base?: string): Plan {
     return parsed;
   };
   try {
-    stored.steps.forEach(parse);
-    const { start, steps } = base ? rebased(stored, base) : stored;
-    return { isFlow: true, start, columns: stored.columns, steps: steps.map(parse) };
+    const plan = { ...stored, steps: stored.steps.map(parse) };
+    return { ...plan, ...base && rebased(plan, base), isFlow: true };
   } catch (error) {
     throw new Failure(`In ${path}: ${messageOf(error).replace(/, not .*/s, ".")}`, FLOW_FIX);
   }
@@ -18796,7 +18782,6 @@ async function afterCancelling(
   news.downloads.unshift(...downloads);
   if ((done ?? rowsDone) !== undefined) {
     const counts = `${rowsDone === undefined ? "" : `${rowsDone} rows and `}${done ?? 0} steps`;
-
     news.warning.add([`The last run was cancelled, with ${counts} done.`, ...hints].join(" "));
   }
   if (tab && effect === "write") await rescue(tab);
@@ -19639,7 +19624,6 @@ async function startDebuggableChrome(args: string[]): Promise<void> {
 
 async function checkConnection(call: Call): Promise<string> {
   const { settings } = session;
-
   if (settings.mode === "persistent" && isProfileInUse(settings.profileDir) && !exists(linkPath(settings))) {
     throw profileInUse(settings.profileDir);
   }
@@ -19729,7 +19713,6 @@ async function doctor(): Promise<boolean> {
     passed.push(await check("display", () => checkDisplay(session.settings)));
     if (!await check("browser", () => findBrowser())) return false;
   }
-
   const call = beginCall("control");
   setDeadline(call, LIMITS.callMs);
   const { mode } = session.settings;

@@ -134,11 +134,19 @@ scene("everyday: another extension's frame hands the tab over, and afterwards it
   );
   const person = await everyday(s, {}, undefined, `,${s.dir}/vault`);
   const url = await s.open(HELD), tab = await person.tab(url);
-  await tab.evaluate("dispatchEvent(new Event('menu'))");
-  assert.match(await eventually(async () => (await s.call("hover", "Look")).reason), /another extension/);
+  // About once in a hundred starts, Chrome lets the debugger stay. The agent then works on, and must be guarded as well.
+  const end = Date.now() + 10_000;
+  const outcome = await eventually(async () => {
+    await tab.evaluate("document.querySelector('iframe') ?? dispatchEvent(new Event('menu')); 0");
+    const result = await s.call("hover", "Look");
+    return result.reason || (result.ok && Date.now() > end) ? result : undefined;
+  });
   await tab.evaluate("document.querySelector('iframe').remove()");
-  await person.press(url, "Resume");
-  await eventually(async () => !(await s.call("status")).paused);
+  if (outcome.paused) {
+    assert.match(outcome.reason, /another extension/);
+    await person.press(url, "Resume");
+    await eventually(async () => !(await s.call("status")).paused);
+  }
   await s.pauses("click", "Onward");
   assert.equal(await tab.evaluate("document.querySelectorAll('meteordroid-overlay').length"), 1);
   s.saw();

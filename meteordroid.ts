@@ -919,6 +919,10 @@ interface Outgoing {
   url: string;
   /** The first 8 KB of urlencoded or JSON text, or a FormData's text fields, urlencoded. */
   body?: string;
+  /** It is a form's, which all that form's buttons share. */
+  isForm?: boolean;
+  /** It goes to another host than its page's. On their own pages, services for telemetry are apps like any other. */
+  isToOtherHost?: boolean;
 }
 
 /** What an action would do, as far as it can be seen beforehand. */
@@ -1583,14 +1587,27 @@ const REQUEST_WORDS = {
   messageKind: /^(click|submit|form|event|method|call|message|request|rpc)$/,
   heartbeat: /^(ping|pong|heartbeat|keep ?alive|ka)$/,
   subscription: /^(un)?sub(scribe)?\b/,
-  /** The next four are all that a request is known to be harmless by. */
+  /** These make "createList" and "search-replace" no lookups, and leave "getImportList" one. */
+  alters:
+    /(?<!\b(get|fetch|find|list|search|count) .*)\b(create|add|update|save|edit|clear|reset|rename|move|import|insert|rebuild|share)\b(?! (get|fetch) )|\b(replace|(and|or) (create|update))\b/,
+  /** A statement that a database's console sends as a "query". */
+  statement:
+    /\b((drop|truncate|alter|create) +(table|database|schema|index|user|view)|delete +from|insert +into|update +\S+ +set)\b/i,
+  /** A word after an id, which is no plural, names what is done to that one thing: `/jobs/4/cancel`. */
+  command: /\/(?!v\d+\/)[^/]*\d[^/]*\/[a-z_-]*[a-rt-z]\/?$/i,
+  /** The rest of this group is all that a request is known to be harmless by. */
   lookup:
     /\b(get|fetch|find|search|lookup)\b|^(list|count|describe|validate|preview)\b|\b(query|filter|list|count|paginate|history|autocomplete|suggest\w*|preview|validate|estimate|calculate|stats|markup|markdown)$/,
   slight:
     /\b(carts?|basket|wishlists?|(un)?stars?|starred|favou?rites?|bookmarks?|drafts?|autosaves?|cookies?|typing|heartbeat|(log|sign) ?out)$|^(drafts?|cart) |^(mark .*)?(read|seen)$/,
-  telemetry: /\b(telemetry|analytics|metrics|beacon|rum)$|^(collect|track|envelope|ping)$/,
+  telemetry: /\b(telemetry|analytics|metrics|beacon|rum)$|^(collect|track|ping)$/,
+  telemetryPath:
+    /(^(\/([a-z]+|v\d+))*\/(collect|track|ping)|\/envelope|\b(telemetry|analytics|metrics|beacon|rum)(\/(v\d+|events?|batch))*)(\.\w+)?\/?$/i,
+  /** Plausible's and Umami's, which sites serve themselves. */
+  telemetryBody: /^\{"(n|name)":"[^"]*",.*"(u|url)":.*"(d|domain)":|^\{"type":"event","payload":\{"website":/,
   telemetryHost:
-    /(^|[.-])(analytics|telemetry|sentry|segment|mixpanel|amplitude|posthog|datadoghq|hotjar|doubleclick|clarity)\.(com|io|net|ms)$|^(analytics|telemetry|metrics|stats|rum)\./,
+    /(^|[.-])(analytics|telemetry|ingest(\.\w+)?\.sentry|plausible|umami|segment|mixpanel|amplitude|posthog|datadoghq|hotjar|doubleclick|clarity)\.(com|io|net|ms|is)$|^(analytics|telemetry|metrics|stats|rum)\./,
+
   deletion: /\b((delete|remove|trash)(?!e?d\b|r\b|s\b)\w*|del|destroy|erase|purge|wipe|expunge|terminate|truncate)\b/,
   ruin:
     /\b(wipe|permanent(ly)?|forever)\b|(?<!from )\b(account|repo|repository|project|workspace|organization|database)s?$/,
@@ -1610,9 +1627,12 @@ const REQUEST_WORDS = {
 const WORDING_AIDS = {
   unspaced: /[\u3040-\u9fff\uac00-\ud7af]/,
   cookies: /cookie|куки|クッキー|쿠키/i,
-  /** The whole of a label that pages, refreshes or marks as read, as plain words. */
+  rejects: /reject|ablehn|rejet|rechaz|rejeit|rifiut|afwijz|отклон|却下|거절/i,
+  /** The start of a label that searches or filters, folded. */
+  searches: /^(search|find|filter|such|durchsuch|recherch|busca|pesquis|cerca|zoek|поиск|наити)|搜[索尋]|検索|검색/,
+  /** The whole of a label that pages or marks as read, as plain words. */
   onlyLooks:
-    /^((go to )?(next|previous|prev|first|last) page|(go to )?page \d+|\d+|(load|show|view|see|list) (more|less|all|older|newer|details)( \S+)?|previous|prev|older|newer|refresh|reload|(rows|items|results|entries) per page|mark (\S+ )?(as )?(un)?read|mehr (laden|anzeigen)|(voir|afficher|charger) plus|(ver|cargar|mostrar|carregar) (mas|mais)|(mostra|carica) altr[oi]|meer (laden|tonen)|(показать|загрузить) еще|加载更多|もっと見る|더 ?보기)$/,
+    /^((go to )?(next|previous|prev|first|last) page|(go to )?page \d+|(load|show|view|see|list) (more|less|all|older|newer|details)( \S+)?|previous|prev|older|newer|(rows|items|results|entries) per page|mark (\S+ )?(as )?(un)?read|mehr (laden|anzeigen)|(voir|afficher|charger) plus|(ver|cargar|mostrar|carregar) (mas|mais)|(mostra|carica) altr[oi]|meer (laden|tonen)|(показать|загрузить) еще|加载更多|もっと見る|더 ?보기)$/,
   /** A label that as often opens a form, or names a tab, as it does the deed. */
   mayOnlyOpen: /(…|\.\.\.)$|^(post|reply|comment|message)$/i,
   maskedCard: /[•*·●x]{2,}[ -]?\d{4}\b|\b(visa|mastercard|amex)\b[^\n\d]{0,20}\d{4}\b/i,
@@ -1823,7 +1843,7 @@ function isCaptcha({ kind, url, labels }: Effect): boolean {
 
 /** "deleteUser", "delete_user" and "delete-user.php" are all "delete user". */
 function wordsOfName(name: string): string {
-  return name.replace(/\.(php|aspx?|jsp|json|html?|do|cgi)$/i, "").replace(/([a-z])([A-Z])/g, "$1 $2").toLowerCase()
+  return name.replace(/\.(php|aspx?|jsp|js|json|html?|do|cgi)$/i, "").replace(/([a-z])([A-Z])/g, "$1 $2").toLowerCase()
     .replace(/[^a-z\d]+/g, " ").trim();
 }
 
@@ -1855,6 +1875,22 @@ function isHeartbeat(request: Outgoing): boolean {
   return isMessage(request) && (bare.test(body) || names.some((name) => REQUEST_WORDS.heartbeat.test(name)));
 }
 
+/** Each mutation of a GraphQL document: its name, and the fields that it calls. */
+function mutationsIn(text: string): { name: string; fields: string[] }[] {
+  let depth = 0;
+  const isOuter = (part: string): boolean => part === "{" ? !depth++ : part === "}" ? !--depth : depth < 2;
+  const outer = text.replace(/\([^()]*(\)|$)/g, "").replace(/[{}]|[^{}]+/g, (part) => isOuter(part) ? part : " ");
+  return [...outer.matchAll(/(?:^|\})\s*mutation\b\s*(\w*)[^{]*\{?([^}]*)/g)]
+    .map(([, name, calls]) => ({ name, fields: calls.match(/\b[a-z]\w*\b(?!\s*:)/gi) ?? [] }));
+}
+
+/** Whether a body is GraphQL's, and not a record that has a field named "query". */
+function isGraphBody(body: string): boolean {
+  const keys = attempt(() => Object.keys([JSON.parse(body)].flat()[0])) ?? [];
+  return /^[\s[]*\{\s*"(query|operationName|variables)"/.test(body) &&
+    keys.every((key) => /^(query|operationName|variables|extensions|id)$/.test(key));
+}
+
 /** What a request is called: by its path without ids, and by its action parameters or GraphQL operations. */
 function readRequest(request: Outgoing) {
   const { method, url } = request, onSocket = isMessage(request), words = REQUEST_WORDS;
@@ -1866,20 +1902,17 @@ function readRequest(request: Outgoing) {
   const parts = onSocket ? [] : path.split("/");
   const documents = valuesOf(/^query$/).map((text) => text.replace(/#.*/g, ""))
     .filter((text) => /^\s*((query|mutation|subscription|fragment)\b[^{]*)?\{/.test(text));
-  const mutations = documents.flatMap((text) =>
-    [...text.matchAll(/(?:^|\})\s*mutation\b\s*(\w*)[^{]*\{?\s*(?:\w+\s*:\s*)?(\w*)/g)].flatMap((found) =>
-      found.slice(1)
-    )
-  );
+  const mutations = documents.flatMap(mutationsIn), calls = mutations.flatMap(({ fields }) => fields).map(wordsOfName);
   const operations = valuesOf(/^operationName$/).map(wordsOfName);
-  const isGraph = /graphql|gql/i.test(path) || /^[\s[]*\{\s*"(query|operationName|variables)"/.test(body);
+  const isGraph = /graphql|gql/i.test(path) || isGraphBody(body);
   const actions = valuesOf(onSocket ? words.messageKey : words.actionKey)
-    .filter((value) => /^[\w./:-]{2,60}$/.test(value)).map(wordsOfName)
+    .filter((value) => /^[\w./:-]{2,60}$/.test(value) && !/^(GET|HEAD|POST|PUT|PATCH)$/.test(value)).map(wordsOfName)
     .filter((name) => !onSocket || !words.messageKind.test(name));
   // A stored query has only its name, and a batch that was cut short may go on with a mutation.
+  const onlyAsks = (name: string): boolean =>
+    /^(get|list|fetch|search) | query$/.test(name) && !words.alters.test(name);
   const isQuery = isGraph && !(body[0] === "[" && body.length >= 8_000) &&
-    (documents.length > 0 ||
-      (operations.length > 0 && operations.every((name) => /^(get|list|fetch|search) | query$/.test(name))));
+    (documents.length > 0 || (operations.length > 0 && operations.every(onlyAsks)));
   const override = valuesOf(/^(_method|x-http-method-override)$/i).find((value) => /^(delete|put|patch)$/i.test(value));
   const own = method.toUpperCase();
   return {
@@ -1887,7 +1920,10 @@ function readRequest(request: Outgoing) {
     host: address?.hostname ?? "",
     path,
     segments: parts.filter((part) => !/^(\d*|[\da-f-]{8,})$/i.test(part)).map(wordsOfName),
-    actions: [...actions, ...mutations.map(wordsOfName), ...operations].filter(Boolean),
+    actions: [...actions, ...mutations.map(({ name }) => wordsOfName(name)), ...calls, ...operations].filter(Boolean),
+    /** The commands of a request that has several. */
+    batch: calls.length > 1 ? calls : !onSocket && body[0] === "[" && actions.length > 1 ? actions : undefined,
+    hasStatement: valuesOf(/sql|query|statement/i).some((value) => words.statement.test(value)),
     isQuery: !mutations.length && /POST|WS/.test(own) && (isQuery || (onSocket && words.subscription.test(actions[0]))),
     isMutation: mutations.length > 0,
     hasNonce: valuesOf(words.nonceKey).length > 0,
@@ -1910,7 +1946,7 @@ function stakeOfRequest(request: Outgoing): Weighed | undefined {
   const deletes = method === "DELETE" || says(words.deletion) ||
     /^(delete|destroy|remove)$/.test(segments.at(-2) ?? "");
   if (deletes) return isHarmless ? "write" : says(words.ruin) ? "ruin" : "deletion";
-  if (says(words.reads, actions.length ? actions : [last])) return "write";
+  if (says(words.reads, actions.length ? actions : [last]) || isTelemetry(request)) return "write";
   if (says(words.money) && !says(words.harmless)) return "money";
   if (!isHarmless && (says(words.money, segments.slice(-2)) || (method === "POST" && says(words.order)))) {
     return "money";
@@ -1931,39 +1967,65 @@ function mayCommit(request: Outgoing): boolean {
   return mayChange(request) || (request.method === "GET" && readRequest(request).guardsAgainstForgery);
 }
 
+function seenFrom<T extends Outgoing>(documentAddress: string, request: T): T {
+  return { ...request, isToOtherHost: URL.parse(request.url)?.hostname !== URL.parse(documentAddress)?.hostname };
+}
+
 function isTelemetry(request: Outgoing): boolean {
-  const { host, segments, actions } = readRequest(request);
-  return REQUEST_WORDS.telemetryHost.test(host) ||
-    (nonEmpty(actions) ?? segments.slice(-1)).some((name) => REQUEST_WORDS.telemetry.test(name));
+  const { host, path, actions } = readRequest(request), words = REQUEST_WORDS;
+  return (request.isToOtherHost && words.telemetryHost.test(host)) || words.telemetryBody.test(request.body ?? "") ||
+    (!isMessage(request) && words.telemetryPath.test(path)) ||
+    (actions.length > 0 && actions.every((name) => words.telemetry.test(name)));
 }
 
 /** Whether a request is known only to look something up, or to do what nobody wants to be asked about. */
 function isHarmlessRequest(request: Outgoing): boolean {
-  const { method, segments, actions, isMutation } = readRequest(request), words = REQUEST_WORDS;
-  const names = nonEmpty(actions) ?? segments.slice(-1);
-  const looksUp = /POST|GET|WS/.test(method) && !isMutation && names.some((name) => words.lookup.test(name));
+  const { method, segments, actions, batch, isMutation, hasStatement } = readRequest(request), words = REQUEST_WORDS;
+  const looksUp = (name: string): boolean =>
+    /POST|GET|WS/.test(method) && !isMutation && !hasStatement && words.lookup.test(name) && !words.alters.test(name);
+  const isHarmless = (name: string): boolean => looksUp(name) || words.slight.test(name);
+  if (isTelemetry(request)) return true;
+  if (batch) return batch.every(isHarmless);
+  // In a search's JSON, a key such as "op" belongs to a filter.
+  const last = segments.at(-1) ?? "", isSearch = /^\s*\{/.test(request.body ?? "") && looksUp(last);
   // What is done to a draft or a cart is slight if it is only kept, added to or changed.
-  const owner = /^(add|update|save|items?|lines?|change|remove)$/.test(segments.at(-1)!) ? segments.slice(-2, -1) : [];
-  return looksUp || [...names, ...owner].some((name) => words.slight.test(name)) || isTelemetry(request);
+  const owner = /^(add|update|save|items?|lines?|change|remove)$/.test(last) ? segments.at(-2) : undefined;
+  return isSearch || (nonEmpty(actions) ?? [last]).some(isHarmless) || words.slight.test(owner ?? "");
+}
+
+function isAboutCookies(context: Effect["context"]): boolean {
+  return context !== undefined && context.text.length < 800 && WORDING_AIDS.cookies.test(context.text);
 }
 
 /** The same by a control's words: searching, paging, carts, stars, closing a dialog, a choice of cookies. */
-function isHarmlessControl({ labels, context }: Effect): boolean {
-  const isOfCookies = context && context.text.length < 800 && WORDING_AIDS.cookies.test(context.text);
+function isHarmlessControl({ labels, context }: Effect, request: Outgoing): boolean {
+  const { method, path } = readRequest(request);
+  const isCommand = !request.isForm && REQUEST_WORDS.command.test(path);
   return labels.some((label) => {
     const terms = termsOf(head(label, 100));
-    if (isOfCookies && means(terms[0], "assent", "allow", "dismiss")) return true;
-    if (context?.kind === "dialog" && isDismissal(label)) return true;
     // A command may name a cart or a draft and do anything with it, so it must have no verb that is unknown.
     const isKnown = terms.every((term) => term.length) || means(terms[0], "harmless");
-    return (isKnown && mentions(terms, "harmless")) || WORDING_AIDS.onlyLooks.test(plainWords(label));
+    if ((isKnown && mentions(terms, "harmless")) || WORDING_AIDS.onlyLooks.test(plainWords(label))) return true;
+    // These words may as well stand beside a job or an offer.
+    if (isCommand) return false;
+    const isChoice = means(terms[0], "assent", "allow", "dismiss") || WORDING_AIDS.rejects.test(label) ||
+      /consent|cookie|gdpr|privacy/i.test(path);
+    if (isAboutCookies(context) && isChoice) return true;
+    const isSlight = context?.kind === "dialog" && isDismissal(label) || /^(\d+|refresh)$/.test(plainWords(label));
+    return isSlight && /POST|GET|WS/.test(method);
   });
 }
 
 /** The same for requests that do the same to different things: method, path without ids, and the action's name. */
 function routeOf(request: Outgoing): string {
-  const { method, host, path, actions } = readRequest(request);
-  const route = path.split("/").map((part) => /\d/.test(part) || /^[\w-]{20,}$/.test(part) ? "*" : part).join("/");
+  const { method, host, path, actions } = readRequest(request), parts = path.split("/");
+  const isId = (part: string, n: number): boolean => {
+    // In `/projects/oak/archive`, the word after a plural is a thing's name.
+    const followsPlural = /^(?!settings|preferences|options|actions)[a-z\d_-]{3,}[^su]s$/.test(parts[n - 1] ?? "");
+    if (followsPlural && part && (parts[n + 1] || /PUT|PATCH|DELETE/.test(method))) return true;
+    return !/^[a-z]+\d?([-_][a-z]+)+$/.test(part) && /\d|^[\w-]{30,}$/.test(part);
+  };
+  const route = parts.map((part, n) => isId(part, n) ? "*" : part).join("/");
   return head([method, host + route, ...new Set(actions)].join(" "), 300);
 }
 
@@ -2081,8 +2143,12 @@ function weighControl(effect: Effect, phrases: string[], sends: boolean, target?
   // "Change password" on a link to another page only leads to the form.
   const leadsAway = kind === "link" && target && !sends && !readRequest(target).hasNonce &&
     target.url.replace(/#(?![/!]).*/, "") !== effect.url?.replace(/#(?![/!]).*/, "") && !target.url.endsWith("#");
+  // "Reject all" under a notice about cookies sends nothing in anyone's name.
+  const isCookieChoice = isAboutCookies(effect.context) && labels.some((label) => WORDING_AIDS.rejects.test(label));
   const found = labels.flatMap((label) => verdictAbout(inQuotes(label), stakeOfWords(label, kind, phrases)))
-    .filter(({ stake }) => !leadsAway || !/billing|account|sending/.test(stake));
+    .filter(({ stake }) =>
+      !(leadsAway && /billing|account|sending/.test(stake)) && !(isCookieChoice && stake === "sending")
+    );
   const own = gravest(found.map(({ stake }) => stake as Weighed));
   if (effect.submitsSecret) {
     const reason = `${inQuotes(labels[0])} submits a password, a card number or a one-time code.`;
@@ -2094,11 +2160,17 @@ function weighControl(effect: Effect, phrases: string[], sends: boolean, target?
 
 /** The request that a step sends, which by itself has the stake `sent`. */
 function weighRequest({ labels, context, request }: Effect, sent: Weighed, hasOtherEvidence: boolean): Verdict {
-  const { method, path } = readRequest(request!);
+  const { method, path, segments, actions } = readRequest(request!);
   // Emptying a cart is a DELETE too, and a dialog's Cancel may share the form of its OK.
   const isSlight = sent === "deletion" && !hasOtherEvidence &&
     labels.map(termsOf).some((terms) => mentions(terms, "delete", "remove", "clear") && mentions(terms, "harmless"));
-  const stake = isSlight || (declines(labels) && context?.kind === "dialog") ? "write" : sent;
+  const onlyCloses = request!.isForm && declines(labels) && context?.kind === "dialog";
+  // Search sends its terms to the list that it searches, whatever that holds.
+  const isSearch = method === "POST" && !actions.length && /s$/.test(segments.at(-1) ?? "") && labels.length > 0 &&
+    labels.map(plainWords).every((words) =>
+      WORDING_AIDS.onlyLooks.test(words) || (WORDING_AIDS.searches.test(words) && !words.includes(" "))
+    );
+  const stake = isSlight || onlyCloses || isSearch ? "write" : sent;
   const what = method === "WS" ? nameOfRequest(request!) : `${method} ${cut(path, 80)}`;
   const why = stake === "write" || method === "DELETE" ? "" : `, which ${STAKES[stake].does}`;
   return { stake, reason: `${labels[0] ? inQuotes(labels[0]) : "This"} sends ${what}${why}.` };
@@ -2116,7 +2188,10 @@ function weighEvidence(effect: Effect, phrases: string[]): Verdict[] {
     ...target ? verdictAbout(`Opening ${cut(readRequest(target).path, 80)}`, stakeOfRequest(target)) : [],
   ];
   const outgoing = request ?? target;
-  if (effect.commits && outgoing && mayCommit(outgoing) && !isHarmlessRequest(outgoing) && !isHarmlessControl(effect)) {
+  if (
+    effect.commits && outgoing && mayCommit(outgoing) && !isHarmlessRequest(outgoing) &&
+    !isHarmlessControl(effect, outgoing)
+  ) {
     const subject = labels[0] ? inQuotes(labels[0]) : "This step";
     found.push({ stake: "change", reason: `${subject} ${STAKES.change.does}, by ${nameOfRequest(outgoing)}.` });
   }
@@ -2346,6 +2421,8 @@ interface PageState {
   queue: Queued[];
   /** The requests that were held and then dropped, so that the page's own retry does not send them after all. */
   dropped: Set<string>;
+  /** The fields whose requests those were. */
+  unsent: WeakSet<Element>;
   /** How often each kind of request was seen with no input to explain it. Twice makes it polling. */
   unprompted: Map<string, number>;
   /** When the person last pressed a key or a button here. */
@@ -2473,6 +2550,7 @@ function newPageState(): PageState {
     typed: new WeakMap(),
     queue: [],
     dropped: new Set(),
+    unsent: new WeakSet(),
     unprompted: new Map(),
     personAt: 0,
     masks: [],
@@ -5629,6 +5707,7 @@ function requestOfForm(form: HTMLFormElement, button?: Element | null): Outgoing
     method,
     url: url.origin + url.pathname + (method === "GET" ? `?${body}` : url.search),
     body: method === "POST" ? body : undefined,
+    isForm: true,
   };
 }
 
@@ -5654,11 +5733,13 @@ function tickedIn(form: Element): string[] {
 /** Whether a click there is meant to get something done. A tab, a link to a view and a text field are for looking. */
 function isCommitting(hit: Element, control?: Element): boolean {
   const el = control ?? hit;
-  const looks =
-    "[role=tablist], thead, [role=columnheader], search, [role=search], [class*=paginat i], [class*=pager i]";
+  const looks = "[role=tablist], thead, [role=columnheader], [aria-sort], search, [role=search], [class*=paginat i], " +
+    "[class*=pager i], [aria-label*=paginat i]";
   // Some apps give their whole window such a role.
   const isInBar = (el.closest(looks)?.textContent.length ?? Infinity) < 1_000 && !el.matches("[role^=menuitem]");
-  if (isInBar || el.matches("summary, [type=file]")) return false;
+  const group = takesValue(control) && el.closest("fieldset, [role=group], [role=radiogroup]");
+  const isFilter = group && /^\S+$/.test(labelOf(group)) && WORDING_AIDS.searches.test(fold(labelOf(group)));
+  if (isInBar || isFilter || el.matches("summary, [type=file]")) return false;
   if (el instanceof HTMLAnchorElement && el.hasAttribute("href")) {
     const href = el.getAttribute("href")!;
     const leadsNowhere = /^(#[\w-]*|#!|javascript:.*|)$/s.test(href) && !document.getElementById(href.slice(1));
@@ -5694,11 +5775,12 @@ function isEnterFree(el: Element): boolean {
       !(el as HTMLElement).spellcheck;
     return isEditorInput(el) || (isCode && (isEditingHost(el) || el instanceof HTMLTextAreaElement));
   }
-  const searches =
-    /^(search|find|filter|such|durchsuch|recherch|busca|pesquis|cerca|zoek|поиск|наити)|搜[索尋]|検索|검색/;
+
   return /^(textbox|searchbox|combobox)$/.test(roleOf(el)) && (
     el.matches("[type=search], [role=searchbox], [enterkeyhint=search], :is(search, [role=search]) *") ||
-    /^(q|query|search)$/.test(el.name) || [labelOf(el), placeholderOf(el)].some((words) => searches.test(fold(words)))
+    /^(q|query|search)$/.test(el.name) || [labelOf(el), placeholderOf(el)].some((words) =>
+      WORDING_AIDS.searches.test(fold(words))
+    )
   );
 }
 
@@ -6362,6 +6444,10 @@ function planChoice(field: Box, text: string, name: string): FillPlan {
   const wanted = radios ? true : parseBoolean(text);
   if (wanted === undefined) return { error: `"${name}" is a ${field.role}, which takes true or false.` };
   const by = (checkedState(box.el) ?? false) === wanted && !isMixed(box.el) ? "nothing" : "click";
+  if (by === "nothing" && page.unsent.has(box.el)) {
+    const error = `"${name}" shows that already, but what it sent was held and never left.`;
+    return { error, hint: "Reload the page to see the stored value." };
+  }
   if (by === "click" && box.role === "radio" && !wanted) {
     return { error: `The radio button "${name}" cannot be unset.`, hint: "Choose another one in its group." };
   }
@@ -6740,7 +6826,8 @@ function factsOf(hit: Element): Facts {
   const fields = fieldsAround(el, around);
   const isTextField = /^(textbox|searchbox)$/.test(roleOf(el));
   // Enter in a field works its form's first button.
-  const control = cut(nameOfElement(isTextField && fields.find(submittedForm) || el), 80);
+  const worked = isTextField && fields.find(submittedForm) || el;
+  const control = cut(worked instanceof HTMLSelectElement ? labelOf(worked) : nameOfElement(worked), 80);
   const captions = boxesFor(fields).map(nameOf);
   const lines = around
     ? linesAround(around.box, boxesFor(lineage(el))[0]).filter((line) => !captions.includes(line))
@@ -7388,6 +7475,8 @@ interface GuardOrders {
   passes?: "all" | "allButMoney" | "listed";
   /** It was approved as a payment, which may then also come after the action. */
   pays?: boolean;
+  /** It answers the question that an approved step has opened. */
+  confirms?: boolean;
   /** The lasting allowances for its control. */
   allowances?: Allowance[];
   /** With "pointer", a press that misses the aimed element is cancelled. In other frames every press is a miss. */
@@ -7416,6 +7505,13 @@ interface Guard extends GuardOrders {
   press?: "missed" | "pressed" | "clicked" | "halved" | "refused";
   /** The action has ended. What comes now is judged only by what it says of itself. */
   isOver?: boolean;
+  /** Until then a request is the step's all the same, since that has sent none yet and a slow timer is running. */
+  mayYetSendUntil?: number;
+  hasSent?: boolean;
+  /** The routes of the requests that it has stopped. Another try at one is the step's, however late. */
+  routes: Set<string>;
+  /** The step's latest event, to tell whether the page is handling that right now. */
+  event?: Event;
   /** Before a step that may submit: each field and whether it was marked invalid, and the one with the focus. */
   fields?: { marks: Map<Element, boolean>; focused?: Element };
   /** What it has last stopped something for. */
@@ -7469,6 +7565,8 @@ interface Deferred {
   fail?(): void;
   /** All that a request would send. */
   signature?: string;
+  /** The field that it came from, which shows a value that the server has yet to get. */
+  field?: Element;
   /** It takes the tab to another page. */
   leaves?: boolean;
   /** It is a socket's message, and so keeps its place behind the others for however long they wait. */
@@ -7501,7 +7599,8 @@ function guardsVerdict(guard: Guard, effect: Effect): Verdict | undefined {
   if (route && passes && passes !== "listed" && (verdict || !isOver)) notify({ type: "passed", route });
   if (!verdict) return undefined;
   // Requests that come after the action are held only where they tell of a consequence, whatever the level.
-  const isLate = isOver && !lingers && effect.request && !effect.labels.length && !effect.submitsSecret;
+  const isLate = isOver && !lingers && effect.request && !effect.labels.length && !effect.commits &&
+    !effect.submitsSecret;
   if (isLate && /^(write|change|login)$/.test(verdict.stake)) return undefined;
   if (verdict.stake === "money") return passes === "all" && (pays || !isOver) ? undefined : verdict;
   if (passes && passes !== "listed") return undefined;
@@ -7517,7 +7616,7 @@ function guardsVerdict(guard: Guard, effect: Effect): Verdict | undefined {
 /** Puts something off until the server answers for it, and tells the server. */
 function withhold(verdict: Verdict, el: Element | undefined, entry: Deferred, about: Partial<Stopped> = {}): void {
   const guard = page.guard!;
-  const queued: Queued = { ...entry, id: Math.random(), since: Date.now() };
+  const queued: Queued = { ...entry, field: el, id: Math.random(), since: Date.now() };
   page.queue.push(queued);
   setTimeout(() => queued.isOld = true);
   // The view is from before the step, and so is what the card tells.
@@ -7551,7 +7650,9 @@ function answerQueued(ids: number[], answer: "send" | "fail" | "forget"): number
   const blocker = page.queue.findIndex(({ id }) => id && !ids.includes(id));
   const due = page.queue.filter(({ id }, n) => id ? ids.includes(id) : blocker < 0 || n < blocker);
   page.queue = page.queue.filter((entry) => !due.includes(entry));
-  for (const { id, signature, leaves, send, fail } of due) {
+  for (const { id, signature, field, leaves, send, fail } of due) {
+    if (field) page.unsent[answer === "send" ? "delete" : "add"](field);
+    if (signature && answer === "send") page.dropped.delete(untimed(signature));
     if (answer === "send" || (!id && !leaves)) send();
     else if (signature) {
       page.dropped.add(untimed(signature));
@@ -7713,6 +7814,7 @@ function onGuardedEvent(event: Event): void {
   if (!guard) return;
   const isPointer = event.isTrusted && event instanceof MouseEvent && (event as PointerEvent).pointerId !== -1;
   const isKey = event instanceof KeyboardEvent;
+  guard.event = event;
   if (isPointer && (guard.isOver || guard.input !== "pointer")) return;
   // Once something is stopped, the page gets no more of the step's input.
   if ((isPointer || (isKey && event.isTrusted)) && guard.stopped && !guard.isOver) return cancel(event);
@@ -7731,9 +7833,10 @@ function onGuardedEvent(event: Event): void {
   }
 }
 
-/** The control whose doing it is that the page now sends something. After the action, there is none. */
-function effectBehind({ effect, isOver }: Guard): Effect {
-  if (!effect || isOver) return { kind: "field", labels: [] };
+/** The control whose doing it is that the page now sends something. After the action, there mostly is none. */
+function effectBehind({ effect, isOver, mayYetSendUntil = 0, routes }: Guard, request?: Outgoing): Effect {
+  const isOwn = !isOver || (request && (Date.now() < mayYetSendUntil || routes.has(routeOf(request))));
+  if (!effect || !isOwn) return { kind: "field", labels: [] };
   // What is no button, and has changed the address, has led to a view.
   const hasLed = effect.kind === "link" &&
     effect.url?.replace(/#[\w-]*$/, "") !== documentUrl().replace(/#[\w-]*$/, "");
@@ -7744,12 +7847,15 @@ function effectBehind({ effect, isOver }: Guard): Effect {
 function stopsRequest(request: Outgoing, entry: Deferred, canWait: boolean): boolean {
   const { guard, unprompted, dropped } = page;
   const [kind, signature] = [kindOfRequest(request), JSON.stringify(request)];
-  // Polling is no step's doing, unless it is grave in itself.
-  const isPoll = unprompted.get(kind)! >= 2;
+  // Polling is no step's doing, unless it is grave in itself. A Save may well send what an autosave does.
+  const isSave = Boolean(guard?.event?.eventPhase) && /PUT|PATCH|DELETE/.test(request.method);
+  const isPoll = unprompted.get(kind)! >= 2 && !isSave;
   const isJudged = guard && (!isPoll || (stakeOfRequest(request) ?? "write") !== "write") && mayCommit(request);
-  const verdict = isJudged && guardsVerdict(guard, { ...effectBehind(guard), url: documentUrl(), request });
+  const verdict = isJudged && guardsVerdict(guard, { ...effectBehind(guard, request), url: documentUrl(), request });
+  if (isJudged && !isTelemetry(request)) guard.hasSent = true;
   const isPersons = !guard && Date.now() - page.personAt < PERSON_MS;
-  if (isPersons || (runningGuard()?.passes && !verdict)) {
+  const { passes, allowances } = runningGuard() ?? {};
+  if (isPersons || (!verdict && (passes || allowances?.some(({ requests }) => requests.includes(routeOf(request)))))) {
     dropped.delete(untimed(signature));
     return false;
   }
@@ -7765,6 +7871,7 @@ function stopsRequest(request: Outgoing, entry: Deferred, canWait: boolean): boo
   }
   if (verdict) {
     const about = { request: nameOfRequest(request), route: routeOf(request), hasFailed: !canWait };
+    guard.routes.add(about.route);
     withhold(verdict, elementOf(guard.subject ?? 0), { ...entry, signature }, about);
     return true;
   }
@@ -7787,7 +7894,7 @@ function kindOfRequest({ method, url, body = "" }: Outgoing): string {
 function onTappedRequest(event: Event): void {
   const [id, canWait, method, url, ...lines] = String((event as CustomEvent).detail).split("\n");
   if (!/^(http|ws)s?:/.test(url) || !URL.canParse(url)) return;
-  const request = { method: method.toUpperCase(), url, body: lines.join("\n") };
+  const request = seenFrom(documentUrl(), { method: method.toUpperCase(), url, body: lines.join("\n") });
   const entry = { send: () => tellTap(`send ${id}`), fail: () => tellTap(`fail ${id}`), onSocket: isMessage(request) };
   if (!isHeartbeat(request) && stopsRequest(request, entry, canWait === "true")) event.preventDefault();
 }
@@ -7796,7 +7903,7 @@ function onTappedRequest(event: Event): void {
 function onWorkerRequest(ticket: string, request: Outgoing, onlyInAction: boolean): void {
   const answer = (goes: boolean) => (): void => notify({ type: "worker", ticket, goes });
   const entry = { send: answer(true), fail: answer(false) };
-  if ((onlyInAction && !runningGuard()) || !stopsRequest(request, entry, true)) entry.send();
+  if ((onlyInAction && !runningGuard()) || !stopsRequest(seenFrom(documentUrl(), request), entry, true)) entry.send();
 }
 
 /** True if there is a tap that has heard it. A document that was there before the server has none. */
@@ -7985,10 +8092,10 @@ function listen(): void {
 
 /** A step's second call to the page, and the only one that raises the guard. False if the tap is missing. */
 function arm(orders: GuardOrders): boolean {
-  const { rules, passes, serial, announcement } = orders;
+  const { rules, passes, confirms, serial, announcement } = orders;
   listen();
   if (rules.trustedOrigins.includes(origin)) page.dropped.clear();
-  page.guard = { ...orders, aimed: orders.isAimedHere ? page.aimed : undefined };
+  page.guard = { ...orders, routes: new Set(), aimed: orders.isAimedHere ? page.aimed : undefined };
   page.frameAfterClick = undefined;
   if (orders.maySubmit) {
     const fields = queryAll("input, select, textarea, [aria-invalid], [role=combobox], [role=textbox]");
@@ -7998,11 +8105,14 @@ function arm(orders: GuardOrders): boolean {
     };
   }
   const pressed = page.guard.aimed?.control;
-  if (passes === "all") page.beforeApproval = new WeakSet(page.view.controls.filter(isShown).map((box) => box.el));
+  if (passes === "all" || (passes && !confirms)) {
+    page.beforeApproval = new WeakSet(page.view.controls.filter(isShown).map((box) => box.el));
+  }
   // A confirmation is covered once.
   if (passes && pressed && !takesValue(pressed)) (page.beforeApproval ??= new WeakSet()).add(pressed);
   if (serial && page.baseline?.serial !== serial) page.baseline = takeBaseline(serial);
   if (pressed) page.baseline?.values.delete(pressed);
+  if (pressed && orders.input === "pointer") page.unsent.delete(pressed);
   if (pressed && page.shownAs.has(pressed)) page.shownAs.get(pressed)!.wasPressed = true;
   page.scrolledFrom = undefined;
   // The overlay must have made way before the pointer comes.
@@ -8012,7 +8122,14 @@ function arm(orders: GuardOrders): boolean {
 
 /** The action has ended. The guard stays up for what it has set going. */
 function endOfAction(): void {
-  if (page.guard) page.guard.isOver = true;
+  const guard = runningGuard();
+  if (guard) {
+    const hasSlowTimers = (): boolean => !dispatchEvent(new Event("meteordroid-slow", { cancelable: true }));
+    guard.isOver = true;
+    if (guard.effect?.commits && !guard.hasSent && hasSlowTimers()) {
+      guard.mayYetSendUntil = Date.now() + LIMITS.settleMs;
+    }
+  }
   page.baseline = page.aimed = page.scrolledFrom = undefined;
   page.overlay?.catchUp();
 }
@@ -8512,6 +8629,7 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   const onEvent = (event: Event): unknown => events.push(event);
   const standing = {
     "meteordroid-idle": (event: Event) => void (waiting.size || hasPosted ? hasPosted = false : event.preventDefault()),
+    "meteordroid-slow": (event: Event) => void (slow.size && event.preventDefault()),
     popstate: onTraversed,
   };
   const hear = (types: string[]): void => {
@@ -8664,39 +8782,42 @@ const LIBRARY = 'globalThis[Symbol.for("meteordroid")]';
 // Everything that is sent to the page. A test fails if that code uses a name that is not listed here.
 // deno-fmt-ignore
 const PAGE_TABLES = {
-  LIMITS, LEVELS, STAKES, SENSES, COMMANDS, REQUEST_WORDS, WORDING_AIDS, DOM_TABLES, RANK, LAYER,
+  LIMITS, LEVELS, STAKES,  COMMANDS, REQUEST_WORDS, WORDING_AIDS, DOM_TABLES, RANK, LAYER,
   WALK, TYPESET_MARKS, ARTICLE_SIGNS, CHANGE_RANK, VALUE_FORMATS, PAUSED_MARK, PERSON_MS,
+  // Without what the server has looked up so far, so that the library's text is always the same.
+  SENSES: { get lines(): string { return SENSES.lines; }, byStart: {} },
 };
 // deno-fmt-ignore
 const PAGE_FUNCTIONS = [
   ignore, head, cut, squeeze, escapeRegExp, nonEmpty, delay, atMost, attempt, parseBoolean, fold, plainWords,
   sensesFrom, termsOf, means, mentions, clausesOf, stakeOfVerb, stakesOfClause, gravest, stakeOfWords, isDismissal,
   isCaptcha, wordsOfName, firstWhere, pairsIn, isMessage, unwrapMessage, isHeartbeat, mayCommit, isTelemetry,
-  isHarmlessRequest, isHarmlessControl, routeOf, nameOfRequest, isolated, mayLast, readRequest, stakeOfRequest,
-  mayChange, inQuotes, weighContext, verdictAbout, declines, weighSetting, weighDialog, weighControl, weighRequest,
-  weighEvidence, verdictOf, aliasProperties, newView, newPageState, shadowOf, childrenOf, slotOf, lineage, elementAt,
-  focusedElement, queryAll, idOf, elementOf, boxOf, hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains,
-  descendants, childBoxes, boxFor, boxOfId, boxesFor, controlAround, hasOwnWords, textOf, tally, countKeys, boxAt,
-  nextFrame, twoFrames, widenSpace, addText, isFaded, isShrunk, isParked, veilOf, layoutOf, shownValue, inDrawnOrder,
-  nearScreen, mayLeaveOut, visitChildren, visitLongList, visitNode, isLineNumber, isCodeStyle, skipLineNumber,
-  isIllegible, takesClicks, visit, fillsCell, visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl,
-  labelledStandIns, isBackdrop, findUndeclaredModal, findModal, isBehindModal, isShutOut, isUnderMenu, findSuspects,
-  listSuspects, clearSuspects, onClosedRoot, adoptClosedRoot, noteChange, noteStale, onStateEvent, tellServer,
-  noteMessages, tellMessages, onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost, roleOf,
-  isCardNumber, secretByName, isSecret, isCredential, markSecret, meantBy, labelsOf, spokenText, nativeName, labelOf,
-  placeholderOf, nameOf, isDisabled, submittedForm, isField, fieldsIn, checkedState, isMixed, editableText, valueOf,
-  onListener, noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts, itemAround, valueBeforeTyping, piecesOf,
-  scrolledAround, identityOf, hasPiece, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst,
-  typedMarks, loosely, typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf, adjoins,
-  fieldBefore, fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches, layerOf, bestOf, isRepeatedUnit,
-  scopesAround, narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors, shownBy, hasWords,
-  innermost, walkRowsFor, locate, nearMatches, captionBefore, cssPathOf, namesForElement, wordingOf, isInRegions,
-  regionAround, findRegions, isCodeEditor, editorBox, clipboardEvent, copyFromEditor, pointOut, isTable, outermost,
-  rowsOfTable, gridOf, csvCell, textOfCell, findTables, readTable, linesOf, protect, tidy, codeMarkdown, isCodeTable,
-  listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf,
-  renderMarkdown, countText, weigh, namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing, leadsElsewhere,
-  tellingNames, isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse,
-  findOpening, withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle, sourceText,
+  isHarmlessRequest, seenFrom, isAboutCookies, isHarmlessControl, mutationsIn, isGraphBody, routeOf, nameOfRequest,
+  isolated, mayLast, readRequest, stakeOfRequest, mayChange, inQuotes, weighContext, verdictAbout, declines,
+  weighSetting, weighDialog, weighControl, weighRequest, weighEvidence, verdictOf, aliasProperties, newView,
+  newPageState, shadowOf, childrenOf, slotOf, lineage, elementAt, focusedElement, queryAll, idOf, elementOf, boxOf,
+  hasArea, centreOf, reaches, isOnTop, isOnScreen, isShown, contains, descendants, childBoxes, boxFor, boxOfId,
+  boxesFor, controlAround, hasOwnWords, textOf, tally, countKeys, boxAt, nextFrame, twoFrames, widenSpace, addText,
+  isFaded, isShrunk, isParked, veilOf, layoutOf, shownValue, inDrawnOrder, nearScreen, mayLeaveOut, visitChildren,
+  visitLongList, visitNode, isLineNumber, isCodeStyle, skipLineNumber, isIllegible, takesClicks, visit, fillsCell,
+  visitContent, floatingLabelOf, faceOf, isEditorInput, isRealControl, labelledStandIns, isBackdrop,
+  findUndeclaredModal, findModal, isBehindModal, isShutOut, isUnderMenu, findSuspects, listSuspects, clearSuspects,
+  onClosedRoot, adoptClosedRoot, noteChange, noteStale, onStateEvent, tellServer, noteMessages, tellMessages,
+  onMutations, observeChanges, walkDocument, refreshView, look, isEditingHost, roleOf, isCardNumber, secretByName,
+  isSecret, isCredential, markSecret, meantBy, labelsOf, spokenText, nativeName, labelOf, placeholderOf, nameOf,
+  isDisabled, submittedForm, isField, fieldsIn, checkedState, isMixed, editableText, valueOf, onListener,
+  noteHoverCursors, contextOf, isRowOf, rowOf, withoutCounts, itemAround, valueBeforeTyping, piecesOf, scrolledAround,
+  identityOf, hasPiece, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, typedMarks,
+  loosely, typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore,
+  fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches, layerOf, bestOf, isRepeatedUnit, scopesAround,
+  narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors, shownBy, hasWords, innermost,
+  walkRowsFor, locate, nearMatches, captionBefore, cssPathOf, namesForElement, wordingOf, isInRegions, regionAround,
+  findRegions, isCodeEditor, editorBox, clipboardEvent, copyFromEditor, pointOut, isTable, outermost, rowsOfTable,
+  gridOf, csvCell, textOfCell, findTables, readTable, linesOf, protect, tidy, codeMarkdown, isCodeTable, listMarkdown,
+  tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf, renderMarkdown,
+  countText, weigh, namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing, leadsElsewhere, tellingNames,
+  isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse, findOpening,
+  withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle, sourceText,
   drawsOnlySome, arrivalGap, fileGap, findGaps, listControls, fallbackText, markedText, readSheet, findWall,
   describeDocument, domReady, attention, windowSize, isUndrawn, readAlone, nameOfElement, activatedBy, fieldsOfForm,
   holdsSecret, submitsSecret, requestOfForm, choicesBeside, tickedIn, isCommitting, contextAround, isEnterFree,
@@ -9655,11 +9776,11 @@ function isRandom(value: string): boolean {
   return runs.some((run) => turns(run, /[a-z]\d|\d[a-z]/gi) > 1 || turns(run, /[a-z][A-Z]/g) > 3);
 }
 
-/** A long value under a name that suggests a credential: in an address; or also in a form, JSON or a logged object. */
+/** A long value under a name that suggests a credential: in an address; or also in a form, JSON, HTML or a log line. */
 function tokenPattern(inData: boolean): RegExp {
-  const name = "[\\w.-]{0,40}?(?:token|code|session|sid|jwt|signature|sig|key|secret|auth|ticket)(?:[_-]?id)?";
+  const name = "[\\w.-]{0,40}?(?:token|code|session|sid|jwt|signature|sig|key|secret|auth|ticket)(?:[_-]?id|s)?";
   const before = inData
-    ? `(?<![\\w.-])${name}(?:%5D|\\]|\\\\?["'])?(?:=|%3D|\\s{0,3}:\\s{0,3}\\\\?["']?)`
+    ? `(?<![\\w.-])${name}(?:[\\s"':=\\\\{[\\]]|%5D|%3D|\\b(?:value|content|id)\\b){1,20}`
     : `(?<=[?&#;]|%3F|%26)${name}(?:%5D|\\])?(?:=|%3D)`;
   return new RegExp(`(${before})([\\w.~+/=%-]{16,})`, "gi");
 }
@@ -9678,7 +9799,7 @@ function maskTokens(text: string, inData = false): string {
     new RegExp(`((?:${names})\\\\?["']?\\s*:\\s*)(\\\\?"(?:[^"\\\\]|\\\\[^"])*(?:\\\\?")?|[^\\s,}]+)`, "gi"),
     '$1"[redacted]"',
   )
-    .replace(new RegExp(`(name="(?:${names})"\\s+)[^\\r\\n]+`, "gi"), "$1[redacted]")
+    .replace(new RegExp(`(name="[\\w[-]*(?:${names})[\\w\\]]*"[\\r\\n]+)[^\\r\\n]+`, "gi"), "$1[redacted]")
     .replace(/\b(Bearer )[\w.~+/=-]{12,}/g, "$1[redacted]");
 }
 
@@ -11102,6 +11223,7 @@ async function loadSourceMap(tab: Tab, base: string, address: string): Promise<P
     (key, value) => key === "sourcesContent" ? undefined : value,
   );
   if (JSON.stringify(payload).length > LIMITS.mappingChars) return undefined;
+  payload.sourceRoot &&= payload.sourceRoot.replace(/\/?$/, "/");
   const map: SourceMap = new (await import("node:module")).SourceMap(payload);
   return (line, column) => {
     const entry = map.findEntry(line, column);
@@ -11113,7 +11235,7 @@ async function loadSourceMap(tab: Tab, base: string, address: string): Promise<P
 
 /** The debugger lists every script with its map as it is switched on. It is never left on, so that it stops no page. */
 async function findSourceMap(tab: Tab, url: string): Promise<PlaceFinder | undefined> {
-  for (const cdp of [tab.cdp, ...tab.sessions.values()]) {
+  for (const cdp of [tab.cdp, ...tab.sessions.values(), ...tab.workers.values()]) {
     let script: Protocol.Debugger.ScriptParsedEvent | undefined;
     const onParsed = (event: Protocol.Debugger.ScriptParsedEvent): unknown => event.url === url && (script = event);
     cdp.on("Debugger.scriptParsed", onParsed);
@@ -11213,10 +11335,10 @@ function followConsole(tab: Tab, cdp: CDPSession): void {
   });
   cdp.on("Runtime.exceptionThrown", ({ exceptionDetails }) => onException(tab, exceptionDetails));
   // What failed to load is in the network log.
-  cdp.on(
-    "Log.entryAdded",
-    ({ entry: { source, level, text } }) => source !== "network" && level !== "verbose" && note(level, text),
-  );
+  cdp.on("Log.entryAdded", ({ entry: { source, level, text, stackTrace, url = "", lineNumber = 0 } }) => {
+    const frames = source === "worker" ? stackTrace?.callFrames ?? [{ url, lineNumber, columnNumber: 0 }] : [];
+    if (source !== "network" && level !== "verbose") note(level, text, topPlace(frames));
+  });
 }
 
 function followDialogs(tab: Tab): void {
@@ -11898,9 +12020,9 @@ interface Bridge {
   call(api: string, ...args: unknown[]): Promise<any>;
   emit(method: string, params: unknown, sessionId?: string): void;
   userAgent: string;
-  /** By target id: each tab's number, and each popup's origin. */
+  /** Each tab's number by its target id, and by that number where each popup has come from. */
   tabIds: Map<string, number>;
-  popups: Map<string, { openerId: string; url: string; startedAfter: string }>;
+  popups: Map<number, { openerId: string; url: string; startedAfter: string }>;
   /** By session id, also that of a frame or a worker in the tab. */
   sessions: Map<string, Attachment>;
   /** For the lists of sites: each session's own patterns for `Fetch`, and the documents that wait for the verdict. */
@@ -12033,7 +12155,7 @@ async function everydayTargets(
   const targets: (Result & { id: string; tabId: number })[] = await call("debugger.getTargets");
   return targets.filter(({ tabId }) => tabId !== undefined).map(({ id, tabId, url, title }) => {
     tabIds.set(id, tabId);
-    return { type: "page", targetId: id, tabId, url, title, openerId: popups.get(id)?.openerId };
+    return { type: "page", targetId: id, tabId, url, title, openerId: popups.get(tabId)?.openerId };
   });
 }
 
@@ -12071,7 +12193,11 @@ async function commandBrowser(bridge: Bridge, message: Message): Promise<unknown
       };
     }
     case "Target.getTargetInfo":
-      return { targetInfo: bridge.tabIds.has(targetId) ? { type: "page", ...bridge.popups.get(targetId) } : undefined };
+      return {
+        targetInfo: bridge.tabIds.has(targetId)
+          ? { type: "page", ...bridge.popups.get(bridge.tabIds.get(targetId)!) }
+          : undefined,
+      };
     case "Target.createTarget":
       return await targetOfTab(bridge, (await call("tabs.create", { url, active: false })).id);
     case "Target.activateTarget":
@@ -12156,8 +12282,9 @@ function onDebuggerEvent(bridge: Bridge, attachment: Attachment, message: Messag
 }
 
 async function onPopup(bridge: Bridge, { targetId: openerId }: Attachment, tabId: number, url: string): Promise<void> {
-  const startedAfter = new Date(Date.now() - 1_000).toISOString(), { targetId } = await targetOfTab(bridge, tabId);
-  bridge.popups.set(targetId, { openerId, url, startedAfter });
+  // Noted at once, since it may have closed before its target is known.
+  bridge.popups.set(tabId, { openerId, url, startedAfter: new Date(Date.now() - LIMITS.targetMs).toISOString() });
+  const { targetId } = await targetOfTab(bridge, tabId);
   bridge.emit("Target.targetCreated", { targetInfo: { type: "page", targetId, url, openerId } });
   // The worker's fence has kept it from being requested.
   if (offSite(url)) bridge.emit("Fetch.requestPaused", { requestId: "", frameId: targetId, request: { url } });
@@ -12166,17 +12293,15 @@ async function onPopup(bridge: Bridge, { targetId: openerId }: Attachment, tabId
 /** A popup that only brings a file closes by itself. */
 async function onTabRemoved(bridge: Bridge, tabId: number): Promise<void> {
   const [targetId] = bridge.tabIds.entries().find(([, id]) => id === tabId) ?? [""];
-  const [attachment, popup] = [attachmentOf(bridge, tabId), bridge.popups.get(targetId)];
-  [bridge.tabIds, bridge.popups].forEach((map) => map.delete(targetId));
+  const [attachment, popup] = [attachmentOf(bridge, tabId), bridge.popups.get(tabId)];
+  bridge.tabIds.delete(targetId);
+  bridge.popups.delete(tabId);
   if (attachment) endSessions(bridge, attachment, true);
   bridge.emit("Target.targetDestroyed", { targetId });
-  if (!popup || attachment?.loaderId || !await findDownload(bridge, popup.url, popup.startedAfter)) return;
-  await followDownload(bridge, {
-    guid: targetId,
-    frameId: popup.openerId,
-    url: popup.url,
-    suggestedFilename: popup.url,
-  });
+  if (!popup || attachment?.loaderId) return;
+  const { openerId: frameId, url, startedAfter } = popup;
+  if (!await poll(LIMITS.settleMs, 50, () => findDownload(bridge, url, startedAfter))) return;
+  await followDownload(bridge, { guid: `popup ${tabId}`, frameId, url, suggestedFilename: url });
 }
 
 /** The worker names each event after the API that has it. */
@@ -13581,6 +13706,8 @@ interface Clearance {
   pass: Pass;
   /** It goes ahead on someone's approval. */
   wasApproved: boolean;
+  /** It is the confirmation of the step before. */
+  confirms: boolean;
   hold?: Hold;
   allowances?: Allowance[];
 }
@@ -13602,7 +13729,14 @@ async function gate(call: Call, data: Step, reach: Reach): Promise<Clearance> {
   if (wasApproved && data.verb !== "upload") {
     for (const { kind, labels } of data.effects) if (kind === "file") session.openedFiles.add(labels[1]);
   }
-  return { proposal, pass, wasApproved, allowances, hold: release.length ? hold : undefined };
+  return {
+    proposal,
+    pass,
+    wasApproved,
+    confirms: evidence.continues,
+    allowances,
+    hold: release.length ? hold : undefined,
+  };
 }
 
 function overlayLabel(action: Action, label: string): string {
@@ -13623,7 +13757,7 @@ function interceptChoosers(action: Action, enabled: boolean): void {
 
 /** What is the same in the orders of all a step's frames. */
 function ordersFor(
-  { proposal: { step: data, step: { verb, input, effects }, verdict }, hold, pass, allowances }: Clearance,
+  { proposal: { step: data, step: { verb, input, effects }, verdict }, hold, pass, confirms, allowances }: Clearance,
   { text = "" }: Reach,
 ): Omit<GuardOrders, "frameId"> {
   return {
@@ -13638,6 +13772,7 @@ function ordersFor(
       agent: "all",
     } as const)[pass],
     pays: (verdict ?? hold?.verdict)?.stake === "money",
+    confirms,
     allowances,
     effect: /^(click|type|choose|press)$/.test(verb)
       ? effects.find(({ kind }) => /^(button|link|field)$/.test(kind))
@@ -13774,7 +13909,8 @@ function failureOf({ method, url, status = 0, error }: NetworkEntry, mayBeCalled
 async function refusalOf(action: Action): Promise<string | undefined> {
   const { call, tab, response } = action;
   const site = siteOf(tab.lastStep?.url ?? tab.url);
-  const own = (): NetworkEntry[] => response.sent.filter((entry) => siteOf(entry.url) === site && !isTelemetry(entry));
+  const own = (): NetworkEntry[] =>
+    response.sent.filter((entry) => siteOf(entry.url) === site && !isTelemetry(seenFrom(tab.url, entry)));
   const unanswered = (): NetworkEntry | undefined =>
     tab.requests.values().find(({ entry }) => !entry.status && own().includes(entry))?.entry;
   for (const end = Date.now() + LIMITS.navigationMs; unanswered(); await settle(action)) {
@@ -15581,7 +15717,7 @@ async function switchTab(call: Call, index: number): Promise<Result> {
     throw new Failure(`Tab ${index} ${why}.`, "If the user wants you to work in it, repeat with confirm:true.");
   }
   if (why && humanConfirms() && !isAllowed) await showOverlay(call);
-  const label = "Switch to this tab";
+  const label = `Work in the tab ${inQuotes(withoutMarker(title) || url)}`;
   const effects: Effect[] = why ? [{ kind: "tab", labels: [withoutMarker(title), String(origins[0])] }] : [];
   await step(
     call,
@@ -16807,9 +16943,13 @@ function wayOnAfter(progress: Progress, error: unknown): string {
       placeInWords(job, row, n)
     }.`;
   }
-  return `${job.rows || n ? wayOn(progress) : ""}${
-    error instanceof Failure && !isLast ? ` from_row:${row + 1} skips this row.` : ""
-  }`;
+  if (!(error instanceof Failure) || !job.rows) return job.rows || n ? wayOn(progress) : "";
+  const ways = [
+    `Repeat the call with from_row:${row} to do this row again.`,
+    n && `With from:${n} too, it begins at this step.`,
+    !isLast && `from_row:${row + 1} skips this row.`,
+  ];
+  return ways.filter(Boolean).join(" ");
 }
 
 /** Adds a read to the job's file. One that an earlier call has written is not written again. */
@@ -19186,6 +19326,12 @@ function printRun(path: string): void {
     );
   }
   console.log(printable(`Run of ${local(first.started)} in ${first.folder} (${first.mode}, ${first.ask})`));
+  // A call is written as it ends, and so after the pause that its steps have led to.
+  for (const [n, entry] of entries.entries()) {
+    if (entry.outcome === "paused" && entries[n - 1]?.event === "pause") {
+      entries.splice(n - 1, 2, entry, entries[n - 1]);
+    }
+  }
   for (const entry of entries) {
     console.log(printable(`  ${local(entry.time).slice(11)}  ${describeEntry(entry).filter(Boolean).join(" ")}`));
   }
@@ -19275,7 +19421,7 @@ async function replayStep(name: string, job: Job, place: Place): Promise<Replaye
     (dialog as Result)?.message,
   ].flat().filter(Boolean)
     .join(" ")
-    .replace(/(Stopped at |Row \d+, )?steps\[\d+\]( \(\w+\))?:? /g, "");
+    .replace(/(Stopped at |Row \d+, )?steps\[\d+\]( \(\w+\))?:? (of )?/g, "");
   const outcome: Replayed = { code: paused ? 2 : error ? 1 : 0, words, remarks, ms: Date.now() - began };
   printReplayed(outcome);
   if (!paused || session.settings.headless || !Deno.stdin.isTerminal()) return outcome;
@@ -19370,7 +19516,7 @@ async function replayFlow(name: string, options: ReplayOptions): Promise<number>
       const outcome = await replayStep(name, job, { row, step: n });
       await recordReplayed(name, outcome, report);
       if (outcome.code && job.rows) {
-        console.log(`      ${row} rows are done. --from-row ${row} begins with this one again.`);
+        console.log(`      Rows done: ${row}. --from-row ${row} begins with this one again.`);
       }
       if (outcome.code) return outcome.code;
     }
@@ -19501,9 +19647,9 @@ function installExtension(userDataDir: string | undefined, drives: boolean): voi
     console.log(`Registered the native host in ${path}`);
   }
   console.log(`Wrote the extension. The steps left:
-  1. Open chrome://extensions and switch on Developer mode.
-  2. Press "Load unpacked" and choose ${dataDir}/extension (if it is listed already, press its Reload).
-  The file dialog may hide that folder: type its path, after Ctrl+L or Cmd+Shift+G.
+1. Open chrome://extensions and switch on Developer mode.
+2. Press "Load unpacked" and choose ${dataDir}/extension (if it is listed already, press its Reload).
+   The file dialog may hide that folder: type its path, after Ctrl+L or Cmd+Shift+G.
 3. Pin it under the toolbar's puzzle icon: its button is a STOP.
 4. Set MINI_COMET_MODE=${drives ? "everyday" : "extension"} in your host's config.
 Run this command again after you move or update meteordroid.ts.`);

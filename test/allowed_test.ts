@@ -99,3 +99,35 @@ scene("card: leads with a question that names the thing, and shows no menu or pa
   await s.open(`<p>Notes \u202eexe.txt <button id=go>Delete \u202enow</button>`);
   assert.doesNotMatch((await s.pauses("click", "#go")).reason.split("Site:")[0], /\u202e/);
 });
+
+scene("always allow: a thing's name is an id and a route's name is none; an earlier refusal is over", async (s) => {
+  api(s);
+  const person = await s.attach(UNSET);
+  const paths = { Oak: "s3-buckets/oak/turn", Elm: "s3-buckets/elm/turn", Ash: "ec2-instances/ash/turn" };
+  const url = await s.open(Object.entries(paths).map(([name, path]) => row(name, "Rotate", path)).join(""));
+  for (const answer of ["Don't allow", "Always allow"]) {
+    await s.pauses("click", click("Rotate", "Oak"));
+    await person.press(url, answer);
+    await s.ok("status", { wait_ms: 5_000 });
+  }
+  for (const name of ["Oak", "Oak", "Elm"]) await s.ok("click", click("Rotate", name));
+  await s.pauses("click", click("Rotate", "Ash"));
+  s.saw(...[paths.Oak, paths.Oak, paths.Elm].map((path) => `POST /api/${path}`));
+});
+
+scene("always allow: covers the confirmation each time, also where the page shows the same dialog again", async (s) => {
+  api(s);
+  const person = await s.attach(UNSET);
+  const url = await s.open(
+    `${["Oak", "Elm"].map((name) => `<li>${name} <button onclick="ask.showModal()">Delete</button></li>`).join("")}
+    <dialog id=ask><p>Delete this note?</p><button onclick="fetch('/api/1', { method: 'DELETE' }); ask.close()">Yes</button></dialog>`,
+  );
+  await s.pauses("click", click("Delete", "Oak"));
+  await person.press(url, "Always allow");
+  await s.ok("status", { wait_ms: 5_000 });
+  for (const name of ["Oak", "Elm"]) {
+    await s.ok("click", click("Delete", name));
+    await s.ok("click", "Yes");
+  }
+  s.saw("DELETE /api/1", "DELETE /api/1");
+});

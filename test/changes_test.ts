@@ -145,3 +145,50 @@ scene("late: a payment long after an approved login is held", async (s) => {
   await eventually(async () => (await s.call("status")).paused);
   s.saw();
 });
+
+scene(
+  "changes: a step's request is held also when it comes late, is tried again, or looks like an autosave",
+  async (s) => {
+    api(s);
+    await s.start(CHANGES);
+    await s.open(`<label><input id=go type=checkbox onchange="setTimeout(() => ${post()}, 900)"> Dock</label>`);
+    await s.call("click", go);
+    await eventually(async () => (await s.call("status")).paused);
+    await s.ok("resume");
+    await s.ok("hover", go);
+    await s.fails("type", { ...go, text: "true" }, /never left/);
+
+    await s.open(`<button id=go>Save</button><script>var tries = 0;
+    go.onclick = function save() { fetch("/api/1", { method: "POST", body: ++tries }); tries < 3 && setTimeout(save, 1_200) }</script>`);
+    await s.pauses("click", go);
+    await s.ok("resume");
+    await sleep(3_000);
+    await s.ok("resume");
+    s.saw();
+
+    await s.open(`<button id=go onclick="put(5)">Save</button>
+    <script>const put = (n) => fetch("/api/1", { method: "PUT", body: n }); put(1); put(2)</script>`);
+    await eventually(() => s.site.deeds.length === 2);
+    s.saw("PUT /api/1", "PUT /api/1");
+    await heldThenSent(s, "click", go, "PUT /api/1");
+
+    await s.open(
+      `<form method=post action=/api/1><select id=go onchange="form.submit()"><option>Open<option>Shut</select></form>`,
+    );
+    await heldThenSent(s, "type", { ...go, text: "Shut" }, "POST /api/1");
+  },
+);
+
+scene("changes: pagers, sorting headers and filters commit nothing", async (s) => {
+  api(s);
+  await s.start(CHANGES);
+  const controls = [
+    `<nav aria-label=Pagination><button id=go onclick="${post()}">Next</button></nav>`,
+    `<table><tr><th aria-sort=none><button id=go onclick="${post()}">Name</button></table>`,
+    `<fieldset><legend>Filters</legend><label><input id=go type=checkbox onchange="${post()}"> In stock</label></fieldset>`,
+  ];
+  for (const control of controls) {
+    await s.open(control);
+    assert.equal((await s.ok("click", go)).sent.length, 1, control);
+  }
+});

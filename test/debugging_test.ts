@@ -1,7 +1,7 @@
 // Finding a fault in one's own app: source maps, the network log and browser_inspect.
 import assert from "node:assert/strict";
 import { type Scene, scene } from "./support/scene.ts";
-import { sleep } from "./support/wait.ts";
+import { eventually, sleep } from "./support/wait.ts";
 
 const typed = (s: Scene, path: string, type: string, body: string, headers = {}, host?: string) =>
   s.site.serve(
@@ -113,4 +113,44 @@ scene("mocks and emulation: any status, an offset as the zone, and a locale besi
   const look =
     `[(await fetch("/data")).status, await (await fetch("/said")).text(), navigator.language, new Date().getTimezoneOffset()]`;
   assert.deepEqual(await s.js(look), [599, "de-DE true", "de-DE", 210]);
+});
+
+scene("source maps: a source root is a folder, and a worker's exception has its place", async (s) => {
+  typed(s, "/a.map", "application/json", mapTo("A.ts").replace("{", '{"sourceRoot":"/app/src",'));
+  typed(s, "/a.js", "text/javascript", `function fail(){throw Error("no")}\n//# sourceMappingURL=a.map`);
+  typed(s, "/w.js", "text/javascript", `throw Error("sunk")`);
+  await s.open(`<script src=/a.js></script><button onclick="new Worker('/w.js'); fail()">Go</button>`);
+  assert.match((await s.ok("click", "Go")).errors[0], /\/app\/src\/A\.ts:8/);
+  const [entry] = await eventually(async () => {
+    const { entries } = await s.ok("logs", { kind: "console", query: "sunk" });
+    return entries.length && entries;
+  });
+  assert.match(JSON.stringify(entry), /w\.js:1/);
+});
+
+scene("logs: a token is masked in a multipart form, in HTML and in nested JSON", async (s) => {
+  const token = "Zx81Qw72Er63Ty54Ui45Op36";
+  const json = JSON.stringify({ token: { value: token }, session: { id: token }, tokens: [token], boat: "Heron" });
+  typed(
+    s,
+    "/data",
+    "text/plain",
+    `<meta name="csrf-token" content="${token}"><input name="csrf_token" value="${token}">${json}`,
+  );
+  await s.open(
+    `<script>const form = new FormData(); form.set("token", "${token}"); form.set("new_password", "walrus")</script>
+    <button onclick="fetch('/data', { method: 'POST', body: form }).then((answer) => answer.text())">Go</button>`,
+  );
+  await s.ok("click", "Go");
+  const log = JSON.stringify(await s.ok("logs", { kind: "network", query: "/data", bodies: true }));
+  assert.match(log, /new_password.*Heron|Heron.*new_password/);
+  assert.doesNotMatch(log, new RegExp(`${token}|walrus`));
+});
+
+scene("evaluate: a script's strings stay as they are", async (s) => {
+  await s.open("<p id=a>Heron");
+  assert.equal(
+    await s.js(`document.getElementById('a').innerText + ".getElementById('a')"`),
+    "Heron.getElementById('a')",
+  );
 });

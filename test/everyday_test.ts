@@ -33,14 +33,16 @@ scene(
   async (s) => {
     const person = await everyday(s), theirs = s.site.page("<p>My reading");
     await person.open(theirs);
-    await s.open("<p>Work");
+    await s.open("<button>Work</button>");
+    await s.ok("click", "Work");
     assert.equal(await person.frontUrl(), theirs);
     assert.deepEqual(
       await inWorker(person, "chrome.tabGroups.query({}).then((groups) => groups.map((g) => g.title))"),
       ["MeteorDroid"],
     );
     await inWorker(person, "chrome.debugger.attach = () => Promise.reject(new Error('attached'))");
-    assert.equal((await s.ok("read_active_tab")).text, "My reading");
+    const { text, warning } = await s.ok("read_active_tab");
+    assert.deepEqual([text, warning], ["My reading", undefined]);
     const { code, stdout } = await s.command(["doctor"], EVERYDAY);
     assert.deepEqual(
       [code, stdout.match(/^ok +(extension|native host|permission|running extension|connection):/gm)?.length],

@@ -236,3 +236,44 @@ Deno.test("redaction: a secret in its usual encodings, and a short one only as a
   assert.equal(redact("4242-4242-4242-4242", ["4242424242424242"]), "[redacted]");
   assert.equal(redact("737 of 17370", ["737"]), "[redacted] of 17370");
 });
+
+Deno.test("policy: at changes, a request is harmless only by what it does itself", () => {
+  const isHeld = (effect: Partial<Effect>) =>
+    Boolean(judge({ kind: "button", labels: ["Tuo"], commits: true, ...effect }, { ...RULES, ask: "changes" }));
+  const json = (line: string, body: unknown) => sending(line, JSON.stringify(body));
+  const cookies = (label: string) => inside("form", label, "We use cookies.");
+  const to = (url: string, isToOtherHost: boolean) => ({ request: { method: "POST", url, isToOtherHost } });
+  const held = [
+    ...["chat.clearHistory", "todo.createList", "search-replace", "user.findOrCreate", "invoices/4/collect"]
+      .map((name) => sending(`POST /api/${name}`)),
+    json("POST /rpc", { method: "updateSearchSettings" }),
+    json("POST /rpc", [{ method: "getItems" }, { method: "archive" }]),
+    json("POST /monitors", { url: "/up", method: "GET" }),
+    json("POST /panels/4", { query: "{job=1}", title: "Load" }),
+    json("POST /query", { sql: "DROP TABLE crew" }),
+    json("POST /graphql", { operationName: "UpdateSavedQuery" }),
+    json("POST /graphql", { query: "mutation { updateCart(id: 1) { id } next: handOver { id } }" }),
+    { ...inside("dialog", "×", "Share"), ...sending("DELETE /docs/1/shares/4") },
+    { ...inside("dialog", "Cancel", "Running jobs"), ...sending("POST /jobs/4/cancel") },
+    { labels: ["Reload"], ...sending("POST /services/nginx/reload") },
+    { labels: ["0"], ...sending("POST /services/1/scale") },
+    { ...inside("form", "Accept", "200 chocolate cookies"), ...sending("POST /quotes/1/accept") },
+    inside("row", "Publish", "Chocolate cookies"),
+    to("https://metrics.example/api/dashboards", false),
+  ];
+  const free = [
+    ...["import.getImportList", "cart/add.js", "analytics/events"].map((name) => sending(`POST /api/${name}`)),
+    json("POST /analytics", { action: "purchase" }),
+    json("POST /api/event", { n: "click", u: "https://shop.example/", d: "shop.example" }),
+    json("POST /api/send", { type: "event", payload: { website: "7" } }),
+    json("POST /issues/search", { filters: [{ op: "eq" }] }),
+    json("POST /graphql", { query: "mutation { cartLinesAdd(lines: [{ id: 1 }]) { cart { id } errors { code } } }" }),
+    { labels: ["Search"], ...sending("POST /orders") },
+    { labels: ["Load more"], ...sending("POST /members") },
+    { labels: ["2"], ...sending("POST /v1/feed") },
+    cookies("Reject all"),
+    { ...cookies("Only necessary"), ...sending("POST /consent") },
+    to("https://metrics.example/in", true),
+  ];
+  assert.deepEqual([held.filter((effect) => !isHeld(effect)), free.filter(isHeld)], [[], []]);
+});

@@ -138,8 +138,8 @@ scene("logs: a token is masked in a multipart form, in HTML and in nested JSON",
     `<meta name="csrf-token" content="${token}"><input name="csrf_token" value="${token}">${json}`,
   );
   await s.open(
-    `<script>const form = new FormData(); form.set("token", "${token}"); form.set("new_password", "walrus")</script>
-    <button onclick="fetch('/data', { method: 'POST', body: form }).then((answer) => answer.text())">Go</button>`,
+    `<script>const fields = new FormData(); fields.set("token", "${token}"); fields.set("new_password", "walrus")</script>
+    <button onclick="fetch('/data', { method: 'POST', body: fields }).then((answer) => answer.text())">Go</button>`,
   );
   await s.ok("click", "Go");
   const log = JSON.stringify(await s.ok("logs", { kind: "network", query: "/data", bodies: true }));

@@ -2400,8 +2400,8 @@ interface PageState {
   shownAs: WeakMap<Element, Identity>;
 
   // Act:
-  /** What each field held before the agent first typed into it, and after it last did. */
-  typed: WeakMap<Element, { before: string; after?: string }>;
+  /** What each field held before the agent first typed into it, before it last did, and after that. */
+  typed: WeakMap<Element, { before: string; replaced: string; after?: string }>;
   aimed?: Aimed;
   /** Where the agent's pointer rests, and what was under it then. */
   rest?: { point: Point; el: WeakRef<Element> };
@@ -2486,7 +2486,7 @@ const DOM_TABLES = {
   /** How pages mark a field whose value they have refused. */
   invalid:
     "[aria-invalid]:not([aria-invalid=false], [aria-invalid='']), :is(input, select, textarea):is(.is-invalid, " +
-    ".error, :is(.field.error, .field_with_errors, .form-invalid, .has-error) *)",
+    ".error, :is(.field.error, .field_with_errors, .form-invalid, .has-error, .form-row.errors, .errorlist + *) *)",
   message: "[role=alert], [role=status], [aria-live=polite], [aria-live=assertive], .toast, .snackbar",
   gutter: ".gutter, .linenos, .lineno, .line-number, .linenumber, .line-num, .blob-num, .hljs-ln-numbers, .lnt, .ln",
   monospace: /mono|courier|consol|menlo/i,
@@ -3077,7 +3077,14 @@ function faceOf(box: Box): Element | undefined {
   const widget = (): Element | undefined => box.invisible ? undefined : [parent, parent?.parent].find(shown)?.el;
   if (isEditorInput(el)) return widget();
   if (isShown(box) && hasArea(el, 4)) return undefined;
-  if (el.matches("input[role=combobox]")) return widget();
+  if (el.matches("input[role=combobox]")) {
+    // What it has chosen is drawn beside it, or over it.
+    const showing = boxesFor(lineage(el).slice(1, 5)).find((outer) => outer.end > outer.start && shown(outer));
+    return !box.invisible && showing &&
+        showing.el.querySelectorAll("input:not([type=hidden]), label, button").length < 2
+      ? showing.el
+      : widget();
+  }
   if (!el.matches(DOM_TABLES.restyled)) return floatingLabelOf(box);
   if (box.veil && parent?.veil) return undefined;
   const label = labelsOf(el).find((label) => shown(boxOf(label)));
@@ -3569,6 +3576,7 @@ function valueOf(el: Element): string {
     return /^(checkbox|radio|button|submit|reset|image)$/.test(el.type) ? "" : el.value;
   }
   if (isEditingHost(el)) return editableText(el);
+  if (el.matches("[role=combobox]:has(select)")) return valueOf(el.querySelector("select")!);
   const showsValue = /^(textbox|searchbox|combobox)$/.test(roleOf(el));
   return el.getAttribute("aria-valuenow") ?? (showsValue ? (el as HTMLElement).innerText ?? "" : "");
 }
@@ -3813,6 +3821,16 @@ interface Query {
   shows?: string;
 }
 
+/** How the words of a row's cell have matched. */
+interface CellMatch {
+  /** They are only a part of a longer name. */
+  isPart: boolean;
+  /** The column of the page's table in which they stand. */
+  column?: number;
+  /** They stand outside the match's own row, as in a message about another. */
+  isAstray: boolean;
+}
+
 interface Located {
   /** These two order the matches of several frames. */
   layer: number;
@@ -3828,8 +3846,7 @@ interface Located {
   outcome?: string;
   /** The target's words, where they are only a part of the match's text. */
   passage?: string;
-  /** A cell's words are only a part of what they have matched. */
-  isPartOfCell?: boolean;
+  cell?: CellMatch;
   /** For a check: what the matches show, unless one of them has its words. */
   showsInstead?: string[];
   /** For a ref: what its element has become since. */
@@ -3877,7 +3894,7 @@ function typesetPattern(words: string): string {
 }
 
 /** Tests for an exact match, one that ignores case and a label's decoration, and one on whole words inside. */
-function wordTests(given: string): { tests: ((text: string) => boolean)[]; pattern: RegExp } {
+function wordTests(given: string, isCell = false): { tests: ((text: string) => boolean)[]; pattern: RegExp } {
   const words = squeeze(given);
   const loose = (text: string): string =>
     typedMarks(text.normalize("NFKC").toLowerCase())
@@ -3890,7 +3907,8 @@ function wordTests(given: string): { tests: ((text: string) => boolean)[]; patte
   // Nor is "Save" a part of "Don't save".
   const source = "(?<!\\b(?:not|don['’]t|never) )" + edge(words[0], `(?<!${letter})`) + body +
     edge(words.at(-1)!, `(?=s?(?!${letter}))`);
-  const pattern = new RegExp(source, "iu");
+  // A row's cell names one thing: "ann@x.org" is no part of "jo.ann@x.org", nor "A-1" of "A-1-2".
+  const pattern = new RegExp(isCell ? `(?<!${letter}[.@+/_-])${source}(?!s|[.@+/_-]${letter})` : source, "iu");
   // A shortcut after a name is no part of it: "Edit page [e]", "Close (Ctrl+W)".
   const withoutKey = (text: string): string => text.replace(/ (\[\w\]|\(?((Ctrl|Alt|Shift|Cmd|⌘)\+?)+[^\s)]+\)?)$/, "");
   const wanted = loose(withoutKey(words));
@@ -4003,8 +4021,8 @@ function fieldsByText(box: Box, pattern: RegExp): Box[] {
 }
 
 /** The chain for words. It is lazy, since the first link usually wins and the later ones cost more. */
-function* wordMatches(words: string, fieldsOnly: boolean): Generator<Matches> {
-  const { tests, pattern } = wordTests(words);
+function* wordMatches({ words, isCell }: Target, fieldsOnly: boolean): Generator<Matches> {
+  const { tests, pattern } = wordTests(words!, isCell);
   const byRole = Map.groupBy(page.view.controls.filter((box) => !box.scripted), (box) => box.role);
   const roles = DOM_TABLES.controlRoles.filter((role) => !fieldsOnly || DOM_TABLES.fieldRole.test(role));
   const labelled = "[aria-label], [aria-labelledby], fieldset, table, input, select, textarea, meter, progress, output";
@@ -4077,7 +4095,7 @@ function* targetMatches(target: Target, fieldsOnly = false): Generator<Matches> 
       yield { rank, strategy, boxes: boxes.filter((box) => passesText(box, test, rank < 2)) };
     }
   }
-  if (target.words) yield* wordMatches(target.words, fieldsOnly);
+  if (target.words) yield* wordMatches(target, fieldsOnly);
   if (target.wordsFirst) yield selected(RANK.tagName);
 }
 
@@ -4256,6 +4274,13 @@ function hiddenMatches(target: Target): Element[] {
   return found;
 }
 
+/** A grid with a pinned column draws each row in parts. These are those of a box's row that it is not in. */
+function otherPartsOfRow({ el }: Box): Box[] {
+  const row = el.closest("[role=row][aria-rowindex]"), number = Number(row?.getAttribute("aria-rowindex"));
+  const parts = row?.closest("[role=grid], [role=treegrid]")?.querySelectorAll(`[role=row][aria-rowindex="${number}"]`);
+  return boxesFor([...parts ?? []].filter((part) => part !== row)).filter(({ start, end }) => end > start);
+}
+
 /** A name may be a link in the header and plain text in its row, so every strategy of the best tier counts. */
 function findAnchors(within?: Target): { anchors: Box[]; isPart?: boolean } {
   const all = within ? [...targetMatches(within)] : [];
@@ -4263,7 +4288,11 @@ function findAnchors(within?: Target): { anchors: Box[]; isPart?: boolean } {
   const tier = ({ rank }: Matches): number => rank < RANK.exact ? rank : rank - rank % 100;
   if (!best) return { anchors: [] };
   const boxes = all.filter((matches) => tier(matches) === tier(best)).flatMap(({ boxes }) => boxes);
-  return { anchors: boxes.filter((box) => layerOf(box) <= best.layer), isPart: best.rank >= RANK.part };
+  const anchors = boxes.filter((box) => layerOf(box) <= best.layer);
+  return {
+    anchors: [...anchors, ...best.rank < RANK.exact ? [] : anchors.flatMap(otherPartsOfRow)],
+    isPart: best.rank >= RANK.part,
+  };
 }
 
 /** What a check compares: a field's value, or else the text. */
@@ -4310,6 +4339,16 @@ function walkRowsFor(target: Target): void {
   if (rows.length) walkDocument("locate");
 }
 
+function cellMatchOf(match: Box, anchors: Box[], isPart: boolean): CellMatch {
+  const row = rowOf(match),
+    own = row ? anchors.filter((anchor) => contains(row, anchor) || contains(anchor, row)) : anchors;
+  const isTitled = anchors.some(({ el }) => el.closest(`${DOM_TABLES.heading}, legend, caption, summary`));
+  // A cell that holds the match too is a tile, such as a calendar's day, and its column says nothing.
+  const cell = own.length === 1 && own[0].el.closest("td, th, [role=cell], [role=gridcell]");
+  const column = cell && !cell.contains(match.el) ? [...cell.parentElement!.children].indexOf(cell) : undefined;
+  return { isPart, column, isAstray: anchors.length > 0 && !own.length && !isTitled };
+}
+
 function locate({ target, within, fieldsOnly, shows }: Query): Search {
   for (const { raw, words, css, xpath } of within ? [target, within] : [target]) {
     if (!words && !attempt(() => selectElements({ raw, css, xpath }))) return { invalid: raw };
@@ -4342,7 +4381,11 @@ function locate({ target, within, fieldsOnly, shows }: Query): Search {
   const passage = (controlAround(boxes[0])?.role ?? "textbox") === "textbox" ? words : undefined;
   const drifts = [target.id ? boxes[0] : [], within?.id ? anchors : []].flat().map(driftOf);
   const drift = drifts.find((each) => each?.isOther) ?? (target.id ? drifts[0] : undefined);
-  const isPartOfCell = (target.isCell && rank >= RANK.part) || (within?.isCell && isPart);
+  const cell = within?.isCell
+    ? cellMatchOf(boxes[0], anchors, Boolean(isPart) || (Boolean(target.isCell) && rank >= RANK.part))
+    : target.isCell
+    ? cellMatchOf(boxes[0], [], rank >= RANK.part)
+    : undefined;
   const fails = shows !== undefined && !boxes.some((box) => hasWords(shownBy(box), shows));
   const showsInstead = fails ? boxes.slice(0, 5).map((box) => cut(shownBy(box), 200)) : undefined;
   const items = twinItems(onScreenFirst(boxes, agree ? 1 : LIMITS.candidates, (box) => box), !agree);
@@ -4358,7 +4401,7 @@ function locate({ target, within, fieldsOnly, shows }: Query): Search {
       outcome: agree ? outcome : undefined,
       drift,
       passage,
-      isPartOfCell,
+      cell,
       showsInstead,
     },
   };
@@ -4644,7 +4687,7 @@ function textOfCell(cell?: Box): string {
   if (!cell) return "";
   const lines = markedText(cell.start, cell.end).replaceAll(DOM_TABLES.frameMark, "").split("\n");
   const [field] = cell.end > cell.start ? [] : fieldsIn(cell);
-  return lines.map(squeeze).filter(Boolean).join("\n") || String((field && checkedState(field.el)) ?? "");
+  return lines.map(squeeze).filter(Boolean).join("\n") || String(checkedState((field ?? cell).el) ?? "");
 }
 
 /** The tables that a read may mean, the largest first. One that holds a larger part of its text in another is a layout. */
@@ -4751,7 +4794,10 @@ function listMarkdown(list: Box, rendering: Rendering): string {
   const entries = list.kids.map((kid) => {
     const body = tidy(markdownOf(kid, rendering)).replaceAll("\n\n", "\n");
     const isItem = "el" in kid && roleOf(kid.el) !== "list";
-    const bullet = !isItem ? "" : list.el.localName === "ol" ? `${number++}. ` : "- ";
+    // An editor may keep all its kinds of list in one `<ol>`.
+    const own = isItem &&
+      { bullet: "- ", checked: "- [x] ", unchecked: "- [ ] " }[kid.el.getAttribute("data-list") ?? ""];
+    const bullet = !isItem ? "" : own || (list.el.localName === "ol" ? `${number++}. ` : "- ");
     const indent = DOM_TABLES.keptSpace.repeat(bullet.length || 2);
     return body && (bullet || ("el" in kid ? indent : "")) + body.replaceAll("\n", `\n${indent}`);
   });
@@ -5375,6 +5421,13 @@ function fileGap(url: string): string {
   return `A PDF or another file is shown inside the page, and is not in this text; ${next}.`;
 }
 
+/** Whether a grid says that it has more columns than it has drawn, and can be scrolled to them. */
+function lacksColumns(grid: Box): boolean {
+  const drawn = new Set([...grid.el.querySelectorAll("[aria-colindex]")].map((el) => el.getAttribute("aria-colindex")));
+  return drawn.size > 0 && drawn.size < Number(grid.el.getAttribute("aria-colcount")) &&
+    descendants(grid).some(({ el, clips }) => clips && el.scrollWidth > el.clientWidth + 50);
+}
+
 /** What a reader of the view's text would not know to be missing. */
 function findGaps(regions?: Region[]): string[] {
   const { boxes, controls, text } = page.view;
@@ -5417,6 +5470,9 @@ function findGaps(regions?: Region[]): string[] {
       }" reads its whole text.`
       : "",
     isPartial ? "A list or editor draws only the lines in view: scroll it for the others." : "",
+    boxesFor(queryAll("[aria-colcount]")).some((grid) => near(grid) && lacksColumns(grid))
+      ? "A grid draws only the columns in view: scroll it right for the others."
+      : "",
     hasCanvas ? "What is drawn on a canvas is not in the text; browser_screenshot shows it." : "",
     file ? fileGap(file.src || file.data) : "",
     ...arrivalGap(),
@@ -5507,6 +5563,9 @@ function readSheet(format: Format, regions?: Region[]): Sheet {
     };
   }
   sheet.gaps = findGaps(regions);
+  const isTorn = format === "text" && boxesFor(queryAll("[role=row][aria-rowindex='2']"))
+    .some((row) => row.end > row.start && isInRegions(row, regions) && otherPartsOfRow(row).length);
+  if (isTorn) sheet.gaps.push("A grid's pinned columns stand apart from their rows here; format csv joins them.");
   if (view.missing) {
     const { at, chars } = view.missing;
     const frames = view.frames.filter((box) => box.start < at).map((box) => idOf(box.el));
@@ -5551,6 +5610,10 @@ function findWall(): Wall | undefined {
 
 function describeDocument(): { title: string; wall?: Wall } {
   return { title: document.title, wall: findWall() };
+}
+
+function statusOfDocument(): number | undefined {
+  return (performance.getEntriesByType("navigation")[0] as PerformanceNavigationTiming | undefined)?.responseStatus;
 }
 
 function domReady(): Promise<unknown> | undefined {
@@ -5641,6 +5704,8 @@ interface Aim extends Point {
   scrolled: boolean;
   /** No control is there, as far as can be seen. */
   isPlain: boolean;
+  /** The focus is in a field that the agent has typed into. */
+  followsTyping: boolean;
   /** Points for the pointer to pass, each for a frame, as offsets from this one. */
   approach?: Point[];
   /** The point lies in this frame, at these coordinates of its own. */
@@ -5950,7 +6015,8 @@ function findPoint(box: Box, surfaces: Element[], options: AimOptions): { point?
     if (!hit) continue;
     const other = activatedBy(hit);
     const isReached = reaches(hit, surfaces);
-    const isMeant = other === own || !other || !(box.role || options.byWords);
+    const isMeant = other === own || !other || !(box.role || options.byWords) ||
+      (box.face && reaches(box.face, [other]));
     if ((options.mayBeCovered && isOnScreen(box)) || standsIn(hit, box) || (isReached && isMeant)) {
       return { point, hit };
     }
@@ -6039,6 +6105,7 @@ function takeAim(point: Point, hit: Element, surfaces: Element[], scrolled: bool
     effect,
     scrolled,
     isPlain: !control && !hit.matches("canvas, svg, svg *"),
+    followsTyping: page.typed.has(focusedElement()!),
     into,
     approach: approachTo(point, hit, control),
   };
@@ -6383,6 +6450,34 @@ function isListOpen(id: number): boolean {
   return elementOf(id)?.matches("[aria-expanded=true], [role=listbox]") ?? false;
 }
 
+function isExpanded(id: number): boolean {
+  return elementOf(id)?.matches("[aria-expanded=true]") ?? false;
+}
+
+/** Scrolls an open list that draws only some of its options, until one with this text is drawn. */
+async function scrollToOption(id: number, text: string): Promise<void> {
+  const el = elementOf(id),
+    list = el && (el.getRootNode() as Document).getElementById(el.getAttribute("aria-controls") ?? "");
+  const popup = list && boxOf(hasArea(list, 2) ? list : list.parentElement!);
+  const pane = popup && !popup.el.contains(el) &&
+    [popup, ...descendants(popup)].find((box) =>
+      box.clips && hasArea(box.el, 20) && box.el.scrollHeight > box.el.clientHeight + 20
+    )?.el;
+  if (!pane) return;
+  const isDrawn = (): boolean =>
+    [...pane.querySelectorAll("*")].some((row) => loosely(row.textContent) === loosely(text));
+  const end = Date.now() + LIMITS.targetMs;
+  for (let top = 0; !isDrawn() && top < pane.scrollHeight && Date.now() < end; top += pane.clientHeight) {
+    pane.scrollTop = top;
+    await twoFrames();
+  }
+}
+
+/** Whether an option is one of several that can be chosen, so that a click toggles it and leaves its list open. */
+function isOneOfSeveral(id: number): boolean {
+  return Boolean(elementOf(id)?.closest("[aria-multiselectable=true]"));
+}
+
 /** A virtual list keeps its options for screen readers out of sight, and draws plain rows beside them. */
 function plainRow(id: number, text: string): number | undefined {
   const el = elementOf(id);
@@ -6514,8 +6609,21 @@ function enterField(id: number): boolean {
   if (!lineage(el).includes(focusedElement()!) && el.localName !== "select") return false;
   if ((el instanceof HTMLInputElement || el instanceof HTMLTextAreaElement) && !isEditorInput(el)) el.select();
   page.baseline?.filled.push(el);
-  if (el instanceof HTMLInputElement) page.typed.set(el, { before: valueBeforeTyping(el) });
+  if (el instanceof HTMLInputElement) page.typed.set(el, { before: valueBeforeTyping(el), replaced: el.value });
   return true;
+}
+
+/**
+ * `enterField`, and how text is to come then. A mask that cancels a key, to put its character in by itself, may take no
+ * notice of text that comes at once. So it is offered `first`, the text's first character, and may have taken that.
+ */
+function enterForTyping(id: number, first?: string): "at once" | "by keys" | "rest by keys" | undefined {
+  if (!enterField(id)) return undefined;
+  if (!first) return "at once";
+  const el = elementOf(id) as HTMLInputElement, { value } = el, code = first.codePointAt(0);
+  const init = { key: first, charCode: code, keyCode: code, which: code, bubbles: true, cancelable: true };
+  if (el.dispatchEvent(new KeyboardEvent("keypress", init))) return "at once";
+  return el.value === value ? "by keys" : "rest by keys";
 }
 
 /** Selects a passage of a rich text, whose other formatting a replacement of the whole would lose. */
@@ -6609,6 +6717,41 @@ function readBack(
     isOpen: el.matches("[role=combobox][aria-expanded=true], [role=combobox][aria-expanded=true] > input"),
     suggests: el.matches("[role=combobox], [role=combobox] > *, [aria-autocomplete=list], [aria-autocomplete=both]"),
   };
+}
+
+/** Whether a field's value is the typed text in another formatting: of a number, a date, a phone number or its case. */
+function isReformatted(typed: string, kept: string): boolean {
+  const [wanted, shown] = [typed, kept].map((text) => text.normalize("NFKC").toLowerCase().match(/[\p{L}\d]+/gu) ?? []);
+  const amounts = (text: string): number[] => {
+    const bare = text.replace(/^[^\d.,-]*|[\s'\p{Sc}]|\D*$/gu, "");
+    const readings = [
+      /^-?(\d{1,3}(,\d{3})+|\d*)(\.\d+)?$/.test(bare) && bare.replaceAll(",", ""),
+      /^-?(\d{1,3}(\.\d{3})+|\d*)(,\d+)?$/.test(bare) && bare.replaceAll(".", "").replace(",", "."),
+    ];
+    return readings.flatMap((reading) => reading ? Number(reading) : []);
+  };
+  const own = /\p{L}/u.test(typed) ? [] : amounts(typed);
+  if (own.some((amount) => amounts(kept).includes(amount))) return true;
+  // An amount has become another, or a mask is not filled.
+  if (own.length && (/[.,-]/.test(typed) || /^\D*[\d.,' ]*\d[.,]\d\d?\D*$/.test(kept)) || /_\W*$/.test(kept)) {
+    return false;
+  }
+  if (/^\d+([-./]\d+){2}$/.test(typed) && String(wanted.map(Number).sort()) === String(shown.map(Number).sort())) {
+    return true;
+  }
+  if (
+    Date.parse(`${typed}T00:00`) === Date.parse(kept) ||
+    [`0${typed}`, `https://${typed}`].includes(kept) && /[:.]/.test(typed)
+  ) {
+    return true;
+  }
+  if (/^[\d\s()-]{7,}$/.test(typed) && kept.startsWith("+")) {
+    return shown.join("").endsWith(wanted.join("").replace(/^0/, ""));
+  }
+  // Among letters, a sign that is lost is more than a separator.
+  const signs = /\p{L}/u.test(typed) ? typed.match(/[^\p{L}\p{M}\d\s_:-]/gu) ?? [] : [];
+  return wanted.join("") === shown.join("") && (wanted.length > 0 || !typed.trim()) &&
+    signs.every((sign) => typedMarks(kept).includes(typedMarks(sign)));
 }
 
 function checkedOf(id: number): boolean | undefined {
@@ -7502,7 +7645,7 @@ interface GuardOrders {
 /** It is up from a step until the next one, or until the person acts. */
 interface Guard extends GuardOrders {
   aimed?: Aimed;
-  press?: "missed" | "pressed" | "clicked" | "halved" | "refused";
+  press?: "missed" | "pressed" | "clicked" | "halved";
   /** The action has ended. What comes now is judged only by what it says of itself. */
   isOver?: boolean;
   /** Until then a request is the step's all the same, since that has sent none yet and a slow timer is running. */
@@ -7514,6 +7657,8 @@ interface Guard extends GuardOrders {
   event?: Event;
   /** Before a step that may submit: each field and whether it was marked invalid, and the one with the focus. */
   fields?: { marks: Map<Element, boolean>; focused?: Element };
+  /** The field that the agent has typed into and that the step may leave, and how much text the page had then. */
+  leaving?: { el: HTMLInputElement; typed: string; pageChars: number };
   /** What it has last stopped something for. */
   stopped?: { el?: Element; facts: Facts };
 }
@@ -7746,7 +7891,7 @@ function guardPress(event: MouseEvent, guard: Guard): void {
   const isUnchanged = isHit && String(labelsOfEffect(hit!, control)) === String(aimed!.aim.effect.labels);
   // "Following" may turn into "Unfollow" under the pointer. One that turns sensitive goes back to the gate.
   guard.press ??= isUnchanged || (isHit && !verdictOf(effectOf(hit!), guard.rules)) ? "pressed" : "missed";
-  if (guard.press === "missed" || guard.press === "refused") return cancel(event);
+  if (guard.press === "missed") return cancel(event);
   // After a label's click comes its control's, and after a click that worked the page may look any way.
   if (guard.press === "clicked" && event.type === "click" && event.detail < 2) return;
   if (!isHit && control && aimed!.surfaces[0].isConnected) {
@@ -7922,40 +8067,6 @@ function onFieldChange(event: Event): void {
   }
 }
 
-/** Whether a field, as it was left, has dropped its text, gone back to the one before, or made a number another. */
-function hasTurnedDown(el: HTMLInputElement, typed: string, before: string): boolean {
-  const { value } = el, digits = (text: string): string => text.replace(/\D/g, "");
-  if (value === typed || !el.checkVisibility()) return false;
-  if ([typed, value].every((text) => /^-?\d+(\.\d+)?$/.test(text))) {
-    return Number(value) !== Number(typed) && digits(value) !== digits(typed);
-  }
-  // A field for tags empties itself, and shows them beside it.
-  const around = lineage(el).slice(1, 4).findLast((outer) =>
-    outer.querySelectorAll("input:not([type=hidden])").length < 2
-  );
-  const isShownBeside = typed.split(/[\s,]+/).every((word) => around?.textContent.includes(word));
-  return !isShownBeside && (!value || (value === before && plainWords(value) !== plainWords(typed)));
-}
-
-/** Some fields check their text only as they are left. A press that leaves one must then not submit what it holds. */
-function onFieldLeft(event: Event): void {
-  const [guard, el] = [runningGuard(), event.composedPath()[0]];
-  if (!guard || !(el instanceof HTMLInputElement) || isEnterFree(el) || isSecret(el)) return;
-  const { before = "", after: typed } = page.typed.get(el) ?? {}, pressed = guard.aimed?.aim.name ?? "";
-  if (!typed || typed !== el.value || isDismissal(pressed) || loosely(pressed).includes(loosely(typed))) return;
-  const compare = (): void => {
-    if (!hasTurnedDown(el, typed, before)) return;
-    const name = cut(nameOfElement(el) || el.name, 60);
-    notify({
-      type: "invalid",
-      value: `"${name}" did not keep its text as it was left, and has "${cut(el.value, 100)}".`,
-    });
-    if (guard.maySubmit && guard.press === "pressed") guard.press = "refused";
-  };
-  // By then the page's own listeners have run, and a framework has drawn what they did.
-  addEventListener("focusout", () => queueMicrotask(compare), { once: true });
-}
-
 /** Keeps the agent's text out of any field but the one that it is meant for. */
 function onTextInput(event: Event): void {
   const guard = runningGuard();
@@ -7977,6 +8088,42 @@ function onInvalid(event: Event): void {
   const pressed = guard.aimed?.control ?? elementOf(guard.subject ?? 0);
   if (pressed && el.form && submittedForm(pressed) === el.form) notify({ type: "invalid", value });
   else setTimeout(() => focusedElement() === el && notify({ type: "invalid", value }));
+}
+
+function fieldBeingLeft({ subject, aimed }: Guard): Guard["leaving"] {
+  const el = focusedElement(), typed = el && page.typed.get(el)?.after, pressed = aimed?.aim.name ?? "";
+  if (!typed || !(el instanceof HTMLInputElement) || typed !== el.value || el === elementOf(subject ?? 0)) {
+    return undefined;
+  }
+  // A search, a Cancel and a suggestion for the text may well empty the field.
+  const mayEmpty = isEnterFree(el) || isDismissal(pressed) || loosely(pressed).includes(loosely(typed));
+  return mayEmpty || isSecret(el) ? undefined : { el, typed, pageChars: document.body.textContent.length };
+}
+
+/** Says so if a field, as it was left, has dropped its text, gone back to the one before, or made a number another. */
+function turnedDownField(): string[] {
+  const { el, typed = "", pageChars = 0 } = page.guard?.leaving ?? {};
+  if (!el?.checkVisibility() || el.value === typed || isReformatted(typed, el.value)) return [];
+  const isNumber = (text: string): boolean => /^\P{L}*\d\P{L}*$/u.test(text) && !/\d[-:/]\d/.test(text);
+  // A field for tags or recipients empties itself, and the page shows them instead.
+  const isTurnedDown = el.value
+    ? el.value === page.typed.get(el)!.replaced || [typed, el.value].every(isNumber)
+    : document.body.textContent.length <= pageChars || el.matches(DOM_TABLES.invalid);
+  const name = cut(nameOfElement(el) || el.name, 60);
+  return isTurnedDown ? [`"${name}" did not keep its text as it was left, and has "${cut(el.value, 100)}".`] : [];
+}
+
+/**
+ * Between press and release, gives a field that the press has left the moment that a hand would, to take its text. If
+ * it turns that down, there is no click.
+ */
+async function holdPress(isSpied: boolean): Promise<string[]> {
+  const { guard } = page;
+  if (!guard?.leaving || guard.press !== "pressed") return [];
+  if (await comeToRest(true, isSpied, true) === "timers") await atMost(50, twoFrames().then(nextTask));
+  const refusals = turnedDownField();
+  if (refusals.length) guard.press = "missed";
+  return refusals;
 }
 
 /** The fields that the page has marked invalid in answer to the step. `hasSent`: that has sent a changing request. */
@@ -8073,7 +8220,7 @@ function listen(): void {
   on("meteordroid-request", onTappedRequest);
   on("input change", onFieldChange);
   on("beforeinput textInput", onTextInput);
-  on("blur", onFieldLeft);
+
   on("invalid", onInvalid);
   on("meteordroid-root", onClosedRoot);
   on("meteordroid-browser", onBrowserUse);
@@ -8096,6 +8243,7 @@ function arm(orders: GuardOrders): boolean {
   listen();
   if (rules.trustedOrigins.includes(origin)) page.dropped.clear();
   page.guard = { ...orders, routes: new Set(), aimed: orders.isAimedHere ? page.aimed : undefined };
+  page.guard.leaving = fieldBeingLeft(page.guard);
   page.frameAfterClick = undefined;
   if (orders.maySubmit) {
     const fields = queryAll("input, select, textarea, [aria-invalid], [role=combobox], [role=textbox]");
@@ -8136,9 +8284,9 @@ function endOfAction(): void {
 
 /**
  * What became of the press. "slipped": the page moved the control away between press and release. "halved": a double
- * click's second half met another control. "refused": the field that it left turned its text down.
+ * click's second half met another control.
  */
-function endPress(): "missed" | "slipped" | "halved" | "refused" | undefined {
+function endPress(): "missed" | "slipped" | "halved" | undefined {
   const { guard } = page;
   if (!guard) return undefined;
   guard.input = "none";
@@ -8810,24 +8958,25 @@ const PAGE_FUNCTIONS = [
   identityOf, hasPiece, driftOf, marksOf, itemOf, headingOver, twinItems, usableControls, onScreenFirst, typedMarks,
   loosely, typesetPattern, wordTests, boxesWithText, passesText, isRadioGroup, fieldOf, adjoins, fieldBefore,
   fieldAfter, fieldsByText, wordMatches, selectElements, targetMatches, layerOf, bestOf, isRepeatedUnit, scopesAround,
-  narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, findAnchors, shownBy, hasWords, innermost,
-  walkRowsFor, locate, nearMatches, captionBefore, cssPathOf, namesForElement, wordingOf, isInRegions, regionAround,
-  findRegions, isCodeEditor, editorBox, clipboardEvent, copyFromEditor, pointOut, isTable, outermost, rowsOfTable,
-  gridOf, csvCell, textOfCell, findTables, readTable, linesOf, protect, tidy, codeMarkdown, isCodeTable, listMarkdown,
-  tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown, markdownOf, renderMarkdown,
-  countText, weigh, namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing, leadsElsewhere, tellingNames,
-  isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark, findProse, findOpening,
-  withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle, sourceText,
-  drawsOnlySome, arrivalGap, fileGap, findGaps, listControls, fallbackText, markedText, readSheet, findWall,
-  describeDocument, domReady, attention, windowSize, isUndrawn, readAlone, nameOfElement, activatedBy, fieldsOfForm,
-  holdsSecret, submitsSecret, requestOfForm, choicesBeside, tickedIn, isCommitting, contextAround, isEnterFree,
-  liveLabels, speakersFor, questionsOf, documentUrl, settingOf, takesValue, labelsOfEffect, effectOf, effectOfId,
-  pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, moverOf, isMoving, describeCover, frameOrigin, approachTo,
-  isStillAimed, takeAim, aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt, scrollBack, liftPoint, rectOf,
-  originOfFrame, reveal, listDropPoint, placeOf, traceOfDrag, selectsText, gripOf, scrolls, visibleArea, findScroller,
-  scrollOnce, scrollThrough, hiddenInPane, findOptions, checkValue, isBulk, isListOpen, plainRow, searchFieldFor,
-  exactSuggestion, shownInstead, planChoice, planFill, enterField, selectPassage, kindOfEditor, fire, setValue,
-  chooseOption, commitField, isMasked, insertSecret, readBack, checkedOf, describeFocus, prepare, acceptsDrop,
+  narrow, outcomeOf, flankList, uncovered, rowToHover, hiddenMatches, otherPartsOfRow, findAnchors, shownBy, hasWords,
+  innermost, walkRowsFor, cellMatchOf, locate, nearMatches, captionBefore, cssPathOf, namesForElement, wordingOf,
+  isInRegions, regionAround, findRegions, isCodeEditor, editorBox, clipboardEvent, copyFromEditor, pointOut, isTable,
+  outermost, rowsOfTable, gridOf, csvCell, textOfCell, findTables, readTable, linesOf, protect, tidy, codeMarkdown,
+  isCodeTable, listMarkdown, tableMarkdown, linkMarkdown, mathText, formulaMarkdown, pictureMarkdown, innerMarkdown,
+  markdownOf, renderMarkdown, countText, weigh, namesOf, isTeaserList, pricesIn, declaredKind, isGrid, findListing,
+  leadsElsewhere, tellingNames, isSureFurniture, furnishingOf, findFurniture, findMainBox, findMenus, mainLandmark,
+  findProse, findOpening, withoutArticle, findArticle, keptBoxes, findIdleLinks, findRequoted, showFolded, readArticle,
+  sourceText, drawsOnlySome, arrivalGap, fileGap, lacksColumns, findGaps, listControls, fallbackText, markedText,
+  readSheet, findWall, describeDocument, statusOfDocument, domReady, attention, windowSize, isUndrawn, readAlone,
+  nameOfElement, activatedBy, fieldsOfForm, holdsSecret, submitsSecret, requestOfForm, choicesBeside, tickedIn,
+  isCommitting, contextAround, isEnterFree, liveLabels, speakersFor, questionsOf, documentUrl, settingOf, takesValue,
+  labelsOfEffect, effectOf, effectOfId, pointsOn, rangeOfWords, pointsOnWords, standsIn, findPoint, moverOf, isMoving,
+  describeCover, frameOrigin, approachTo, isStillAimed, takeAim, aimAtPoint, aimByMatch, surfacesOf, aimInPlace, aimAt,
+  scrollBack, liftPoint, rectOf, originOfFrame, reveal, listDropPoint, placeOf, traceOfDrag, selectsText, gripOf,
+  scrolls, visibleArea, findScroller, scrollOnce, scrollThrough, hiddenInPane, findOptions, checkValue, isBulk,
+  isListOpen, isExpanded, scrollToOption, isOneOfSeveral, plainRow, searchFieldFor, exactSuggestion, shownInstead,
+  planChoice, planFill, enterField, enterForTyping, selectPassage, kindOfEditor, fire, setValue, chooseOption,
+  commitField, isMasked, insertSecret, readBack, isReformatted, checkedOf, describeFocus, prepare, acceptsDrop,
   ownFileInput, planUpload, hiddenFileInput, surroundingsOf, totalIn, fieldsAround, describeFields, linesAround,
   isInOtherItem, thingOf, amountNear, factsOf, confirmationOf, shortSelector, findUnseen, overhang, windowRect,
   findCutOff, findCover, inspectElement, undrawnMatches, measureVitals, inspectPage, controlKey, diffLines, newControls,
@@ -8836,9 +8985,10 @@ const PAGE_FUNCTIONS = [
   comeToRest, textAboveForm, printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify,
   cancel, guardsVerdict, withhold, queueBehind, answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission,
   copySubmitEvent, guardPress, guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest,
-  untimed, kindOfRequest, onTappedRequest, onWorkerRequest, tellTap, onFieldChange, hasTurnedDown, onFieldLeft,
-  onTextInput, onInvalid, refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate, listen, arm, endOfAction,
-  endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView, maskSecrets, showSteps,
+  untimed, kindOfRequest, onTappedRequest, onWorkerRequest, tellTap, onFieldChange, onTextInput, onInvalid,
+  fieldBeingLeft, turnedDownField, holdPress, refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate, listen,
+  arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView,
+  maskSecrets, showSteps,
 ];
 
 export function pageLibrary(): string {
@@ -9372,6 +9522,8 @@ interface NetworkEntry {
   /** The start of a failed one's answer. */
   body?: string;
   mocked?: boolean;
+  /** For a request that has changed something: where its redirects have led. It is not logged. */
+  ledTo?: string;
   /** A socket's last messages, each after an arrow for its direction. */
   messages?: string[];
   /** What the log gives only on request: the start of what was sent, and where to ask for the answer. */
@@ -9403,6 +9555,8 @@ const DEVICES = {
 
 interface OpenRequest {
   entry: NetworkEntry;
+  /** The entry with which its chain of redirects began. */
+  first: NetworkEntry;
   frameId?: string;
   /** When it began; never, for a worker's own script, whose end is reported to the worker. */
   since: number;
@@ -9476,6 +9630,7 @@ interface IntentResponse {
   /** Its changing requests, and the last one for a main document. */
   sent: NetworkEntry[];
   document?: NetworkEntry;
+  popup?: Tab;
   /** What the browser or a field has refused, and the fields that the page has marked invalid. */
   refusals: string[];
   marked: string[];
@@ -9555,11 +9710,23 @@ interface Download {
 /** What a job keeps from one call to the next. */
 interface JobState {
   id: string;
-  /** The numbers of the steps that are recorded for a flow, and of those whose cell has matched a whole name. */
-  recorded: Set<number>;
-  matchedWhole: Set<number>;
+  /** By the number of a step, how its cell has matched so far. */
+  cellMatches: Map<number, CellMatch>;
+  /** A digest of its last read, and the tab's newest request at that time. */
+  lastRead?: { text: string; newest?: NetworkEntry };
+  /** A read has waited in vain for the page's data, so the page keeps a request open. */
+  hasOutwaited?: boolean;
   /** The file of its reads, with that file's header and the numbers of the reads in it. */
   saved?: { name: string; path: string; header?: string; reads: Set<number> };
+}
+
+/** An intent that has succeeded, and the page on which it began. */
+interface Recorded {
+  intent: Result;
+  url?: string;
+  /** In a run with rows: the columns that it names, and which step of which steps it is. */
+  columns?: string[];
+  forRows?: string;
 }
 
 /** The server's state, by the section that writes each field. */
@@ -9631,7 +9798,7 @@ const session = {
   /** The last job, for the call that goes on with it. */
   job: undefined as JobState | undefined,
   /** The intents that have succeeded since a flow was last saved. */
-  recorded: [] as { intent: Result; url?: string; columns?: string[] }[],
+  recorded: [] as Recorded[],
 
   // Extension:
   extensionIndexes: new Map<number, number>(),
@@ -11008,6 +11175,7 @@ function onRequest(tab: Tab, cdp: CDPSession, event: Protocol.Network.RequestWil
   } = event;
   const redirected = tab.requests.get(requestId);
   if (redirected && redirectResponse) noteAnswer(redirected.entry, redirectResponse, event.timestamp);
+  if (redirected) redirected.first.ledTo = head(url, 300);
   if (type === "Document" && frameId) beginLoad(tab, frameId, loaderId);
   if (type === "Document" && frameId === tab.id) tab.nextMethod = method;
   if (/^(data|blob):/.test(url)) return;
@@ -11025,7 +11193,13 @@ function onRequest(tab: Tab, cdp: CDPSession, event: Protocol.Network.RequestWil
   // A long number in an address is a time stamp or a cache breaker.
   const signature = `${method} ${head(url, 300).replace(/\d{6,}/g, "")} ${stack}`;
   if (!offSite(type === "Document" ? url : tab.url)) remember(tab.networkLog, entry);
-  tab.requests.set(requestId, { entry, frameId, signature, since: loaderId ? Date.now() : 0 });
+  tab.requests.set(requestId, {
+    entry,
+    first: redirected?.first ?? entry,
+    frameId,
+    signature,
+    since: loaderId ? Date.now() : 0,
+  });
   const { action } = tab;
   if (tab.unprompted.size > 500) tab.unprompted.clear();
   if (!action || action.loadsPage || action.signatures.has(signature)) {
@@ -11753,6 +11927,7 @@ async function onNewPage(browser: Browser, info: Protocol.Target.TargetInfo): Pr
   try {
     const tab = session.news.popup = await attach(browser, targetId, "agent");
     tab.openerId = opener.id;
+    if (opener.action) opener.action.response.popup = tab;
     await drive(tab);
     const theirs = await front;
     if (theirs && !session.tabs.has(theirs)) {
@@ -11858,7 +12033,11 @@ function followDownloads(browser: Browser): Promise<unknown> {
       path = attempt(() => (Deno.renameSync(path, named), named)) ?? path;
     }
     if (download.isAgents && state === "completed") remember(session.news.downloads, { path, bytes });
-    else if (download.isAgents) remember(session.news.errors, `The download of ${download.name} failed.`);
+    else if (download.isAgents) {
+      const failure = `The download of ${download.name} failed.`;
+      remember(session.news.errors, failure);
+      download.action?.response.refusals.push(failure);
+    }
     fulfil(session.active, "download");
   });
   return directDownloads(browser);
@@ -13414,11 +13593,17 @@ function awaitsScripts(tab: Tab): boolean {
   );
 }
 
-/** Where one row's cell was a whole name, the next row's "Rope" is not taken for "Rope ladder". */
-function matchesAsBefore({ turn }: Call, { target, within }: Query, { located }: Found): boolean {
-  if (!turn || !(target.isCell || within?.isCell)) return true;
-  const { matchedWhole } = session.job!;
-  return located?.isPartOfCell ? !matchedWhole.has(turn.step) : Boolean(matchedWhole.add(turn.step));
+/** Why a cell's match is most likely another item than its row means, going by how the rows before it have matched. */
+function doubtAboutCell({ turn }: Call, { located }: Found): string | undefined {
+  if (!turn || !located?.cell) return undefined;
+  const { cellMatches } = session.job!, { isPart, column, isAstray } = located.cell;
+  const known = cellMatches.get(turn.step) ?? located.cell;
+  if (isAstray) return "is found only in a row that does not have the cell's words";
+  if (isPart && !known.isPart) return "is found only by a part of a longer name, where other rows had the whole";
+  if (column !== (known.column ?? column) && column !== undefined) {
+    return "is found only by another column than for other rows";
+  }
+  cellMatches.set(turn.step, { ...located.cell, column: known.column ?? column });
 }
 
 /**
@@ -13454,9 +13639,8 @@ async function withTarget<T>(
     if (call.effect === "write" && awaitsScripts(tab) && Date.now() - start < 6_000) {
       return { value: { obstacle: "is on a page whose scripts are still loading" }, waits: true };
     }
-    if (!matchesAsBefore(call, query, found)) {
-      return { value: { obstacle: "is found only by a part of a longer name, where other rows had the whole" } };
-    }
+    const doubt = doubtAboutCell(call, found);
+    if (doubt) return { value: { obstacle: doubt } };
     await noteWording(call, query, found);
     return { value: await use({ ...found, waited: Date.now() - start }) };
   };
@@ -13545,8 +13729,11 @@ async function awaitRedraw(action: Action, ms: number, quick: boolean): Promise<
   // A form in a frame may have come back as a new document.
   const frameId = response.sent.length ? tab.lastStep?.place?.frameId ?? "" : "";
   if (tab.pageContexts.has(frameId)) worlds.add(worldOf(tab, frameId, tab.pageContexts.get(frameId)));
-  const marking = call.delivered && maySubmit(tab.lastStep?.step)
+  const last = call.delivered ? tab.lastStep?.step : undefined;
+  const marking = maySubmit(last)
     ? libraryCall(refusedFields, response.sent.length > 0)
+    : last?.verb === "type"
+    ? libraryCall(turnedDownField)
     : "[]";
   const rest = async (world: World): Promise<[string?, string[]?]> => {
     const resting = libraryCall(comeToRest, quick, Boolean(await spies.get(world)), !activity);
@@ -13899,24 +14086,68 @@ function settled(verb: Verb): Verb {
   };
 }
 
-function failureOf({ method, url, status = 0, error }: NetworkEntry, mayBeCalledOff: boolean): string | undefined {
+function failureOf(
+  { method, url, status = 0, error, ledTo = "" }: NetworkEntry,
+  mayBeCalledOff: boolean,
+): string | undefined {
   const name = `${method} ${cut(url.replace(/[?#].*/s, ""), 200)}`;
   if (status >= 400) return `${name} was answered with ${status}.`;
+  // Signing out or up, and a new password, rightly lead there.
+  const isLockedOut = method !== "GET" &&
+    /\/(log[_-]?in|sign[_-]?in|wp-login|sso|sessions?\/new)\b/i.test(ledTo.replace(/[?#].*/s, "")) &&
+    !/log.?(in|out|off)|sign.?(in|up|out)|regist|passw|session|auth|verif|activat/i.test(
+      URL.parse(url)?.pathname ?? "",
+    );
+  if (isLockedOut) return `${name} was sent on to a login page, so the login has run out.`;
   return status || !error || (mayBeCalledOff && /ERR_ABORTED/.test(error)) ? undefined : `${name} failed: ${error}.`;
 }
 
-/** Why the present intent did not take, if it did not. Its own changing requests are waited for until they are answered. */
+/** Waits for the answers to some requests, and for the action's downloads. Gives a request that has got none. */
+async function awaitAnswers(action: Action, own: () => NetworkEntry[]): Promise<NetworkEntry | undefined> {
+  const { call, tab } = action, end = Date.now() + LIMITS.navigationMs;
+  const unanswered = (): NetworkEntry | undefined =>
+    tab.requests.values().find(({ entry }) => !entry.status && own().includes(entry))?.entry;
+  const isDownloading = (): boolean =>
+    timeLeft(call) > LIMITS.callMs && session.downloads.values().some((download) => download.action === action);
+  while ((unanswered() || isDownloading()) && Date.now() < end) {
+    setDeadline(call, LIMITS.callMs);
+    await settle(action);
+  }
+  return unanswered();
+}
+
+/** GraphQL, JSON-RPC and their kin refuse with 200, and say so in the answer. */
+async function refusalInBody({ method, url, source }: NetworkEntry): Promise<string | undefined> {
+  if (!source?.headers?.["content-type"]?.includes("json")) return undefined;
+  const answer = await atMost(
+    1_000,
+    source.cdp.send("Network.getResponseBody", { requestId: source.requestId }).catch(ignore),
+  );
+  const { data, errors, error, ok, success } = attempt(() => JSON.parse(answer!.body)) ?? {};
+  const hasData = isRecord(data) && Object.values(data).some((value) => value !== null);
+  const isError = (errors?.[0]?.message && !hasData) || (error?.code && error.message) || ok === false ||
+    success === false;
+  return isError
+    ? `${method} ${cut(url.replace(/[?#].*/s, ""), 200)} was refused: ${cut(squeeze(answer!.body), 200)}`
+    : undefined;
+}
+
+/** A form may have its answer in a new tab, whose first request comes before the server can see it. */
+async function refusalInPopup({ tab, response: { popup } }: Action): Promise<string | undefined> {
+  const isPosted = tab.lastStep?.step.effects.some(({ request }) => request?.method === "POST");
+  const status = popup && isPosted && await atMost(1_000, tellPage(worldOf(popup), statusOfDocument));
+  return Number(status) >= 400 ? `The form was answered with ${status}, in a new tab.` : undefined;
+}
+
+/** Why the present intent did not take, if it did not. */
 async function refusalOf(action: Action): Promise<string | undefined> {
   const { call, tab, response } = action;
   const site = siteOf(tab.lastStep?.url ?? tab.url);
   const own = (): NetworkEntry[] =>
     response.sent.filter((entry) => siteOf(entry.url) === site && !isTelemetry(seenFrom(tab.url, entry)));
-  const unanswered = (): NetworkEntry | undefined =>
-    tab.requests.values().find(({ entry }) => !entry.status && own().includes(entry))?.entry;
-  for (const end = Date.now() + LIMITS.navigationMs; unanswered(); await settle(action)) {
-    const { method, url } = unanswered()!;
-    if (Date.now() > end) return `${method} ${cut(url, 200)} has no answer yet, and may still take effect.`;
-    setDeadline(call, LIMITS.callMs);
+  const unanswered = await awaitAnswers(action, own);
+  if (unanswered) {
+    return `${unanswered.method} ${cut(unanswered.url, 200)} has no answer yet, and may still take effect.`;
   }
   // A request that is tried again, as after a renewed login, goes by its last try.
   const lastTries = new Map(
@@ -13927,11 +14158,14 @@ async function refusalOf(action: Action): Promise<string | undefined> {
   const wall = mayBeLogin &&
     await lookAround(call, tab, (_, { wall }) => wall, "report", libraryCall(describeDocument));
   const isLogin = mayBeLogin && (wall === "login" || shown.status === 401);
-  const failed = [...lastTries.values(), shown && !isLogin ? shown : []].flat()
-    // A download ends a page's request, a new page those of the old one, and a new search the last.
-    .map((entry) => failureOf(entry, Boolean(shown) || isHarmlessRequest({ ...entry, body: entry.source?.sent }))).find(
-      Boolean,
-    );
+  const failures = await Promise.all(
+    [...lastTries.values(), shown && !isLogin ? shown : []].flat().map((entry) => {
+      // A download ends a page's request, a new page those of the old one, and a new search the last.
+      const isHarmless = isHarmlessRequest({ ...entry, body: entry.source?.sent });
+      return failureOf(entry, Boolean(shown) || isHarmless) ?? (isHarmless || shown ? undefined : refusalInBody(entry));
+    }),
+  );
+  const failed = failures.find(Boolean) ?? await refusalInPopup(action);
   return [failed ?? [], ...new Set(response.refusals), ...response.marked].flat().join(" ") || undefined;
 }
 
@@ -14488,8 +14722,23 @@ async function approach(action: Action, { aim, point, frame }: Shot): Promise<Ob
   }
 }
 
+/** Throws for a press that has gone wrong after the page got it. One that the page did not get is an obstacle. */
+function checkPress({ name }: Aim, outcomes: ReturnType<typeof endPress>[]): Obstacle | undefined {
+  if (outcomes.includes("slipped")) {
+    const message = `"${name}" moved away between press and release, so it got no click.`;
+    throw new Failure(message, "Look at the page; then click again.");
+  }
+  if (outcomes.includes("halved")) {
+    const message = `"${name}" got only the first click: that put another control under the pointer.`;
+    throw new Outcome(message, "Look at the page.");
+  }
+  if (outcomes.includes("missed")) {
+    return { obstacle: "moves or changes under the pointer, so the click was cancelled" };
+  }
+}
+
 async function pressAndRelease(action: Action, shot: Shot, how: Click): Promise<Obstacle | undefined> {
-  const { button = "left", count = 1 } = how;
+  const { call, tab, spies } = action, { aim, point, frame: { world } } = shot, { button = "left", count = 1 } = how;
   const held = (how.modifiers ?? []).map(namedKey);
   const [buttons, modifiers] = [{ left: 1, right: 2, middle: 4 }[button], bitsOf(held)];
   const obstacle = await approach(action, shot);
@@ -14497,34 +14746,23 @@ async function pressAndRelease(action: Action, shot: Shot, how: Click): Promise<
   // Sent together, these take 2 ms rather than 17. The guard catches a page that shifts in between.
   const events = [
     ...held.map((key) => keyEvent(action, "keyDown", key, modifiers)),
-    mouse(action, "mouseMoved", shot.point, { modifiers }),
+    mouse(action, "mouseMoved", point, { modifiers }),
   ];
+  let refusals: string[] = [];
   for (let clickCount = 1; clickCount <= count; clickCount++) {
-    events.push(mouse(action, "mousePressed", shot.point, { button, buttons, clickCount, modifiers, force: 0.5 }));
-    events.push(mouse(action, "mouseReleased", shot.point, { button, clickCount, modifiers }));
+    events.push(mouse(action, "mousePressed", point, { button, buttons, clickCount, modifiers, force: 0.5 }));
+    if (count === 1 && aim.followsTyping && maySubmit(tab.lastStep?.step)) {
+      await Promise.all(events);
+      refusals = await inPage(call, world, holdPress, Boolean(await spies.get(world))).catch(ifNavigated) ?? [];
+    }
+    events.push(mouse(action, "mouseReleased", point, { button, clickCount, modifiers }));
   }
   await Promise.all([...events, ...held.map((key) => keyEvent(action, "keyUp", key, 0))]);
-  const outcomes = (await inFrames(action.call, shot.frames, endPress)).map(({ value }) => value);
-  if (outcomes.includes("slipped")) {
-    const message = `"${shot.aim.name}" moved away between press and release, so it got no click.`;
-    throw new Failure(message, "Look at the page; then click again.");
+  if (refusals.length) {
+    const hint = "Correct the field, or click again to go on with that.";
+    throw new Outcome(`${refusals[0]} So "${aim.name}" got no click.`, hint, { code: "refused" });
   }
-  if (outcomes.includes("halved")) {
-    throw new Outcome(
-      `"${shot.aim.name}" got only the first click: that put another control under the pointer.`,
-      "Look at the page.",
-    );
-  }
-  if (outcomes.includes("refused")) {
-    throw new Outcome(
-      `${action.response.refusals.join(" ")} So "${shot.aim.name}" got no click.`,
-      "Correct the field, or click again to go on with that.",
-      { code: "refused" },
-    );
-  }
-  if (outcomes.includes("missed")) {
-    return { obstacle: "moves or changes under the pointer, so the click was cancelled" };
-  }
+  return checkPress(aim, (await inFrames(call, shot.frames, endPress)).map(({ value }) => value));
 }
 
 async function clickFound(action: Action, found: Found, how: Click = {}): Promise<Shot | Obstacle> {
@@ -15049,64 +15287,59 @@ async function stepTo(action: Action, world: World, id: number, text: string): P
   }
 }
 
-/** Whether a field's value is the typed text in another formatting: of a number, a date, a phone number or its case. */
-function isReformatted(typed: string, kept: string): boolean {
-  const [wanted, shown] = [typed, kept].map((text) => text.normalize("NFKC").toLowerCase().match(/[\p{L}\d]+/gu) ?? []);
-  const amounts = (text: string): number[] => {
-    const bare = text.replace(/^[^\d.,-]*|[\s'\p{Sc}]|\D*$/gu, "");
-    const readings = [
-      /^-?(\d{1,3}(,\d{3})+|\d*)(\.\d+)?$/.test(bare) && bare.replaceAll(",", ""),
-      /^-?(\d{1,3}(\.\d{3})+|\d*)(,\d+)?$/.test(bare) && bare.replaceAll(".", "").replace(",", "."),
-    ];
-    return readings.flatMap((reading) => reading ? Number(reading) : []);
-  };
-  const own = /\p{L}/u.test(typed) ? [] : amounts(typed);
-  if (own.some((amount) => amounts(kept).includes(amount))) return true;
-  // An amount has become another, or a mask is not filled.
-  if (own.length && (/[.,-]/.test(typed) || /^\D*[\d.,' ]*\d[.,]\d\d?\D*$/.test(kept)) || /_\W*$/.test(kept)) {
-    return false;
-  }
-  if (/^\d+([-./]\d+){2}$/.test(typed) && String(wanted.map(Number).sort()) === String(shown.map(Number).sort())) {
-    return true;
-  }
-  if (/^[\d\s()-]{7,}$/.test(typed) && kept.startsWith("+")) {
-    return shown.join("").endsWith(wanted.join("").replace(/^0/, ""));
-  }
-  // Among letters, a sign that is lost is more than a separator.
-  const signs = /\p{L}/u.test(typed) ? typed.match(/[^\p{L}\p{M}\d\s_:-]/gu) ?? [] : [];
-  return wanted.join("") === shown.join("") && (wanted.length > 0 || !typed.trim()) &&
-    signs.every((sign) => typedMarks(kept).includes(typedMarks(sign)));
-}
-
 /** Notes that a field has refused its value, and gives what the result says of that. */
 function keptInstead({ response }: Action, name: string, value: string, hint: string): Result {
   response.refusals.push(`"${name}" did not keep its value, and has "${cut(value, 100)}".`);
   return { value: cut(value, 300), hint };
 }
 
-/** Types into an open list's own search, where that must first bring the option. */
+/** Asks a target's document, as that is now. Undefined if it has gone. */
+function askAfresh<A extends unknown[], R>(
+  { call, tab }: Action,
+  { frame }: Found,
+  fn: (...args: A) => R,
+  ...args: A
+): Promise<Awaited<R> | undefined> {
+  return lookAround(call, tab, () => inPage(call, frame.world, fn, ...args).catch(ifNavigated));
+}
+
+/** Brings an open list to draw an option: by typing into its own search, where it has one, and by scrolling it. */
 async function searchList(action: Action, found: Found, name: string, text: string): Promise<void> {
-  const { call, tab } = action;
-  const id = await lookAround(
-    call,
-    tab,
-    () => inPage(call, found.frame.world, searchFieldFor, found.id, text).catch(ifNavigated),
-  );
-  if (!id) return;
-  await onTheWay(
-    action,
-    "no option is chosen yet",
-    () => enterText(action, found, { by: "keys", id, name }, text).then(() => settle(action)),
-  );
+  const id = await askAfresh(action, found, searchFieldFor, found.id, text);
+  const search = (): Promise<void> =>
+    enterText(action, found, { by: "keys", id: id!, name }, text).then(() => settle(action));
+  if (id) await onTheWay(action, "no option is chosen yet", search);
+  await askAfresh(action, found, scrollToOption, found.id, text);
+}
+
+/** Clicks an open list's option, unless that would unchoose it. */
+async function clickOption(
+  action: Action,
+  list: Found,
+  text: string,
+  isShownAlready: boolean,
+): Promise<{ name: string; isOneOfSeveral?: boolean } | Obstacle> {
+  const { call, tab } = action, value = JSON.stringify(text);
+  const row = await askAfresh(action, list, plainRow, list.id, text);
+  if (row) {
+    return await clickFound(action, { ...list, id: row }).then((shot) => isObstacle(shot) ? shot : { name: text });
+  }
+  const css = `[role=option]:is([value=${value}], [data-value=${value}])`;
+  const target = { raw: text, role: "option", name: squeeze(text) || " ", exact: true, css };
+  return await withTarget(call, tab, { target }, async (choice) => {
+    const [{ name, selected }] = choice.located!.items;
+    const toggles = await inPage(call, choice.frame.world, isOneOfSeveral, choice.id);
+    // Some lists call the option under the pointer selected.
+    const shot = toggles && selected && isShownAlready ? undefined : await clickFound(action, choice);
+    return isObstacle(shot) ? shot : { name, isOneOfSeveral: toggles };
+  });
 }
 
 /** Opens a script-made select and clicks the option of that label or value. */
 async function pickFromList(action: Action, found: Found, { name }: Filling, text: string): Promise<Result | Obstacle> {
-  const { call, tab } = action;
-  const option = { raw: text, role: "option", name: squeeze(text) || " ", exact: true };
-  const value = JSON.stringify(text);
-  const query = { target: { ...option, css: `[role=option]:is([value=${value}], [data-value=${value}])` } };
-  if (!await inPage(call, found.frame.world, isListOpen, found.id)) {
+  const { call } = action, { world } = found.frame;
+  const isShownAlready = await inPage(call, world, shownInstead, found.id, text) === undefined;
+  if (!await inPage(call, world, isListOpen, found.id)) {
     const opened = await onTheWay(
       action,
       "no option is chosen yet",
@@ -15115,39 +15348,24 @@ async function pickFromList(action: Action, found: Found, { name }: Filling, tex
     if (opened) return opened;
   }
   await searchList(action, found, name, text);
-  const row = await lookAround(
-    call,
-    tab,
-    () => inPage(call, found.frame.world, plainRow, found.id, text).catch(ifNavigated),
-  );
-  let chosen = text;
-  try {
-    const shot = row ? await clickFound(action, { ...found, id: row }) : await withTarget(
-      call,
-      tab,
-      query,
-      (choice) => (chosen = choice.located!.items[0].name, clickFound(action, choice)),
-    );
-    if ("obstacle" in shot) return shot;
-    await settle(action);
-    const value = await lookAround(
-      call,
-      tab,
-      () => inPage(call, found.frame.world, shownInstead, found.id, chosen).catch(ifNavigated),
-    );
-    return value === undefined
-      ? {}
-      : keptInstead(action, name, value, "The option was clicked, but the field does not show it.");
-  } catch (error) {
+  const chosen = await clickOption(action, found, text, isShownAlready).catch(async (error) => {
     if (!(error instanceof Failure) || error.facts.code !== "missing") throw error;
-    const { items } = await inPage(call, found.frame.world, listControls, 20, "option");
+    const { items } = await inPage(call, world, listControls, 20, "option");
+    const shown = cut(items.map((item) => item.name).join(", "), 400);
     await press(action, parseChord("Escape"));
-    throw new Outcome(
-      `"${name}" has no option "${text}". It shows: ${cut(items.map((item) => item.name).join(", "), 400)}.`,
-      undefined,
-      { code: "value" },
-    );
+    throw new Outcome(`"${name}" has no option "${text}".${shown && ` It shows: ${shown}.`}`, undefined, {
+      code: "value",
+    });
+  });
+  if (isObstacle(chosen)) return chosen;
+  await settle(action);
+  if (chosen.isOneOfSeveral && await askAfresh(action, found, isExpanded, found.id)) {
+    await settled((own) => press(own, parseChord("Escape")))(action);
   }
+  const value = await askAfresh(action, found, shownInstead, found.id, chosen.name);
+  return value === undefined
+    ? {}
+    : keptInstead(action, name, value, "The option was clicked, but the field does not show it.");
 }
 
 /** An editor's whole text: from its model where the page keeps one, which changes nothing; else, if allowed, by a copy. */
@@ -15176,7 +15394,7 @@ async function confirmValue(
   if (!read) return undefined;
   if (read.suggests && text && !secret) {
     await settle(action);
-    const option = await lookAround(call, tab, () => inPage(call, world, exactSuggestion, id, text).catch(ifNavigated));
+    const option = await askAfresh(action, field, exactSuggestion, id, text);
     if (option && !isObstacle(await clickFound(action, { ...field, id: option }))) {
       return settle(action).then(() => ({}));
     }
@@ -15245,11 +15463,35 @@ async function planReplacing(call: Call, world: World, plan: Filling, passage: s
   };
 }
 
+async function sendText(action: Action, world: World, plan: Filling, text: string): Promise<Obstacle | undefined> {
+  const { call, tab } = action, { id, whole = text, passage } = plan;
+  const mayStrike = plan.by === "keys" && plan.retry === "strokes" && !plan.isStored;
+  const way = await inPage(call, world, enterForTyping, id, mayStrike ? [...whole][0] : undefined);
+  if (!way) return { obstacle: "does not keep the focus" };
+  if (plan.isStored) {
+    return void await inPage(call, world, insertSecret, id, text).then(() => tellPage(world, commitField, id));
+  }
+  switch (way === "at once" ? plan.by : "strokes") {
+    case "editor":
+      return void await fillEditor(action, world, id, passage ? text : whole, passage);
+    case "arrows":
+      return void await stepTo(action, world, id, text);
+    case "value":
+      return void await inPage(call, world, setValue, id, whole);
+    case "strokes": {
+      const keys = [parseChord("Backspace"), ...[...whole].map(characterKey)];
+      for (const key of keys.slice(way === "rest by keys" ? 2 : 0)) await sendChord(action, key);
+      return void tellPage(world, commitField, id, whole);
+    }
+    default:
+      await (whole ? sender(call, tab)("Input.insertText", { text: whole }) : sendChord(action, parseChord("Delete")));
+      return void tellPage(world, commitField, id, whole);
+  }
+}
+
 /** Focuses the field and replaces what it holds. */
 async function enterText(action: Action, found: Found, plan: Filling, text: string): Promise<Obstacle | undefined> {
-  const { call, tab } = action;
-  const { frames, frame, frame: { world } } = found;
-  const { by, id, name, whole = text, passage } = plan;
+  const { call } = action, { frames, frame, frame: { world } } = found, { id, name } = plan;
   const choices = plan.secret ? undefined : plan.choices;
   if (plan.isStored) await inPage(call, world, markSecret, id, "key").then(noteLogin);
   else if (plan.secret && text) {
@@ -15265,26 +15507,8 @@ async function enterText(action: Action, found: Found, plan: Filling, text: stri
     input: "keys",
   };
   const point = frame.parent ? undefined : plan.point;
-  return await step(
-    action,
-    data,
-    { frames, frame, id, point, text: plan.secret ? undefined : text, cursor: "type" },
-    async () => {
-      if (!await inPage(call, world, enterField, id)) return { obstacle: "does not keep the focus" };
-      if (plan.isStored) {
-        return void await inPage(call, world, insertSecret, id, text).then(() => tellPage(world, commitField, id));
-      }
-      if (by === "editor") await fillEditor(action, world, id, passage ? text : whole, passage);
-      const strokes = by === "strokes" ? [parseChord("Backspace"), ...[...whole].map(characterKey)] : [];
-      for (const key of strokes) await sendChord(action, key);
-      if (by === "strokes") tellPage(world, commitField, id);
-      if (by === "arrows") await stepTo(action, world, id, text);
-      if (by === "value") await inPage(call, world, setValue, id, whole);
-      if (by !== "keys") return undefined;
-      await (whole ? sender(call, tab)("Input.insertText", { text: whole }) : sendChord(action, parseChord("Delete")));
-      tellPage(world, commitField, id, whole);
-    },
-  );
+  const reach = { frames, frame, id, point, text: plan.secret ? undefined : text, cursor: "type" } as const;
+  return await step(action, data, reach, () => sendText(action, world, plan, text));
 }
 
 function applyFilling(action: Action, field: Found, plan: Filling, text: string): Promise<unknown> {
@@ -16312,7 +16536,7 @@ async function consoleEntries(call: Call, tab: Tab, args: LogArgs): Promise<Resu
 
 function networkEntries(call: Call, tab: Tab, args: LogArgs): Promise<Result[]> {
   const short = (text: string | undefined, max: number): string | undefined => loggedText(call, args, text, max);
-  const brief = ({ source: _, messages: __, ...entry }: NetworkEntry): Result => ({
+  const brief = ({ source: _, messages: __, ledTo: ___, ...entry }: NetworkEntry): Result => ({
     ...entry,
     url: short(entry.url, 200),
     body: short(entry.body, 300),
@@ -16829,8 +17053,9 @@ interface JobStep {
 }
 
 interface Job {
-  /** Equal for the same steps and rows. */
+  /** Equal for the same steps and rows, and for the same steps. */
   id: string;
+  stepsId: string;
   steps: JobStep[];
   rows?: Rows;
   isFlow?: boolean;
@@ -16861,11 +17086,12 @@ interface Progress extends Place {
 }
 
 /** Checks every step, with every row, so that a job with a mistake in it does not begin. */
-function newJob(parts: Omit<Job, "id" | "intentAt">): Job {
+function newJob(parts: Omit<Job, "id" | "stepsId" | "intentAt">): Job {
   const { steps, rows, file } = parts, intents = steps.map(({ intent }) => intent), forRow = rows && rowFiller(rows);
   const job: Job = {
     ...parts,
     id: digest(intents, rows),
+    stepsId: digest(intents),
     intentAt: ({ row, step: n }) => forRow?.(intents[n], row) ?? intents[n],
   };
   if (parts.columns && !rows) {
@@ -17010,11 +17236,12 @@ async function takeStep(progress: Progress, take: (args: Intent) => Promise<Resu
     throw call.abort.signal.aborted ? error : faultAt(job, progress, "Stopped at", error);
   }) ?? {};
   noteOutcome(progress, result.dialog || result.index !== undefined ? {} : result);
-  // A flow gets each step once, with its {{column}}.
-  const { intent } = job.steps[n], { recorded } = session.job!;
+  // A flow gets each step once, with its {{column}}, also where a trial row came before the real ones.
+  const { intent } = job.steps[n], forRows = job.rows && `${job.stepsId} ${n}`;
   const columns = job.rows && nonEmpty(columnsOf([intent]));
   if (columns) call.placeholder = undefined;
-  if (!recorded.has(n) && recorded.add(n)) recordIntent(call, intent, { url, columns }, tabs);
+  const isRecorded = forRows && session.recorded.some((entry) => entry.forRows === forRows);
+  if (!isRecorded) recordIntent(call, intent, { url, columns, forRows }, tabs);
   call.confirm = false;
   progress.taken++;
   moveTo(progress, row, n + 1);
@@ -17092,7 +17319,7 @@ async function runJob(call: Call, job: Job, from: Place, most = Infinity): Promi
   }
   const known = session.job?.id === job.id ? session.job : undefined;
   if (!known || from.row + from.step === 0) {
-    session.job = { id: job.id, recorded: new Set(), matchedWhole: known?.matchedWhole ?? new Set() };
+    session.job = { id: job.id, cellMatches: known?.cellMatches ?? new Map() };
   }
   const progress: Progress = { call, job, ...from, taken: 0, most, rowBegan: Date.now(), longestRow: 0 };
   let result: Result = {};
@@ -17129,10 +17356,47 @@ async function runJob(call: Call, job: Job, from: Place, most = Infinity): Promi
   return { ...result, title: undefined, changes: text && { text: cut(String(text), 200) } };
 }
 
-/** A `read` step's text. */
-async function readForJob({ call, tab }: Action, format: Format, within?: string): Promise<Result> {
+/** Waits for the page's open requests, since nobody looks at a job's reads in between. False if one stays open. */
+async function awaitData(action: Action): Promise<boolean> {
+  const { call, tab } = action, state = session.job!, ms = LIMITS.callMs - LIMITS.settleMs;
+  const isOpen = (request: OpenRequest): boolean =>
+    /XHR|Fetch/.test(request.entry.type) && !request.entry.status && !isPolling(tab, request) &&
+    Date.now() - request.since < ms;
+  const open = tab.requests.values().filter(isOpen).toArray();
+  if (!open.length || state.hasOutwaited) return !open.length;
+  setDeadline(call, 2 * LIMITS.callMs);
+  await command(
+    call,
+    tab,
+    () => poll(ms, 20, () => !tab.requests.values().some((request) => open.includes(request) && isOpen(request))),
+  );
+  state.hasOutwaited = open.some(({ entry }) => !entry.status && !entry.error);
+  await settle(action);
+  return !state.hasOutwaited;
+}
+
+/** A `read` step's text, once the page has its data. */
+async function readForJob(action: Action, format: Format, within?: string): Promise<Result> {
+  const { call, tab } = action, state = session.job!;
+  const isComplete = await awaitData(action);
   const { text, header, hint } = await readingOfTab(call, tab, format, within);
-  return { read: cleanText(text, call), header: header && cleanText(header, call), hint };
+  const { lastRead } = state, entries = tab.networkLog;
+  state.lastRead = { text: digest(text), newest: entries.at(-1) };
+  const failure = lastRead?.text === state.lastRead.text &&
+    entries.slice(entries.indexOf(lastRead.newest!) + 1).find(({ type, status = 0 }) =>
+      /XHR|Fetch/.test(type) && status >= 400
+    );
+  if (failure) {
+    throw new Outcome(`${failureOf(failure, false)} The page still shows what was read last.`, undefined, {
+      code: "refused",
+    });
+  }
+  const gap = isComplete ? [] : "A request had no answer yet, so the text may lack its data.";
+  return {
+    read: cleanText(text, call),
+    header: header && cleanText(header, call),
+    hint: [hint ?? [], gap].flat().join(" "),
+  };
 }
 
 // ─── Flows ───
@@ -17176,7 +17440,7 @@ function splitTyping(call: Call, text: string): Result[] {
 }
 
 /** Keeps an intent that has succeeded, for the next flow. `url` and `tabs` are from before it. */
-function recordIntent(call: Call, given: Result, about: { url?: string; columns?: string[] }, tabs: number[]): void {
+function recordIntent(call: Call, given: Result, about: Omit<Recorded, "intent">, tabs: number[]): void {
   const { confirm: _, index, save_as: __, ...intent } = given;
   if (/^(close|open_and_read_url)$/.test(String(intent.action)) || call.isProbe) return;
   const alone = (raw: unknown): unknown => session.wordings.get(wordingKey(raw))?.alone ?? raw;
@@ -19409,6 +19673,8 @@ async function replayStep(name: string, job: Job, place: Place): Promise<Replaye
     run: (_, call) => runJob(call, job, place, 1),
   });
   const result = await callDirectly("browser_flow", { name }, entry);
+  // The browser closes after the last step, and would take a download with it.
+  await poll(10 * LIMITS.waitMs, 100, () => !session.downloads.values().some(({ isAgents }) => isAgents));
   const isUnanswered = tabWithDialog() && job.steps[place.step + 1]?.intent.action !== "handle_dialog";
   const { paused, reason, error = isUnanswered && "No step answers its dialog.", hint, warnings, errors, dialog } =
     result;

@@ -259,7 +259,7 @@ scene("jobs: a field that turns its text down as it is left is not submitted", a
   await s.open(`<p><input aria-label=Crew onblur="value = Math.min(value, 12)">
     <p><input aria-label=Port onblur="value = ''"><button onclick="did('chosen')">Bergen, Norway</button>
     <p><input aria-label=Day value=2026-01-01 onblur="value = value.includes('-') ? value.replaceAll('-', '.') : defaultValue">
-    <p><input aria-label=Tags onblur="after(value); value = ''"><p><input aria-label=Fee onblur="value = '1.234'">${ONWARD}`);
+    <p><input aria-label=Tags onblur="after(value); value = ''"><p><input aria-label=Fee value=1.234 onblur="value = '1.234'">${ONWARD}`);
   for (const [name, text] of [["Crew", "40"], ["Port", "Oslo"], ["Day", "soon"]]) {
     await s.fails("batch", { steps: [type(name, text), click("Onward")] }, RegExp(`${name}.*as it was left.*no click`));
   }
@@ -299,3 +299,78 @@ scene(
     );
   },
 );
+
+scene("rows: a cell that the page lacks is not taken for a longer one, another column's, or a message's", async (s) => {
+  const row = (...cells: string[]) =>
+    `<tr><td>${cells.join("<td>")}<td><button onclick="did('${
+      cells[0]
+    }'); closest('tr').remove(); note.innerHTML = 'Gone: <b>${cells[1]}</b>'">Go</button>`;
+  const steps = [click("Go", { within: "{{key}}" })];
+  for (const keys of [["bo@x.org", "ann@x.org"], ["11", "13"], ["Rope", "Rope"]]) {
+    await s.open(
+      `<p id=note></p><table>${
+        row("11", "Rope", "5", "Bo (bo@x.org)") + row("12", "Hook", "13", "Jo (jo.ann@x.org)")
+      }</table>`,
+    );
+    assert.equal((await s.fails("batch", { steps, rows: ["key", ...keys] }, /row 2/)).rowsDone, 1);
+    s.saw("11");
+  }
+});
+
+scene(
+  "jobs: a refusal by a login page, in the answer's body, in a new tab or of a download ends the run",
+  async (s) => {
+    s.site.serve("/login", () => html("<input type=password>"));
+    s.site.serve("/expired", () => new Response(null, { status: 303, headers: { location: "/login?next=/" } }));
+    s.site.serve("/logout", () => new Response(null, { status: 303, headers: { location: "/login" } }));
+    s.site.serve("/graphql", () => Response.json({ data: { add: null }, errors: [{ message: "Taken" }] }));
+    s.site.serve("/broken", () => html("Broken", { status: 500 }));
+    const posts = (path: string) =>
+      `<button onclick="fetch('${path}', { method: 'POST' }).then((r) => r.text())">Keep</button>`;
+    const refused = [
+      [posts("/expired"), /login has run out/],
+      ["<form method=post action=/expired><button>Keep</button></form>", /login has run out/],
+      [posts("/graphql"), /was refused.*Taken/],
+      ["<form method=post action=/broken target=_blank><button>Keep</button></form>", /500, in a new tab/],
+      ["<a download href=/broken>Keep</a>", /download.*failed/],
+    ] as const;
+    for (const [page, cause] of refused) {
+      await s.open(page + ONWARD);
+      assert.equal((await s.fails("batch", { steps: [click("Keep"), click("Onward")] }, cause)).done, 0);
+    }
+    await s.open(posts("/logout"));
+    await s.ok("batch", { steps: [click("Keep")] });
+    s.saw();
+  },
+);
+
+scene("jobs: a read waits for slow data, and does not pass an old page off as the next", async (s) => {
+  s.site.serve("/slow", async () => (await sleep(3_000), new Response("Heron")));
+  s.site.serve("/broken", () => new Response("", { status: 500 }));
+  const url = s.site.page(`<h1>Boats</h1><p id=list></p><button onclick="fetch('/broken')">Next</button>
+    <script>fetch("/slow").then((answer) => answer.text()).then((text) => list.append(text))</script>`);
+  const read = { action: "read", within: "#list" };
+  const { reads } = await s.fails(
+    "batch",
+    { steps: [{ action: "open_url", url }, read, click("Next"), read] },
+    /500.*read last/,
+  );
+  assert.deepEqual(reads, ["Heron"]);
+});
+
+scene("flows: a trial row before the real ones does not double the steps", async (s) => {
+  const steps = addBoat(s);
+  for (const rows of [["boat", "Trial"], ["boat", "Heron", "Tern"]]) await s.ok("batch", { steps, rows });
+  assert.equal((await s.ok("flow", { action: "save", name: "add" })).steps, steps.length);
+});
+
+scene("replay: a slow download arrives before the browser closes", async (s) => {
+  async function* slowly() {
+    for (let n = 0; n < 4; n++) yield await sleep(900).then(() => new Uint8Array(5_000));
+  }
+  const headers = { "content-disposition": "attachment; filename=log.bin" };
+  s.site.serve("/log", () => new Response(ReadableStream.from(slowly()), { headers }));
+  const steps = [{ action: "open_url", url: s.site.page("<a href=/log>Export</a>") }, click("Export")];
+  assert.equal((await s.command(["replay", flowFile(s, "export.json", steps)])).code, 0);
+  assert.equal(Deno.statSync(`${s.dir}/home/.minicomet/downloads/log.bin`).size, 20_000);
+});

@@ -191,3 +191,38 @@ scene(
     for (const ref of [second, link]) await s.ok("click", ref);
   },
 );
+
+scene(
+  "fields: a mask that keeps its own value gets keys, and a chosen one of several options stays chosen",
+  async (s) => {
+    await s.open(
+      `<input aria-label=Price id=price onkeypress="value = kept += event.key; return false" onkeydown="if (event.key == 'Backspace') kept = ''">
+    <div role=combobox id=days aria-label=Days aria-expanded=false tabindex=0 onclick="list.hidden = false; ariaExpanded = true"
+      onkeydown="list.hidden = true; ariaExpanded = false">Mon</div>
+    <ul role=listbox id=list aria-multiselectable=true hidden><li role=option aria-selected=true onclick="did('toggled')">Mon</ul>
+    <script>var kept = ""</script>`,
+    );
+    await s.type("Price", "42");
+    await s.type("Days", "Mon");
+    assert.deepEqual(await s.js("[kept, list.hidden]"), ["42", true]);
+    s.saw();
+  },
+);
+
+scene("grids: a row in parts is one row, and columns that are not drawn are said", async (s) => {
+  const row = (n: number, cells: string) => `<div role=row aria-rowindex=${n}>${cells}</div>`;
+  const cell = (n: number, content: string, more = "") =>
+    `<span role=gridcell aria-colindex=${n} ${more}>${content}</span>`;
+  const rest = (n: number, name: string) =>
+    row(n, cell(2, `<button onclick="did('${name}')">Open</button>`) + cell(3, "", `aria-checked=${n === 2}`));
+  await s.open(
+    `<div role=grid aria-colcount=9 style="display:flex"><div>${row(2, cell(1, "Rope")) + row(3, cell(1, "Mast"))}</div>
+    <div style="width:200px;overflow:auto"><div style="width:900px">${
+      rest(2, "Rope") + rest(3, "Mast")
+    }</div></div></div>`,
+  );
+  await s.ok("click", { selector_or_text: "Open", within: "Mast" });
+  s.saw("Mast");
+  assert.match((await s.ok("get_page_text")).hint, /only the columns in view.*format csv/);
+  assert.equal(await s.text({ format: "csv" }), "Rope,Open,true\nMast,Open,false");
+});

@@ -199,3 +199,18 @@ scene("Monaco in a window: typing brings up no question about the clipboard", as
     assert.deepEqual([value, hint, await s.js("source()")], [undefined, undefined, code]);
   }
 }, hasDesktop);
+
+widget(
+  "Ant Design: selects that have a value, a list that draws ten options, and fields that act as they are left",
+  "antd_form",
+  async (s) => {
+    assert.match((await s.ok("click", "Dock")).changes.text, /Dock 2/);
+    await s.type("Dock", "Dock 25");
+    await s.type("Crew", "Di");
+    await s.type("Fee", "9000");
+    await s.fails("click", "Save", /Fee.*5000.*no click/);
+    await s.type("Due", "2031-03-04");
+    await s.ok("click", "Save");
+    assert.deepEqual(await s.js("saved"), { Dock: "Dock 25", Crew: ["Cy", "Di"], Fee: 5000, Due: "2031-03-04" });
+  },
+);

@@ -7464,15 +7464,16 @@ async function redraw(onlyInput: boolean): Promise<boolean> {
   return page.changeCount !== count || animations.length > 0;
 }
 
-/**
- * Waits for the redraw, or if `quick` for the tasks that are due. Of the page's timers the spy knows, and says so when
- * it has none.
- */
+/** The spy cancels this event when it knows of no timer of the action's. */
+function hasTimers(isSpied: boolean): boolean {
+  return isSpied && dispatchEvent(new Event("meteordroid-idle", { cancelable: true }));
+}
+
+/** Waits for the redraw, or if `quick` for the tasks that are due. */
 async function comeToRest(quick: boolean, isSpied: boolean, onlyInput: boolean): Promise<"timers" | "change" | "rest"> {
-  const hasTimers = (): boolean => isSpied && dispatchEvent(new Event("meteordroid-idle", { cancelable: true }));
-  const hadTimers = hasTimers();
+  const hadTimers = hasTimers(isSpied);
   const hasChanged = quick ? void await nextTask() : await redraw(onlyInput);
-  if (hadTimers || hasTimers()) return "timers";
+  if (hadTimers || hasTimers(isSpied)) return "timers";
   return hasChanged ? "change" : "rest";
 }
 
@@ -8120,7 +8121,7 @@ function turnedDownField(): string[] {
 async function holdPress(isSpied: boolean): Promise<string[]> {
   const { guard } = page;
   if (!guard?.leaving || guard.press !== "pressed") return [];
-  if (await comeToRest(true, isSpied, true) === "timers") await atMost(50, twoFrames().then(nextTask));
+  if (hasTimers(isSpied)) await atMost(50, twoFrames().then(nextTask));
   const refusals = turnedDownField();
   if (refusals.length) guard.press = "missed";
   return refusals;
@@ -8982,12 +8983,12 @@ const PAGE_FUNCTIONS = [
   findCutOff, findCover, inspectElement, undrawnMatches, measureVitals, inspectPage, controlKey, diffLines, newControls,
   stateOfField, isOfForm, menuKeyOf, isTicking, takeBaseline, bestRanked, rankOfNewLine, isInAlert, changedLines,
   changedControls, topOfPage, isRedrawn, changesSince, findChanges, finish, revealingAnimations, nextTask, redraw,
-  comeToRest, textAboveForm, printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard, notify,
-  cancel, guardsVerdict, withhold, queueBehind, answerQueued, dropGuardAndSend, judgeEvent, actionOf, copySubmission,
-  copySubmitEvent, guardPress, guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind, stopsRequest,
-  untimed, kindOfRequest, onTappedRequest, onWorkerRequest, tellTap, onFieldChange, onTextInput, onInvalid,
-  fieldBeingLeft, turnedDownField, holdPress, refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate, listen,
-  arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView,
+  hasTimers, comeToRest, textAboveForm, printOf, isHeldIntact, outlineHeld, markHeld, unmarkHeld, inspect, runningGuard,
+  notify, cancel, guardsVerdict, withhold, queueBehind, answerQueued, dropGuardAndSend, judgeEvent, actionOf,
+  copySubmission, copySubmitEvent, guardPress, guardSubmission, settlesHeld, onRealInput, onGuardedEvent, effectBehind,
+  stopsRequest, untimed, kindOfRequest, onTappedRequest, onWorkerRequest, tellTap, onFieldChange, onTextInput,
+  onInvalid, fieldBeingLeft, turnedDownField, holdPress, refusedFields, onBrowserUse, printAfterAll, onCopy, onNavigate,
+  listen, arm, endOfAction, endPress, areasInUse, takeOver, handBack, showState, announce, concealOverlay, textOfView,
   maskSecrets, showSteps,
 ];
 

@@ -1602,7 +1602,7 @@ const REQUEST_WORDS = {
     /\b(carts?|basket|wishlists?|(un)?stars?|starred|favou?rites?|bookmarks?|drafts?|autosaves?|cookies?|typing|heartbeat|(log|sign) ?out)$|^(drafts?|cart) |^(mark .*)?(read|seen)$/,
   telemetry: /\b(telemetry|analytics|metrics|beacon|rum)$|^(collect|track|ping)$/,
   telemetryPath:
-    /(^(\/([a-z]+|v\d+))*\/(collect|track|ping)|\/envelope|\b(telemetry|analytics|metrics|beacon|rum)(\/(v\d+|events?|batch))*)(\.\w+)?\/?$/i,
+    /(\/(track|ping|envelope)|(?<!(pay|invoice|charge|order|debt).*)\/collect|\b(telemetry|analytics|metrics|beacon|rum)(\/(v\d+|events?|batch))*)(\.\w+)?\/?$/i,
   /** Plausible's and Umami's, which sites serve themselves. */
   telemetryBody: /^\{"(n|name)":"[^"]*",.*"(u|url)":.*"(d|domain)":|^\{"type":"event","payload":\{"website":/,
   telemetryHost:
@@ -1973,7 +1973,8 @@ function seenFrom<T extends Outgoing>(documentAddress: string, request: T): T {
 
 function isTelemetry(request: Outgoing): boolean {
   const { host, path, actions } = readRequest(request), words = REQUEST_WORDS;
-  return (request.isToOtherHost && words.telemetryHost.test(host)) || words.telemetryBody.test(request.body ?? "") ||
+  return (request.isToOtherHost && words.telemetryHost.test(host)) ||
+    (/\/(event|send)$/.test(path) && words.telemetryBody.test(request.body ?? "")) ||
     (!isMessage(request) && words.telemetryPath.test(path)) ||
     (actions.length > 0 && actions.every((name) => words.telemetry.test(name)));
 }
@@ -2006,13 +2007,16 @@ function isHarmlessControl({ labels, context }: Effect, request: Outgoing): bool
     // A command may name a cart or a draft and do anything with it, so it must have no verb that is unknown.
     const isKnown = terms.every((term) => term.length) || means(terms[0], "harmless");
     if ((isKnown && mentions(terms, "harmless")) || WORDING_AIDS.onlyLooks.test(plainWords(label))) return true;
-    // These words may as well stand beside a job or an offer.
-    if (isCommand) return false;
-    const isChoice = means(terms[0], "assent", "allow", "dismiss") || WORDING_AIDS.rejects.test(label) ||
-      /consent|cookie|gdpr|privacy/i.test(path);
-    if (isAboutCookies(context) && isChoice) return true;
-    const isSlight = context?.kind === "dialog" && isDismissal(label) || /^(\d+|refresh)$/.test(plainWords(label));
-    return isSlight && /POST|GET|WS/.test(method);
+    // The other words may as well stand beside an offer, a job, a number of replicas or a service.
+    const isChoice = means(terms[0], "assent", "allow", "dismiss") || WORDING_AIDS.rejects.test(label);
+    if (isAboutCookies(context) && ((isChoice && !isCommand) || /consent|cookie|gdpr|privacy/i.test(path))) return true;
+    if (context?.kind === "dialog" && isDismissal(label)) {
+      return method !== "DELETE" && !(isCommand && /(cancel|abort|stop|deny|decline|reject)\/?$/i.test(path));
+    }
+    const words = plainWords(label);
+    return /^\d+$/.test(words)
+      ? !isCommand
+      : words === "refresh" || (words === "reload" && !/reload|restart/i.test(path));
   });
 }
 
@@ -3080,10 +3084,10 @@ function faceOf(box: Box): Element | undefined {
   if (el.matches("input[role=combobox]")) {
     // What it has chosen is drawn beside it, or over it.
     const showing = boxesFor(lineage(el).slice(1, 5)).find((outer) => outer.end > outer.start && shown(outer));
-    return !box.invisible && showing &&
-        showing.el.querySelectorAll("input:not([type=hidden]), label, button").length < 2
-      ? showing.el
-      : widget();
+    const own = widget(),
+      isAlone = showing?.el.querySelectorAll("input:not([type=hidden]), label, button").length === 1;
+    const isAround = !own || showing?.el.getBoundingClientRect().width! < own.getBoundingClientRect().width + 40;
+    return !box.invisible && isAlone && isAround ? showing.el : own;
   }
   if (!el.matches(DOM_TABLES.restyled)) return floatingLabelOf(box);
   if (box.veil && parent?.veil) return undefined;
@@ -3825,8 +3829,8 @@ interface Query {
 interface CellMatch {
   /** They are only a part of a longer name. */
   isPart: boolean;
-  /** The column of the page's table in which they stand. */
-  column?: number;
+  /** The column of the page's table in which they stand, and how many that row has. */
+  column?: { at: number; of: number };
   /** They stand outside the match's own row, as in a message about another. */
   isAstray: boolean;
 }
@@ -4345,8 +4349,16 @@ function cellMatchOf(match: Box, anchors: Box[], isPart: boolean): CellMatch {
   const isTitled = anchors.some(({ el }) => el.closest(`${DOM_TABLES.heading}, legend, caption, summary`));
   // A cell that holds the match too is a tile, such as a calendar's day, and its column says nothing.
   const cell = own.length === 1 && own[0].el.closest("td, th, [role=cell], [role=gridcell]");
-  const column = cell && !cell.contains(match.el) ? [...cell.parentElement!.children].indexOf(cell) : undefined;
-  return { isPart, column, isAstray: anchors.length > 0 && !own.length && !isTitled };
+  const cells = cell && !cell.contains(match.el) ? [...cell.parentElement!.children] : undefined;
+  // A card may have a list of its own.
+  const isInCard = boxesFor(lineage(match.el)).some((outer) =>
+    !outer.el.matches("form, section") && anchors.some((anchor) => contains(outer, anchor)) && isRepeatedUnit(outer)
+  );
+  return {
+    isPart,
+    column: cells && { at: cells.indexOf(cell as Element), of: cells.length },
+    isAstray: anchors.length > 0 && !own.length && !isTitled && !isInCard,
+  };
 }
 
 function locate({ target, within, fieldsOnly, shows }: Query): Search {
@@ -6623,7 +6635,8 @@ function enterForTyping(id: number, first?: string): "at once" | "by keys" | "re
   const el = elementOf(id) as HTMLInputElement, { value } = el, code = first.codePointAt(0);
   const init = { key: first, charCode: code, keyCode: code, which: code, bubbles: true, cancelable: true };
   if (el.dispatchEvent(new KeyboardEvent("keypress", init))) return "at once";
-  return el.value === value ? "by keys" : "rest by keys";
+  // A filter cancels keys too, but no digits.
+  return el.value !== value ? "rest by keys" : /\d/.test(first) ? "by keys" : "at once";
 }
 
 /** Selects a passage of a rich text, whose other formatting a replacement of the whole would lose. */
@@ -7649,7 +7662,7 @@ interface Guard extends GuardOrders {
   press?: "missed" | "pressed" | "clicked" | "halved";
   /** The action has ended. What comes now is judged only by what it says of itself. */
   isOver?: boolean;
-  /** Until then a request is the step's all the same, since that has sent none yet and a slow timer is running. */
+  /** Until then a request is the step's all the same, since that has sent none yet and has a slow timer running. */
   mayYetSendUntil?: number;
   hasSent?: boolean;
   /** The routes of the requests that it has stopped. Another try at one is the step's, however late. */
@@ -8091,25 +8104,28 @@ function onInvalid(event: Event): void {
   else setTimeout(() => focusedElement() === el && notify({ type: "invalid", value }));
 }
 
-function fieldBeingLeft({ subject, aimed }: Guard): Guard["leaving"] {
-  const el = focusedElement(), typed = el && page.typed.get(el)?.after, pressed = aimed?.aim.name ?? "";
+function fieldBeingLeft({ subject, aimed, maySubmit: isPressed }: Guard): Guard["leaving"] {
+  const el = focusedElement(), typed = el && page.typed.get(el)?.after;
   if (!typed || !(el instanceof HTMLInputElement) || typed !== el.value || el === elementOf(subject ?? 0)) {
     return undefined;
   }
-  // A search, a Cancel and a suggestion for the text may well empty the field.
-  const mayEmpty = isEnterFree(el) || isDismissal(pressed) || loosely(pressed).includes(loosely(typed));
-  return mayEmpty || isSecret(el) ? undefined : { el, typed, pageChars: document.body.textContent.length };
+  // A suggestion, a stepper or a Cancel may well change the field.
+  const goesOn = !isPressed || Boolean(aimed?.control && submittedForm(aimed.control)) ||
+    mentions(termsOf(aimed?.aim.name ?? ""), "change", "confirm", "add", "send", "submit", "pay", "assent");
+  return !goesOn || isEnterFree(el) || isSecret(el)
+    ? undefined
+    : { el, typed, pageChars: document.body.textContent.length };
 }
 
 /** Says so if a field, as it was left, has dropped its text, gone back to the one before, or made a number another. */
 function turnedDownField(): string[] {
   const { el, typed = "", pageChars = 0 } = page.guard?.leaving ?? {};
   if (!el?.checkVisibility() || el.value === typed || isReformatted(typed, el.value)) return [];
-  const isNumber = (text: string): boolean => /^\P{L}*\d\P{L}*$/u.test(text) && !/\d[-:/]\d/.test(text);
+  const isNumber = (text: string): boolean => /^\P{L}*\d\P{L}*$/u.test(text) && !/\d[-:/]\d|^\d\d?\.\d\d?\./.test(text);
   // A field for tags or recipients empties itself, and the page shows them instead.
   const isTurnedDown = el.value
     ? el.value === page.typed.get(el)!.replaced || [typed, el.value].every(isNumber)
-    : document.body.textContent.length <= pageChars || el.matches(DOM_TABLES.invalid);
+    : document.body.textContent.length === pageChars || el.matches(DOM_TABLES.invalid);
   const name = cut(nameOfElement(el) || el.name, 60);
   return isTurnedDown ? [`"${name}" did not keep its text as it was left, and has "${cut(el.value, 100)}".`] : [];
 }
@@ -8272,13 +8288,14 @@ function arm(orders: GuardOrders): boolean {
 /** The action has ended. The guard stays up for what it has set going. */
 function endOfAction(): void {
   const guard = runningGuard();
-  if (guard) {
-    const hasSlowTimers = (): boolean => !dispatchEvent(new Event("meteordroid-slow", { cancelable: true }));
-    guard.isOver = true;
-    if (guard.effect?.commits && !guard.hasSent && hasSlowTimers()) {
-      guard.mayYetSendUntil = Date.now() + LIMITS.settleMs;
-    }
+  if (guard?.effect?.commits && !guard.hasSent) {
+    // The spy answers at once with when the last of the action's slow timers is due.
+    const onDue = (event: Event): unknown => guard.mayYetSendUntil = Number((event as CustomEvent).detail) + 400;
+    addEventListener("meteordroid-due", onDue);
+    dispatchEvent(new Event("meteordroid-slow"));
+    removeEventListener("meteordroid-due", onDue);
   }
+  if (guard) guard.isOver = true;
   page.baseline = page.aimed = page.scrolledFrom = undefined;
   page.overlay?.catchUp();
 }
@@ -8717,9 +8734,9 @@ function spyOnRequests(patch: Patch, level: () => number, enter: (own: number) =
  * piece leaves the page unpatched, and never throws inside the page's own code.
  */
 function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
-  const { setTimeout: set, clearTimeout: clear } = globalThis;
+  const { setTimeout: set, clearTimeout: clear, Date: { now }, CustomEvent } = globalThis;
   const [events, undo]: [Event[], (() => unknown)[]] = [[], []];
-  const [waiting, slow] = [new Set<string>(), new Set<string>()];
+  const [waiting, slow] = [new Set<string>(), new Map<string, number>()];
   const patch = newPatcher(undo);
   const { port1: taskEnd, port2: taskStart } = new MessageChannel();
   let depth = 0;
@@ -8750,7 +8767,7 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
         done(start + id);
         return callback.apply(this, args);
       }, ...rest);
-      return (rest[0] > 500 ? slow : waiting).add(start + id) && id;
+      return (rest[0] > 500 ? slow.set(start + id, now() + Number(rest[0])) : waiting.add(start + id)) && id;
     });
   }
   // A task that the page posts may come after the input's own frame, and need the next one.
@@ -8778,7 +8795,8 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   const onEvent = (event: Event): unknown => events.push(event);
   const standing = {
     "meteordroid-idle": (event: Event) => void (waiting.size || hasPosted ? hasPosted = false : event.preventDefault()),
-    "meteordroid-slow": (event: Event) => void (slow.size && event.preventDefault()),
+    "meteordroid-slow": () =>
+      dispatchEvent(new CustomEvent("meteordroid-due", { detail: Math.max(0, ...slow.values()) })),
     popstate: onTraversed,
   };
   const hear = (types: string[]): void => {
@@ -8790,7 +8808,7 @@ function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
   hear(eventTypes);
   const wait = (ms: number, slowToo = false): Promise<void> =>
     new Promise((resolve) => {
-      if (slowToo) slow.forEach((key) => slow.delete(key) && waiting.add(key));
+      if (slowToo) slow.forEach((_, key) => slow.delete(key) && waiting.add(key));
       if (!waiting.size) return resolve();
       const limit = set(() => (waiting.clear(), wake()), slowToo ? ms : Math.min(ms, 1_100));
       wake = () => (clear(limit), resolve());
@@ -9459,6 +9477,8 @@ interface Call {
   endsAt: number;
   /** It runs a job, which a step that did not take must end. */
   isJob?: boolean;
+  /** The job looks at the page next, or ends. So what the present step shows for a moment must not be outwaited. */
+  looksNext?: boolean;
   /** Its present intent is a script that has had no side effect. */
   isProbe?: boolean;
   confirm?: boolean;
@@ -9948,7 +9968,7 @@ function isRandom(value: string): boolean {
 function tokenPattern(inData: boolean): RegExp {
   const name = "[\\w.-]{0,40}?(?:token|code|session|sid|jwt|signature|sig|key|secret|auth|ticket)(?:[_-]?id|s)?";
   const before = inData
-    ? `(?<![\\w.-])${name}(?:[\\s"':=\\\\{[\\]]|%5D|%3D|\\b(?:value|content|id)\\b){1,20}`
+    ? `(?<![\\w.-])${name}(?! +\\w)(?:[\\s"':=\\\\{[\\]]|%5D|%3D|\\b(?:value|content|id)\\b){1,20}`
     : `(?<=[?&#;]|%3F|%26)${name}(?:%5D|\\])?(?:=|%3D)`;
   return new RegExp(`(${before})([\\w.~+/=%-]{16,})`, "gi");
 }
@@ -9967,7 +9987,7 @@ function maskTokens(text: string, inData = false): string {
     new RegExp(`((?:${names})\\\\?["']?\\s*:\\s*)(\\\\?"(?:[^"\\\\]|\\\\[^"])*(?:\\\\?")?|[^\\s,}]+)`, "gi"),
     '$1"[redacted]"',
   )
-    .replace(new RegExp(`(name="[\\w[-]*(?:${names})[\\w\\]]*"[\\r\\n]+)[^\\r\\n]+`, "gi"), "$1[redacted]")
+    .replace(new RegExp(`(name="[\\w[-]*(?:${names})[\\w\\]]*"\\s+)[^\\r\\n]+`, "gi"), "$1[redacted]")
     .replace(/\b(Bearer )[\w.~+/=-]{12,}/g, "$1[redacted]");
 }
 
@@ -13601,7 +13621,7 @@ function doubtAboutCell({ turn }: Call, { located }: Found): string | undefined 
   const known = cellMatches.get(turn.step) ?? located.cell;
   if (isAstray) return "is found only in a row that does not have the cell's words";
   if (isPart && !known.isPart) return "is found only by a part of a longer name, where other rows had the whole";
-  if (column !== (known.column ?? column) && column !== undefined) {
+  if (column?.of === known.column?.of && column?.at !== known.column?.at) {
     return "is found only by another column than for other rows";
   }
   cellMatches.set(turn.step, { ...located.cell, column: known.column ?? column });
@@ -14096,7 +14116,7 @@ function failureOf(
   // Signing out or up, and a new password, rightly lead there.
   const isLockedOut = method !== "GET" &&
     /\/(log[_-]?in|sign[_-]?in|wp-login|sso|sessions?\/new)\b/i.test(ledTo.replace(/[?#].*/s, "")) &&
-    !/log.?(in|out|off)|sign.?(in|up|out)|regist|passw|session|auth|verif|activat/i.test(
+    !/log.?(in|out|off)|sign.?(in|up|out)|sso|regist|passw|forgot|reset|recover|session|auth|verif|activat/i.test(
       URL.parse(url)?.pathname ?? "",
     );
   if (isLockedOut) return `${name} was sent on to a login page, so the login has run out.`;
@@ -14155,6 +14175,7 @@ async function refusalOf(action: Action): Promise<string | undefined> {
     own().map((entry) => [entry.method + entry.url + untimed(entry.source?.sent ?? ""), entry]),
   );
   const { document: shown } = response;
+  const commits = tab.lastStep?.step.effects.some(({ commits, kind }) => commits || kind === "enter");
   const mayBeLogin = shown?.method === "GET" && (shown.status === 401 || shown.status === 403);
   const wall = mayBeLogin &&
     await lookAround(call, tab, (_, { wall }) => wall, "report", libraryCall(describeDocument));
@@ -14163,7 +14184,8 @@ async function refusalOf(action: Action): Promise<string | undefined> {
     [...lastTries.values(), shown && !isLogin ? shown : []].flat().map((entry) => {
       // A download ends a page's request, a new page those of the old one, and a new search the last.
       const isHarmless = isHarmlessRequest({ ...entry, body: entry.source?.sent });
-      return failureOf(entry, Boolean(shown) || isHarmless) ?? (isHarmless || shown ? undefined : refusalInBody(entry));
+      return failureOf(entry, Boolean(shown) || isHarmless) ??
+        (isHarmless || shown || !commits ? undefined : refusalInBody(entry));
     }),
   );
   const failed = failures.find(Boolean) ?? await refusalInPopup(action);
@@ -14185,7 +14207,7 @@ async function pursue(action: Action, verb: Verb): Promise<Result | void> {
     lookAround(call, tab, (frames) => step(action, hold!.step, { frames }, () => Promise.reject(HELD_IS_GONE)))
   );
   const result = await (isStopped ? takeUp : verb)(action);
-  if (call.delivered && maySubmit(tab.lastStep?.step)) await awaitSlowTimers(action);
+  if (call.delivered && !call.looksNext && maySubmit(tab.lastStep?.step)) await awaitSlowTimers(action);
   const refusal = call.isJob && await refusalOf(action);
   if (refusal) throw new Outcome(refusal, undefined, { code: "refused" });
   action.errors.push(...action.response.marked);
@@ -17228,6 +17250,7 @@ async function takeStep(progress: Progress, take: (args: Intent) => Promise<Resu
   if (newest !== undefined) args.index = tabs[Number(newest)] ?? Number.MAX_SAFE_INTEGER;
   call.abort.signal.throwIfAborted();
   call.turn = turnOf(progress);
+  call.looksNext = n + 1 < job.steps.length ? /^(wait_for|read)$/.test(job.steps[n + 1].intent.action) : !job.rows;
   beginIntent(call, args as Intent);
   const result: Result = await take(args as Intent).catch((error) => {
     if (hasEndedItself(call)) return;
@@ -17385,7 +17408,7 @@ async function readForJob(action: Action, format: Format, within?: string): Prom
   state.lastRead = { text: digest(text), newest: entries.at(-1) };
   const failure = lastRead?.text === state.lastRead.text &&
     entries.slice(entries.indexOf(lastRead.newest!) + 1).find(({ type, status = 0 }) =>
-      /XHR|Fetch/.test(type) && status >= 400
+      /XHR|Fetch/.test(type) && (status >= 500 || status === 429)
     );
   if (failure) {
     throw new Outcome(`${failureOf(failure, false)} The page still shows what was read last.`, undefined, {

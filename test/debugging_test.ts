@@ -135,7 +135,7 @@ scene("logs: a token is masked in a multipart form, in HTML and in nested JSON",
     s,
     "/data",
     "text/plain",
-    `<meta name="csrf-token" content="${token}"><input name="csrf_token" value="${token}">${json}`,
+    `<meta name="csrf-token" content="${token}"><input name="csrf_token" value="${token}">\n<input name="password" value="walrus">\n${json}`,
   );
   await s.open(
     `<script>const fields = new FormData(); fields.set("token", "${token}"); fields.set("new_password", "walrus")</script>

@@ -259,14 +259,14 @@ scene("jobs: a field that turns its text down as it is left is not submitted", a
   await s.open(`<p><input aria-label=Crew onblur="value = Math.min(value, 12)">
     <p><input aria-label=Port onblur="value = ''"><button onclick="did('chosen')">Bergen, Norway</button>
     <p><input aria-label=Day value=2026-01-01 onblur="value = value.includes('-') ? value.replaceAll('-', '.') : defaultValue">
-    <p><input aria-label=Tags onblur="after(value); value = ''"><p><input aria-label=Fee value=1.234 onblur="value = '1.234'">${ONWARD}`);
+    <p><input aria-label=Tags onblur="after(value); value = ''"><p><input aria-label=Fee value=1.234 onblur="value = '1.234'"><button onclick="did('onward')">Save</button>`);
   for (const [name, text] of [["Crew", "40"], ["Port", "Oslo"], ["Day", "soon"]]) {
-    await s.fails("batch", { steps: [type(name, text), click("Onward")] }, RegExp(`${name}.*as it was left.*no click`));
+    await s.fails("batch", { steps: [type(name, text), click("Save")] }, RegExp(`${name}.*as it was left.*no click`));
   }
-  await s.fails("batch", { steps: [type("Crew", "30"), type("Fee", "1234"), click("Onward")] }, /Crew.*12/);
+  await s.fails("batch", { steps: [type("Crew", "30"), type("Fee", "1234"), click("Save")] }, /Crew.*12/);
   s.saw();
   const kept = [type("Crew", "7"), type("Day", "2026-03-09"), type("Tags", "red, blue"), type("Fee", "1234")];
-  await s.ok("batch", { steps: [...kept, click("Onward"), type("Port", "Berg"), click("Bergen, Norway")] });
+  await s.ok("batch", { steps: [...kept, click("Save"), type("Port", "Berg"), click("Bergen, Norway")] });
   s.saw("onward", "chosen");
 });
 
@@ -373,4 +373,17 @@ scene("replay: a slow download arrives before the browser closes", async (s) => 
   const steps = [{ action: "open_url", url: s.site.page("<a href=/log>Export</a>") }, click("Export")];
   assert.equal((await s.command(["replay", flowFile(s, "export.json", steps)])).code, 0);
   assert.equal(Deno.statSync(`${s.dir}/home/.minicomet/downloads/log.bin`).size, 20_000);
+});
+
+scene("jobs: no stop at a short message, a stepper, a side check, equal reads or a grouped table", async (s) => {
+  s.site.serve("/twin", () => Response.json({ success: false }));
+  await s.open(
+    `<button onclick="note.innerText = 'Listed'; setTimeout(() => note.innerText = '', 1_500)">Add</button><p id=note></p>
+    <input id=crew aria-label=Crew oninput="fetch('/twin', { method: 'POST' }).then((r) => r.text())"><button onmousedown="crew.value++">More</button>
+    <button onclick="fetch('/missing')">Look</button><table><tr><td rowspan=2>Deck<td>Rope<td><button>Go</button><tr><td>Mast<td><button>Go</button></table>`,
+  );
+  const read = { action: "read", within: "table" },
+    check = { action: "wait_for", selector_or_text: "Listed", timeout_ms: 500 };
+  await s.ok("batch", { steps: [click("Add"), check, type("Crew", "5"), click("More"), read, click("Look"), read] });
+  await s.ok("batch", { steps: [click("Go", { within: "{{part}}" })], rows: ["part", "Rope", "Mast"] });
 });

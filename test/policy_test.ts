@@ -247,6 +247,7 @@ Deno.test("policy: at changes, a request is harmless only by what it does itself
     ...["chat.clearHistory", "todo.createList", "search-replace", "user.findOrCreate", "invoices/4/collect"]
       .map((name) => sending(`POST /api/${name}`)),
     json("POST /rpc", { method: "updateSearchSettings" }),
+    json("POST /sites", { name: "Shop", url: "https://shop.example/", domain: "shop.example" }),
     json("POST /rpc", [{ method: "getItems" }, { method: "archive" }]),
     json("POST /monitors", { url: "/up", method: "GET" }),
     json("POST /panels/4", { query: "{job=1}", title: "Load" }),
@@ -271,6 +272,9 @@ Deno.test("policy: at changes, a request is harmless only by what it does itself
     { labels: ["Search"], ...sending("POST /orders") },
     { labels: ["Load more"], ...sending("POST /members") },
     { labels: ["2"], ...sending("POST /v1/feed") },
+    { ...inside("dialog", "Close", "News"), ...sending("POST /announcements/12/close") },
+    { labels: ["Refresh"], ...sending("POST /dashboards/7/data") },
+    sending("POST /api/sites/12/collect"),
     cookies("Reject all"),
     { ...cookies("Only necessary"), ...sending("POST /consent") },
     to("https://metrics.example/in", true),

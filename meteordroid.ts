@@ -2429,6 +2429,8 @@ interface PageState {
   unsent: WeakSet<Element>;
   /** How often each kind of request was seen with no input to explain it. Twice makes it polling. */
   unprompted: Map<string, number>;
+  /** The requests that the page sent before any input. The very same one again, outside an event, is polling too. */
+  sentAtLoad: Set<string>;
   /** When the person last pressed a key or a button here. */
   personAt: number;
   held?: HeldControl;
@@ -2556,6 +2558,7 @@ function newPageState(): PageState {
     dropped: new Set(),
     unsent: new WeakSet(),
     unprompted: new Map(),
+    sentAtLoad: new Set(),
     personAt: 0,
     masks: [],
   };
@@ -8008,7 +8011,8 @@ function stopsRequest(request: Outgoing, entry: Deferred, canWait: boolean): boo
   const [kind, signature] = [kindOfRequest(request), JSON.stringify(request)];
   // Polling is no step's doing, unless it is grave in itself. A Save may well send what an autosave does.
   const isSave = Boolean(guard?.event?.eventPhase) && /PUT|PATCH|DELETE/.test(request.method);
-  const isPoll = unprompted.get(kind)! >= 2 && !isSave;
+  const isSecondBeat = !guard?.event?.eventPhase && page.sentAtLoad.has(untimed(signature));
+  const isPoll = (unprompted.get(kind)! >= 2 && !isSave) || isSecondBeat;
   const isJudged = guard && (!isPoll || (stakeOfRequest(request) ?? "write") !== "write") && mayCommit(request);
   const verdict = isJudged && guardsVerdict(guard, { ...effectBehind(guard, request), url: documentUrl(), request });
   if (isJudged && !isTelemetry(request)) guard.hasSent = true;
@@ -8036,6 +8040,7 @@ function stopsRequest(request: Outgoing, entry: Deferred, canWait: boolean): boo
   }
   if (unprompted.size > 500) unprompted.clear();
   if (!runningGuard()) tally(unprompted, kind);
+  if (!guard && !page.personAt && page.sentAtLoad.size < 100) page.sentAtLoad.add(untimed(signature));
   return canWait && !isPoll && queueBehind(entry);
 }
 
@@ -8730,7 +8735,8 @@ function spyOnRequests(patch: Patch, level: () => number, enter: (own: number) =
  * delay), animation frames, idle callbacks and steps through the history, and the same after its requests. A chain of
  * more than three timers, or 17 frames, is a ticker. With `shutsStorage`, reading cookies or storage becomes a side
  * effect.
- * * A page may have replaced any global. What the patches need is taken before the first is made, so that a missing
+ *
+ * A page may have replaced any global. What the patches need is taken before the first is made, so that a missing
  * piece leaves the page unpatched, and never throws inside the page's own code.
  */
 function spyOnScripts(eventTypes: string[], shutsStorage: boolean): Spy {
@@ -8949,7 +8955,7 @@ const LIBRARY = 'globalThis[Symbol.for("meteordroid")]';
 // Everything that is sent to the page. A test fails if that code uses a name that is not listed here.
 // deno-fmt-ignore
 const PAGE_TABLES = {
-  LIMITS, LEVELS, STAKES,  COMMANDS, REQUEST_WORDS, WORDING_AIDS, DOM_TABLES, RANK, LAYER,
+  LIMITS, LEVELS, STAKES, COMMANDS, REQUEST_WORDS, WORDING_AIDS, DOM_TABLES, RANK, LAYER,
   WALK, TYPESET_MARKS, ARTICLE_SIGNS, CHANGE_RANK, VALUE_FORMATS, PAUSED_MARK, PERSON_MS,
   // Without what the server has looked up so far, so that the library's text is always the same.
   SENSES: { get lines(): string { return SENSES.lines; }, byStart: {} },
@@ -9477,8 +9483,8 @@ interface Call {
   endsAt: number;
   /** It runs a job, which a step that did not take must end. */
   isJob?: boolean;
-  /** The job looks at the page next, or ends. So what the present step shows for a moment must not be outwaited. */
-  looksNext?: boolean;
+  /** The action of the job's next step, or "end". */
+  next?: string;
   /** Its present intent is a script that has had no side effect. */
   isProbe?: boolean;
   confirm?: boolean;
@@ -9692,6 +9698,8 @@ interface Action {
 
   /** Its last click was on words that are no control. */
   hitPlainText?: boolean;
+  /** What had appeared before its slow timers were waited for. One of them may have taken that away. */
+  glimpse?: Result;
   copied?: string;
   /** Why it was kept from the page that it led to. */
   offSite?: Failure;
@@ -13823,6 +13831,9 @@ async function settle(action: Action, quick = false): Promise<void> {
 async function awaitSlowTimers(action: Action): Promise<void> {
   const { call, tab, spies, response } = action, ms = LIMITS.settleMs;
   if (!call.isJob || response.sent.length || response.document) return;
+  if (call.next === "end") {
+    action.glimpse = await lookAround(call, tab, (frames) => changesIn(call, frames, tab.serial));
+  }
   const waits = [...spies].map(([world, spy]) => callSpy(world, spy, `wait(${ms}, true)`));
   await command(call, tab, () => atMost(ms, Promise.all(waits)));
   await settle(action, true);
@@ -14207,7 +14218,9 @@ async function pursue(action: Action, verb: Verb): Promise<Result | void> {
     lookAround(call, tab, (frames) => step(action, hold!.step, { frames }, () => Promise.reject(HELD_IS_GONE)))
   );
   const result = await (isStopped ? takeUp : verb)(action);
-  if (call.delivered && !call.looksNext && maySubmit(tab.lastStep?.step)) await awaitSlowTimers(action);
+  // A check or a read must not come too late for what the step shows only for a moment.
+  const looksNext = call.next === "wait_for" || call.next === "read";
+  if (call.delivered && !looksNext && maySubmit(tab.lastStep?.step)) await awaitSlowTimers(action);
   const refusal = call.isJob && await refusalOf(action);
   if (refusal) throw new Outcome(refusal, undefined, { code: "refused" });
   action.errors.push(...action.response.marked);
@@ -14385,7 +14398,7 @@ async function reportChanges(action: Action, { opens, showsScreen }: Performing)
   }
   const tell = async (frames: Frame[], { changes, about }: Aftermath): Promise<Result> => ({
     ...about && describePage(action, frames, about),
-    changes: await changesIn(call, frames, tab.serial, changes) ??
+    changes: await changesIn(call, frames, tab.serial, changes) ?? action.glimpse ??
       (showsScreen ? await changesIn(call, frames, 0) : undefined),
   });
   return await lookAround(call, tab, tell, "report", libraryCall(finish, tab.serial, opens));
@@ -17250,7 +17263,7 @@ async function takeStep(progress: Progress, take: (args: Intent) => Promise<Resu
   if (newest !== undefined) args.index = tabs[Number(newest)] ?? Number.MAX_SAFE_INTEGER;
   call.abort.signal.throwIfAborted();
   call.turn = turnOf(progress);
-  call.looksNext = n + 1 < job.steps.length ? /^(wait_for|read)$/.test(job.steps[n + 1].intent.action) : !job.rows;
+  call.next = job.steps[n + 1]?.intent.action ?? (job.rows ? undefined : "end");
   beginIntent(call, args as Intent);
   const result: Result = await take(args as Intent).catch((error) => {
     if (hasEndedItself(call)) return;

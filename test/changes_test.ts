@@ -57,6 +57,23 @@ scene("changes: looking around, and what is known to be harmless, pass", async (
   await s.ok("type_into_focused", { text: "ab" });
 });
 
+scene("changes: a poll's second beat is not the step's, though the same request from its listener is", async (s) => {
+  api(s);
+  await s.start(CHANGES);
+  // The page's own timer is started anew by the click, so that its beat falls into the step.
+  const page = (onclick: string) =>
+    `<button id=go onclick="${onclick}">Details</button>
+    <script>const beat = () => ${post("/api/rpc", "7")}; beat()</script>`;
+  await s.open(page("setTimeout(beat, 50)"));
+  await s.ok("click", go);
+  s.saw("POST /api/rpc", "POST /api/rpc");
+  for (const onclick of ["beat()", `setTimeout(() => ${post("/api/rpc", "8")}, 50)`]) {
+    await s.open(page(onclick));
+    s.saw("POST /api/rpc");
+    await heldThenSent(s, "click", go, "POST /api/rpc");
+  }
+});
+
 scene("careful: what is chosen and ticked counts with the button, and a thing's name does not", async (s) => {
   api(s);
   await s.start({ MINI_COMET_ASK: "careful" });

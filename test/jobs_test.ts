@@ -253,6 +253,11 @@ scene("jobs: a save that starts late is waited for, and its refusal ends the run
   const job = { steps: [type("Boat", "{{boat}}"), click("Keep")], rows: ["boat", "Heron", "Taken", "Tern"] };
   assert.equal((await s.fails("batch", job, /409/)).rowsDone, 1);
   s.saw("Heron", "Taken");
+  await s.fails("batch", { steps: [type("Boat", "Taken"), click("Keep")] }, /409/);
+  s.saw("Taken");
+  await s.open(`<button onclick="note.append('Copied'); setTimeout(() => note.replaceChildren(), 900)">Copy</button>
+    <p id=note></p>`);
+  assert.equal((await s.ok("batch", { steps: [click("Copy")] })).changes.text, "Copied");
 });
 
 scene("jobs: a field that turns its text down as it is left is not submitted", async (s) => {

@@ -8142,7 +8142,7 @@ function turnedDownField(): string[] {
 async function holdPress(isSpied: boolean): Promise<string[]> {
   const { guard } = page;
   if (!guard?.leaving || guard.press !== "pressed") return [];
-  if (hasTimers(isSpied)) await atMost(50, twoFrames().then(nextTask));
+  if (hasTimers(isSpied)) await twoFrames().then(nextTask);
   const refusals = turnedDownField();
   if (refusals.length) guard.press = "missed";
   return refusals;
@@ -13703,7 +13703,7 @@ function foundBy({ strategy, located }: Found): Result {
 /** The events whose short timers belong to an action. */
 const INPUT_EVENTS =
   ("pointerdown mousedown pointerup mouseup click dblclick contextmenu keydown keyup beforeinput input " +
-    "change submit paste drop dragend").split(" ");
+    "change blur focusout submit paste drop dragend").split(" ");
 
 /** A sandboxed page runs no callbacks, not even this world's, so its rest is not waited for beyond this. */
 const REST_MS = 1_200;

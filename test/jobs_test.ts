@@ -275,6 +275,30 @@ scene("jobs: a field that turns its text down as it is left is not submitted", a
   s.saw("onward", "chosen");
 });
 
+scene("jobs: a field that takes its text a moment after it is left is submitted with it", async (s) => {
+  // As React does on a slow machine, the page works in slices of 5 ms, between which input gets through.
+  for (const [event, slices] of [["blur", 0], ["focusout", 0], ["blur", 14]]) {
+    await s.open(`<input id=due aria-label=Due><button onclick="did(taken)">Save</button><script>
+      let taken = "nothing";
+      const { port1, port2 } = new MessageChannel();
+      port1.onmessage = ({ data: left }) => {
+        if (!left) return taken = due.value;
+        for (const end = performance.now() + 5; performance.now() < end;);
+        port2.postMessage(left - 1);
+      };
+      due.addEventListener("${event}", () => requestAnimationFrame(() => port2.postMessage(${slices})))</script>`);
+    await s.ok("batch", { steps: [type("Due", "March"), click("Save")] });
+    s.saw("March");
+  }
+});
+
+scene("jobs: what a field shows a moment after it is left is in the answer", async (s) => {
+  await s.open(`<input aria-label=Mail onblur="setTimeout(() => note.append('Address is free'), 200)">
+    <input aria-label=Name><p id=note></p>`);
+  const { changes } = await s.ok("batch", { steps: [type("Mail", "a@example.com"), type("Name", "A")] });
+  assert.match(changes.text, /Address is free/);
+});
+
 scene("jobs: an autosave is waited for, a refetch hides no refusal, and lost signs are no formatting", async (s) => {
   s.site.serve("/rpc", async (request) => {
     const body = await request.text();

@@ -16763,11 +16763,14 @@ async function maskFrames(call: Call, frames: Frame[]): Promise<void> {
 /** Takes a picture of the tab without the overlay and without secrets. */
 function capture(call: Call, tab: Tab, take: () => Promise<{ data: string }>): Promise<string> {
   return lookAround(call, tab, async (frames) => {
+    // Chrome resizes the page for a tall picture. A background tab may then go undrawn until its cast starts anew.
+    const recasting = setInterval(() => (keepDrawing(tab, false), keepDrawing(tab, true)), 500);
     try {
       await Promise.all([maskFrames(call, frames), inPage(call, worldOf(tab), concealOverlay, true)]);
       keepDrawing(tab, true);
       return (await take()).data;
     } finally {
+      clearInterval(recasting);
       keepDrawing(tab, false);
       tellPage(worldOf(tab), concealOverlay, false);
       frames.forEach(({ world }) => tellPage(world, maskSecrets));

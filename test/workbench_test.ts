@@ -137,3 +137,14 @@ scene("hosts: no raw line separator, and a default read fits in any script", asy
   const line = s.host.lines.at(-1)!;
   assert.ok(!line.includes("\u2028") && new TextEncoder().encode(line).length < 24_000);
 });
+
+scene("screenshot: a very long page comes every time from behind the person's tab", async (s) => {
+  const [person, own] = [await s.attach(), s.site.page("<p>Own")];
+  await person.open(own);
+  await s.open(`<div style="height:30000px"></div>`);
+  await s.ok("resize", { width: 390, height: 700 });
+  for (let n = 0; n < 6; n++) {
+    assert.equal(sizeOf((await s.ok("screenshot", { full_page: true })).image)[1], 2000);
+  }
+  assert.equal(await person.frontUrl(), own);
+});

@@ -7437,12 +7437,13 @@ function findChanges(serial: number): Changes {
 interface Aftermath {
   changes: Changes;
   about?: ReturnType<typeof describeDocument>;
+  /** Its script has yet to draw anything. */
+  isBlank: boolean;
 }
 
-/** An action's last call to the page. The overlay shows its last step before the result is given. */
+/** An action's last call to the page. */
 function finish(serial: number, describes?: boolean): Aftermath {
-  page.overlay?.catchUp();
-  return { changes: findChanges(serial), about: describes ? describeDocument() : undefined };
+  return { changes: findChanges(serial), about: describes ? describeDocument() : undefined, isBlank: isUndrawn(false) };
 }
 
 /** Short transitions that bring something in or take it away. A ripple or a hover effect does neither. */
@@ -8290,7 +8291,7 @@ function arm(orders: GuardOrders): boolean {
   return tellTap("probe");
 }
 
-/** The action has ended. The guard stays up for what it has set going. */
+/** The action has ended. The overlay shows its last step, and the guard stays up for what it has set going. */
 function endOfAction(): void {
   const guard = runningGuard();
   if (guard?.effect?.commits && !guard.hasSent) {
@@ -14351,15 +14352,18 @@ async function changesIn(call: Call, frames: Frame[], serial: number, known?: Ch
   return Object.values(changes).some(Boolean) ? changes : undefined;
 }
 
-/** Waits until a script has drawn the new page, or the cap is reached. False if it has not. */
-async function untilDrawn(action: Action, patient: boolean): Promise<boolean> {
-  const { call, tab } = action;
-  const cap = Date.now() + (action.pending ? 0 : LIMITS.settleMs);
-  while (await lookAround(call, tab, (_, isBlank) => isBlank, "report", libraryCall(isUndrawn, patient))) {
-    if (Date.now() >= cap) return false;
+/** Until when a script may take to draw a new page. Where settling has run out of time, the wait is over already. */
+function drawingDeadline({ pending }: Action): number {
+  return Date.now() + (pending ? 0 : LIMITS.settleMs);
+}
+
+/** Waits until a script has drawn more of the new page than a notice that it is loading. */
+async function untilDrawn(action: Action): Promise<void> {
+  const { call, tab } = action, cap = drawingDeadline(action);
+  while (await lookAround(call, tab, (_, isBlank) => isBlank, "report", libraryCall(isUndrawn, true))) {
+    if (Date.now() >= cap) return;
     await settle(action);
   }
-  return true;
 }
 
 const WALL_HINTS = { login: "This is a login page", captcha: "This page asks for a CAPTCHA" };
@@ -14392,16 +14396,23 @@ function describeSent({ tab, sent }: Action): string[] {
 /** A step's third call to the page: what has come of the action. */
 async function reportChanges(action: Action, { opens, showsScreen }: Performing): Promise<Result> {
   const { call, tab } = action;
-  if (action.navigated && !await untilDrawn(action, false)) {
-    const why = action.pending ? `it waits for ${action.pending}` : "it is still loading, or its script did not run";
-    action.pending = `the page has drawn nothing yet: ${why}`;
+  const cap = drawingDeadline(action);
+  const tell = async (frames: Frame[], { changes, about, isBlank }: Aftermath): Promise<Result | undefined> => {
+    if (action.navigated && isBlank) {
+      if (Date.now() < cap) return undefined;
+      const why = action.pending ? `it waits for ${action.pending}` : "it is still loading, or its script did not run";
+      action.pending = `the page has drawn nothing yet: ${why}`;
+    }
+    return {
+      ...about && describePage(action, frames, about),
+      changes: await changesIn(call, frames, tab.serial, changes) ?? action.glimpse ??
+        (showsScreen ? await changesIn(call, frames, 0) : undefined),
+    };
+  };
+  for (;; await settle(action)) {
+    const result = await lookAround(call, tab, tell, "report", libraryCall(finish, tab.serial, opens));
+    if (result) return result;
   }
-  const tell = async (frames: Frame[], { changes, about }: Aftermath): Promise<Result> => ({
-    ...about && describePage(action, frames, about),
-    changes: await changesIn(call, frames, tab.serial, changes) ?? action.glimpse ??
-      (showsScreen ? await changesIn(call, frames, 0) : undefined),
-  });
-  return await lookAround(call, tab, tell, "report", libraryCall(finish, tab.serial, opens));
 }
 
 /** How an action has left its tab, and what the agent has to do about that. */
@@ -16458,7 +16469,7 @@ async function readInBackground(call: Call, url: string, args: ReadArgs): Promis
     if (file && file.text === undefined) throw unreadable(file.type);
     if (file) return paginate(call, { ...file, title: "", text: file.text! }, args);
     await settle(action);
-    await untilDrawn(action, true);
+    await untilDrawn(action);
     const reading = await lookAround(
       call,
       tab,

@@ -9017,6 +9017,10 @@ const PAGE_FUNCTIONS = [
   maskSecrets, showSteps,
 ];
 
+/** What the walk uses at every element. Looked up on the window each time, these would take a tenth of a small page's walk. */
+const WALK_GLOBALS = "Element, Text, HTMLSlotElement, HTMLDetailsElement, HTMLInputElement, HTMLSelectElement, " +
+  "getComputedStyle, parseFloat, Infinity, Number, Object, Boolean";
+
 export function pageLibrary(): string {
   const literal = (value: unknown): string => {
     if (!isRecord(value)) return JSON.stringify(value);
@@ -9029,6 +9033,7 @@ export function pageLibrary(): string {
     String(source).replace(/^ +|^ *(\/\/ .*|\/\*\*.*\*\/)\n/gm, "").replace(shadowable, ".$1$$");
   return [
     `${LIBRARY} ??= (() => {`,
+    `const { ${WALK_GLOBALS} } = globalThis;`,
     ...Object.entries(PAGE_TABLES).map(([name, table]) => `const ${name} = ${literal(table)};`),
     ...[...PAGE_FUNCTIONS, overlaySource()].map(compact),
     "aliasProperties();",

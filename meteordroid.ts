@@ -14398,21 +14398,24 @@ function describeSent({ tab, sent }: Action): string[] {
   });
 }
 
-/** A step's third call to the page: what has come of the action. */
+/** What has come of the action. A new page that is still blank gets time to be drawn. */
 async function reportChanges(action: Action, { opens, showsScreen }: Performing): Promise<Result> {
   const { call, tab } = action;
   const cap = drawingDeadline(action);
   const tell = async (frames: Frame[], { changes, about, isBlank }: Aftermath): Promise<Result | undefined> => {
-    if (action.navigated && isBlank) {
-      if (Date.now() < cap) return undefined;
-      const why = action.pending ? `it waits for ${action.pending}` : "it is still loading, or its script did not run";
-      action.pending = `the page has drawn nothing yet: ${why}`;
-    }
-    return {
+    const awaitsDrawing = action.navigated && isBlank;
+    if (awaitsDrawing && Date.now() < cap) return undefined;
+    const result = {
       ...about && describePage(action, frames, about),
       changes: await changesIn(call, frames, tab.serial, changes) ?? action.glimpse ??
         (showsScreen ? await changesIn(call, frames, 0) : undefined),
     };
+    // This comes last, since a navigation during the lines above starts `tell` again.
+    if (awaitsDrawing) {
+      const why = action.pending ? `it waits for ${action.pending}` : "it is still loading, or its script did not run";
+      action.pending = `the page has drawn nothing yet: ${why}`;
+    }
+    return result;
   };
   for (;; await settle(action)) {
     const result = await lookAround(call, tab, tell, "report", libraryCall(finish, tab.serial, opens));
